@@ -1,0 +1,121 @@
+//! A call: what was asked, what was recorded before it ran, and what came of it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{CallId, Hash};
+
+/// A call that has no outcome yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: CallId,
+    pub tool: String,
+    /// An object; or the raw text as a string, if the model wrote anything else. Such a call never starts.
+    pub arguments: Arc<Value>,
+    pub read_only: bool,
+    /// How many times it has been started. Each attempt has its own claim.
+    pub attempt: u32,
+    pub state: CallState,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CallState {
+    Waiting,
+    Started { at: Timestamp, intent: Intent },
+    Uncertain { evidence: String },
+}
+
+/// What is committed with a call's start, so that the call can be settled after a crash.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Intent {
+    /// Nothing can be found out afterwards. Unless the call is read-only, a crash makes it uncertain.
+    Plain,
+    /// A command under a keeper.
+    Command {
+        /// Names the folder of claims. A missing claim proves something only in that same folder.
+        site: String,
+    },
+    /// A change to one file.
+    File {
+        #[schema(value_type = String)]
+        path: PathBuf,
+        /// Null if the file did not exist.
+        before: Option<Hash>,
+        after: Hash,
+    },
+}
+
+/// A call's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Outcome {
+    /// What the model reads. Of a long result, its head and tail.
+    pub text: String,
+    #[serde(default)]
+    pub failed: bool,
+    /// The whole text, if `text` is only part of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole: Option<Blob>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Blob>,
+}
+
+impl Outcome {
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn failed(text: impl Into<String>) -> Self {
+        Self { failed: true, ..Self::ok(text) }
+    }
+}
+
+/// A reference to bytes that the store keeps beside the journal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Blob {
+    pub hash: Hash,
+    pub media_type: String,
+    pub size_bytes: u64,
+}
+
+/// What became of one attempt at a call. `R` is the result: raw from a tool, an [`Outcome`] in the journal.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding<R = Outcome> {
+    Finished(R),
+    /// It had no effect and never will, so it is safe to start again.
+    NeverRan,
+    /// It may have had its effect. The evidence is for the person who reviews it.
+    Uncertain { evidence: String },
+    /// Its keeper is alive.
+    Running,
+}
+
+/// What looking at a call found, just before its start.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Preparation {
+    Ready(Intent),
+    /// It cannot run, and the text tells the model why.
+    Refused(String),
+}
+
+/// Identifies "the same call": the tool and its arguments, whatever their order, apart from `fresh`.
+pub fn fingerprint(tool: &str, arguments: &Value) -> Hash {
+    let mut arguments = arguments.clone();
+    if let Value::Object(fields) = &mut arguments {
+        fields.retain(|name, value| name != "fresh" && !value.is_null());
+    }
+    arguments.sort_all_objects();
+    Hash::of(format!("{tool} {arguments}"))
+}
+
+/// One line that says what a call does, such as `shell: cargo test`.
+pub fn summary(tool: &str, arguments: &Value) -> String {
+    let main = ["command", "pattern", "path", "call"].iter().find_map(|name| arguments.get(name)?.as_str());
+    let detail = main.map_or_else(|| arguments.to_string(), str::to_owned);
+    format!("{tool}: {}", crate::text::one_line(&detail, 200))
+}

@@ -1,0 +1,111 @@
+//! What a job is asked to do, and by which agent. It is fixed when the job is created.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use crate::JobId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Spec {
+    pub task: String,
+    pub agent: String,
+    pub kind: Kind,
+    #[schema(value_type = String)]
+    pub dir: PathBuf,
+    /// The caller's PATH, which the job's commands get.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    pub origin: Origin,
+    pub root: JobId,
+    pub worker: Worker,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Task,
+}
+
+/// Where a job's answer goes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Origin {
+    /// The answer stays on the job.
+    Nobody,
+}
+
+/// What does the job's work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Worker {
+    Model {
+        /// `PROVIDER/MODEL`.
+        model: String,
+        profile: Arc<Profile>,
+    },
+}
+
+/// The part of every request that stands before the conversation.
+///
+/// It is journaled, so that neither new settings nor a new release changes a running job's cached prefix.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Profile {
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    #[serde(default)]
+    pub sampling: Sampling,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
+}
+
+impl Profile {
+    pub fn tool(&self, name: &str) -> Option<&ToolSpec> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of the arguments.
+    pub parameters: Value,
+    /// Whether a call is safe to run again.
+    pub read_only: bool,
+}
+
+/// Options for the model. One that is not set is not sent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Sampling {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top_p: Option<f64>,
+    /// The most tokens in one reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<u32>,
+    /// Fields added to the request's body as they are, such as `seed` or `thinking`.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object)]
+    pub extra: Map<String, Value>,
+}
+
+/// A worked example, which the model sees as an earlier exchange.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Example {
+    pub task: String,
+    pub calls: Vec<ExampleCall>,
+    pub answer: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ExampleCall {
+    pub tool: String,
+    pub arguments: Value,
+    pub result: String,
+}

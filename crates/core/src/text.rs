@@ -1,0 +1,66 @@
+//! Shortening text, and saying durations in words.
+
+use std::time::Duration;
+
+/// The text with its white space folded, cut to `max_chars` with an ellipsis.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let mut chars = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+    let mut line: String = chars.by_ref().take(max_chars).collect();
+    if chars.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// The first `max_chars` characters.
+pub fn head(text: &str, max_chars: usize) -> &str {
+    text.char_indices().nth(max_chars).map_or(text, |(end, _)| &text[..end])
+}
+
+/// The last `max_chars` characters.
+pub fn tail(text: &str, max_chars: usize) -> &str {
+    let start = text.char_indices().rev().take(max_chars).last().map_or(text.len(), |(start, _)| start);
+    &text[start..]
+}
+
+/// A duration in its two largest units: `0.4s`, `12s`, `3m 5s`, `2h`.
+pub fn duration(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    let pair = |large: u64, large_unit: &str, small: u64, small_unit: &str| match small {
+        0 => format!("{large}{large_unit}"),
+        _ => format!("{large}{large_unit} {small}{small_unit}"),
+    };
+    match seconds {
+        0..10 if duration.subsec_millis() > 0 => format!("{:.1}s", duration.as_secs_f64()),
+        0..60 => format!("{seconds}s"),
+        60..3600 => pair(seconds / 60, "m", seconds % 60, "s"),
+        3600..86_400 => pair(seconds / 3600, "h", seconds / 60 % 60, "m"),
+        _ => pair(seconds / 86_400, "d", seconds / 3600 % 24, "h"),
+    }
+}
+
+/// `1 step`, `2 steps`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!(head("äöü", 2), "äö");
+        assert_eq!(tail("äöü", 2), "öü");
+        assert_eq!(tail("äöü", 0), "");
+        assert_eq!(one_line(" ä\n\tö  ü ", 5), "ä ö ü");
+        assert_eq!(one_line("ä ö üx", 5), "ä ö …");
+    }
+
+    #[test]
+    fn durations_keep_two_units() {
+        let said = [400, 12_500, 185_000, 7_200_000, 90_000_000].map(|ms| duration(Duration::from_millis(ms)));
+        assert_eq!(said, ["0.4s", "12s", "3m 5s", "2h", "1d 1h"]);
+    }
+}

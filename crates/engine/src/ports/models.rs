@@ -1,0 +1,29 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_core::{Conversation, Failure, Hash, JobId, Profile, Reply};
+use async_trait::async_trait;
+use bytes::Bytes;
+
+#[async_trait]
+pub trait Models: Send + Sync {
+    /// Makes one attempt: waiting and retrying are the core's decisions. Dropping the future abandons it.
+    async fn ask(&self, request: ModelRequest) -> Result<Reply, Failure>;
+}
+
+#[derive(Clone, Debug)]
+pub struct ModelRequest {
+    pub job: JobId,
+    /// `PROVIDER/MODEL`.
+    pub model: String,
+    pub profile: Arc<Profile>,
+    /// It follows the profile's examples.
+    pub conversation: Conversation,
+    /// The bytes of the media that results refer to. Media that is not here is described in words instead.
+    pub media: HashMap<Hash, Bytes>,
+    /// False for a request that only wants text, such as a write-up.
+    pub calls_allowed: bool,
+    /// A shorter limit than the provider's on the wait for the reply to begin, for when a person is waiting.
+    pub first_token_timeout: Option<Duration>,
+}

@@ -1,0 +1,77 @@
+use std::sync::Arc;
+
+use abide_core::{CallId, Finding, Intent, JobId, Preparation, Spec};
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+#[async_trait]
+pub trait Tools: Send + Sync {
+    /// Checks the arguments and finds what the start must record. It has no effect, and is quick.
+    async fn prepare(&self, call: &ToolCall) -> Preparation;
+
+    /// Runs an attempt whose start is committed, or follows it if `settle` found it running.
+    ///
+    /// Cancelling `kill` ends it with all that it started, and what it had done is still returned. Dropping the
+    /// future leaves a command running. It never returns `Running`.
+    async fn run(&self, attempt: &Attempt, kill: CancellationToken) -> Finding<Output>;
+
+    /// Finds out what became of a mutating attempt that an earlier server started. It runs nothing.
+    ///
+    /// `NeverRan` is final: a keeper that comes late for this attempt can no longer claim it.
+    async fn settle(&self, attempt: &Attempt) -> Finding<Output>;
+
+    /// Frees what was kept for an attempt whose result is now committed. What it left running goes on.
+    async fn release(&self, attempt: &Attempt);
+
+    /// Ends every process that the job left running, and frees all that was kept for it. It can be repeated.
+    async fn clean_up(&self, job: &JobId);
+}
+
+#[derive(Clone, Debug)]
+pub struct ToolCall {
+    pub job: JobId,
+    pub spec: Arc<Spec>,
+    pub id: CallId,
+    pub tool: String,
+    /// Always an object.
+    pub arguments: Arc<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub call: ToolCall,
+    /// Counts from 1.
+    pub number: u32,
+    pub started_at: Timestamp,
+    pub intent: Intent,
+}
+
+/// A tool's whole result. The engine shortens it for the model, and keeps all of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Output {
+    pub text: String,
+    pub failed: bool,
+    pub media: Vec<Media>,
+}
+
+impl Output {
+    /// A longer text reaches the model as its head and tail.
+    pub const SHOWN_CHARS: usize = 30_000;
+
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn failed(text: impl Into<String>) -> Self {
+        Self { failed: true, ..Self::ok(text) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Media {
+    pub media_type: String,
+    pub bytes: Bytes,
+}
