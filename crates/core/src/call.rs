@@ -90,7 +90,9 @@ pub enum Finding<R = Outcome> {
     /// It had no effect and never will, so it is safe to start again.
     NeverRan,
     /// It may have had its effect. The evidence is for the person who reviews it.
-    Uncertain { evidence: String },
+    Uncertain {
+        evidence: String,
+    },
     /// Its keeper is alive.
     Running,
 }

@@ -1,14 +1,36 @@
 //! The pure core of abide: no clock, disk, network or randomness.
+//!
+//! [`decide`] turns an input into events, [`Job::apply`] folds events into state, and [`pending`] lists the work
+//! that the state owes.
 
+mod account;
+mod apply;
 mod call;
+mod decide;
 mod entry;
+mod event;
 mod ids;
+mod input;
+mod job;
+mod notice;
+mod pending;
 mod reply;
 mod spec;
 pub mod text;
+mod transcript;
+mod view;
 
+pub use apply::*;
 pub use call::*;
+pub use decide::*;
 pub use entry::*;
+pub use event::*;
 pub use ids::*;
+pub use input::*;
+pub use job::*;
+pub use notice::*;
+pub use pending::*;
 pub use reply::*;
 pub use spec::*;
+pub use transcript::*;
+pub use view::*;

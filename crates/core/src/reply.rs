@@ -18,6 +18,9 @@ pub struct Reply {
     pub parts: Vec<Part>,
     pub finish: Finish,
     pub usage: Usage,
+    /// Something that the person should know, such as that the server seems to have cut the prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 impl Reply {
@@ -49,7 +52,9 @@ pub enum Part {
     },
     Call(ModelCall),
     /// A whole block that abide does not interpret, such as signed thinking or encrypted reasoning.
-    Opaque { value: Value },
+    Opaque {
+        value: Value,
+    },
 }
 
 impl Part {

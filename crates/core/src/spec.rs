@@ -9,6 +9,23 @@ use utoipa::ToSchema;
 
 use crate::JobId;
 
+/// A request for a job, before the settings fill it in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJob {
+    pub task: String,
+    /// The absolute path of the folder to work in.
+    #[schema(value_type = String)]
+    pub dir: PathBuf,
+    /// Default: `default`.
+    pub agent: Option<String>,
+    pub kind: Option<Kind>,
+    /// `PROVIDER/MODEL`. Default: the agent's.
+    pub model: Option<String>,
+    /// The PATH for the job's commands. Default: the server's.
+    pub path: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Spec {
     pub task: String,

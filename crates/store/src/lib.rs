@@ -1,0 +1,107 @@
+//! The store, in SQLite.
+
+mod append;
+mod open;
+mod read;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use abide_core::{Blob, Hash, JobId, JobView, Record};
+use abide_engine::ports::{Commit, JobPage, JobQuery, Store, StoreError};
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::Semaphore;
+
+pub use open::{FORMAT_VERSION, OpenError};
+
+/// Each reader holds file descriptors and a page cache, so a burst of requests must not open one each.
+const MAX_READERS: usize = 4;
+
+pub struct SqliteStore {
+    path: PathBuf,
+    writer: writer::Writer,
+    idle_readers: Arc<Mutex<Vec<Connection>>>,
+    reader_permits: Semaphore,
+}
+
+impl SqliteStore {
+    /// Opens or creates the store, and fences whoever had it open before.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let (connection, epoch) = open::for_writing(path)?;
+        Ok(Self {
+            path: path.to_owned(),
+            writer: writer::Writer::start(connection, epoch),
+            idle_readers: Arc::default(),
+            reader_permits: Semaphore::new(MAX_READERS),
+        })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let _permit = self.reader_permits.acquire().await;
+        let (path, idle) = (self.path.clone(), self.idle_readers.clone());
+        let reading = tokio::task::spawn_blocking(move || {
+            let connection = idle.lock().pop();
+            let connection = connection.map_or_else(|| open::for_reading(&path), Ok)?;
+            let result = query(&connection);
+            idle.lock().push(connection);
+            result
+        });
+        reading.await.map_err(|error| StoreError::Failed(error.to_string()))?.map_err(|error| store_error(&error))
+    }
+}
+
+fn store_error(error: &rusqlite::Error) -> StoreError {
+    match error.sqlite_error_code() {
+        Some(rusqlite::ErrorCode::DatabaseCorrupt) | None => StoreError::Unreadable(error.to_string()),
+        Some(_) => StoreError::Failed(error.to_string()),
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn append(&self, commit: Commit) -> Result<(), StoreError> {
+        let rows = append::Rows::encode(commit);
+        self.writer.write(move |connection| rows.insert(connection)).await
+    }
+
+    async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, StoreError> {
+        let job = job.clone();
+        self.read(move |connection| read::events(connection, &job, after)).await?
+    }
+
+    async fn blob(&self, job: &JobId, hash: &Hash) -> Result<Option<(Blob, Bytes)>, StoreError> {
+        let (job, hash) = (job.clone(), hash.clone());
+        self.read(move |connection| read::blob(connection, &job, hash)).await
+    }
+
+    async fn ids(&self, prefix: &str) -> Result<Vec<JobId>, StoreError> {
+        let prefix = prefix.to_owned();
+        self.read(move |connection| read::ids(connection, &prefix)).await
+    }
+
+    async fn job(&self, job: &JobId) -> Result<Option<JobView>, StoreError> {
+        let job = job.clone();
+        self.read(move |connection| read::job(connection, &job)).await
+    }
+
+    async fn jobs(&self, query: &JobQuery) -> Result<JobPage, StoreError> {
+        let query = query.clone();
+        self.read(move |connection| read::jobs(connection, &query)).await
+    }
+
+    async fn under_way(&self) -> Result<Vec<JobId>, StoreError> {
+        self.read(read::under_way).await
+    }
+
+    async fn receipt(&self, key: &str) -> Result<Option<(Hash, JobId)>, StoreError> {
+        let key = key.to_owned();
+        self.read(move |connection| read::receipt(connection, &key)).await
+    }
+}

@@ -1,7 +1,21 @@
 //! Everything that the engine needs from the world. The simulator replaces all of it.
 
+mod host;
 mod models;
+mod store;
 mod tools;
 
+use std::sync::Arc;
+
+pub use host::*;
 pub use models::*;
+pub use store::*;
 pub use tools::*;
+
+#[derive(Clone)]
+pub struct Ports {
+    pub host: Arc<dyn Host>,
+    pub models: Arc<dyn Models>,
+    pub store: Arc<dyn Store>,
+    pub tools: Arc<dyn Tools>,
+}

@@ -1,0 +1,100 @@
+//! Turns an input into events, or refuses it. Each file holds one concern.
+
+mod calls;
+mod ending;
+mod pause;
+mod recovery;
+mod requests;
+mod review;
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::*;
+
+/// A new job's first events.
+pub fn create(id: JobId, spec: Spec, context: &Context) -> Vec<Record> {
+    let first = Record { seq: 1, at: context.now, event: Event::Created { spec: Arc::new(spec) } };
+    let job = Job::new(id, &first).expect("the first event creates the job");
+    Draft { job, records: vec![first], context }.finish()
+}
+
+pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>, Refusal> {
+    let mut draft = Draft { job: job.clone(), records: Vec::new(), context };
+    match input {
+        Input::Resume { by } => draft.resume(by)?,
+        Input::Review { by, revision, decisions } => draft.review(by, revision, decisions)?,
+        Input::Stop { by, now } => draft.stop(by, now)?,
+        Input::Recover(restart) => draft.recover(restart),
+        Input::Tick => {}
+        Input::TakeReply { request, result } => draft.take_reply(request, result),
+        Input::TakePreparation { call, preparation } => draft.take_preparation(call, preparation),
+        Input::TakeFinding { call, attempt, finding } => draft.take_finding(call, attempt, finding),
+        Input::TakeCleanUp => draft.take_clean_up(),
+    }
+    Ok(draft.finish())
+}
+
+/// The events decided so far, and a private copy of the job with them applied.
+struct Draft<'a> {
+    job: Job,
+    records: Vec<Record>,
+    context: &'a Context,
+}
+
+impl Deref for Draft<'_> {
+    type Target = Job;
+
+    fn deref(&self) -> &Job {
+        &self.job
+    }
+}
+
+impl Draft<'_> {
+    fn emit(&mut self, event: Event) {
+        let record = Record { seq: self.seq + 1, at: self.context.now, event };
+        self.job.apply(&record).expect("a decided event fits the state that it was decided on");
+        self.records.push(record);
+    }
+
+    /// Adds whatever follows from the new state, so that it shares the input's commit.
+    fn finish(mut self) -> Vec<Record> {
+        loop {
+            let before = self.records.len();
+            self.abandon_overdue_request();
+            match self.phase.clone() {
+                Phase::Working => {
+                    self.answer_calls_that_need_not_run();
+                    self.ask_if_ready();
+                }
+                Phase::Closing(closing) => self.go_on_closing(closing),
+                Phase::Paused(_) | Phase::Ended(_) => {}
+            }
+            if self.records.len() == before {
+                return self.records;
+            }
+        }
+    }
+
+    /// Queues a remark from abide for the model's next request.
+    fn remark(&mut self, text: impl Into<String>) {
+        let notice = Notice { id: NoticeId(self.last_ids.notice + 1), source: Source::Abide, text: text.into() };
+        self.emit(Event::NoticeQueued { notice });
+    }
+
+    fn after(&self, duration: Duration) -> Timestamp {
+        self.context.now.checked_add(duration).unwrap_or(Timestamp::MAX)
+    }
+
+    fn wrong_state(&self, wanted: &str) -> Refusal {
+        Refusal::Conflict(format!("job {} cannot be {wanted}: its status is {}", self.id, self.status()))
+    }
+}
+
+/// Zero if the clock was set back in between.
+fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
+    to.duration_since(from).try_into().unwrap_or_default()
+}

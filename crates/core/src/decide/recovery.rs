@@ -1,0 +1,95 @@
+//! Settling a job after the server has started again.
+
+use std::time::Duration;
+
+use super::{Draft, elapsed};
+use crate::*;
+
+/// A job that ran this long since its last recovery is not what crashes the server.
+const CALM: Duration = Duration::from_secs(600);
+
+impl Draft<'_> {
+    pub(super) fn recover(&mut self, restart: Restart) {
+        if pending(self).is_empty() && wake_at(self).is_none() {
+            return;
+        }
+        let down_since = restart.down_since.max(self.updated_at);
+        let down = text::duration(elapsed(down_since, self.context.now));
+        let calm = self.recoveries.last_at.is_none_or(|at| elapsed(at, down_since) >= CALM);
+        let before = if calm { 0 } else { self.recoveries.in_a_row };
+        // A job that was only waiting did not cause the restart.
+        let counts = !restart.ordered && self.status() == Status::Running;
+
+        // A review already puts a person in front of the job, so it needs no pause as well.
+        let lost = restart.findings.iter().any(|(_, finding)| matches!(finding, Finding::Uncertain { .. }));
+        let pause = self.phase == Phase::Working;
+        let pause = pause.then(|| {
+            let distrust = || self.too_late(down_since).or_else(|| self.too_often(before).filter(|_| counts));
+            self.gone().or_else(|| distrust().filter(|_| !lost))
+        });
+
+        let news: Vec<String> =
+            restart.findings.iter().filter_map(|(call, finding)| self.news(*call, finding)).collect();
+        let details: String = news.iter().map(|news| format!("; {news}")).collect();
+        let summary = format!("abide restarted after {down} down{details}");
+        self.emit(Event::Recovered { summary, in_a_row: before + u32::from(counts) });
+        self.abandon_request();
+        if self.last_reply().is_some() && !matches!(self.phase, Phase::Closing(_)) {
+            self.remark(format!(
+                "abide restarted after {down} down{details}. Your conversation is whole, and every result in it stands. \
+                 If one of your commands caused the restart, it has already run: do not run it again. Go on from here."
+            ));
+        }
+        for (call, finding) in restart.findings {
+            let attempt = self.open.get(&call).map_or(0, |call| call.attempt);
+            self.take_finding(call, attempt, finding);
+        }
+        if let Some(reason) = pause.flatten() {
+            self.hold(reason);
+        }
+    }
+
+    fn news(&self, call: CallId, finding: &Finding) -> Option<String> {
+        let call = self.open.get(&call)?;
+        let what = match finding {
+            Finding::Running => "kept running",
+            Finding::Finished(_) => "had finished",
+            Finding::NeverRan if call.read_only => "only reads, so it can run again",
+            Finding::NeverRan => "had not begun",
+            Finding::Uncertain { .. } => "was lost",
+        };
+        Some(format!("{} ({}) {what}", call.id, text::one_line(&summary(&call.tool, &call.arguments), 60)))
+    }
+
+    fn gone(&self) -> Option<String> {
+        let missing = &self.context.missing;
+        if missing.dir {
+            Some(format!("its folder {} is gone", self.spec.dir.display()))
+        } else if missing.agent {
+            Some(format!("its agent `{}` is no longer in the settings", self.spec.agent))
+        } else if !missing.tools.is_empty() {
+            Some(format!("its agent no longer has a tool that it was using: {}", missing.tools.join(", ")))
+        } else {
+            None
+        }
+    }
+
+    fn too_late(&self, down_since: jiff::Timestamp) -> Option<String> {
+        // Time that the job would have spent waiting anyway does not make it stale.
+        let late = elapsed(down_since.max(self.retry_at().unwrap_or(down_since)), self.context.now);
+        let max_age = self.context.policy.max_recovery_age;
+        (late > max_age).then(|| {
+            let (late, max_age) = (text::duration(late), text::duration(max_age));
+            format!(
+                "abide was down for {late}, longer than recovery.max_age ({max_age}), so the world may have moved on"
+            )
+        })
+    }
+
+    fn too_often(&self, recoveries: u32) -> Option<String> {
+        (recoveries >= self.context.policy.max_recoveries_in_a_row).then(|| {
+            let times = text::count(recoveries as usize, "time");
+            format!("abide restarted again after recovering this job {times} in a row (recovery.max_in_a_row)")
+        })
+    }
+}

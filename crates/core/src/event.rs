@@ -1,0 +1,205 @@
+//! The journal's format. It is permanent: add variants and defaulted fields, and never change or remove one.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{CallId, Failure, Intent, Notice, NoticeId, Outcome, Reply, RequestId, Spec};
+
+/// An event at its place in a job's journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Record {
+    /// Counts from 1, without gaps.
+    pub seq: u64,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    Created {
+        spec: Arc<Spec>,
+    },
+
+    Requested {
+        request: RequestId,
+        purpose: Purpose,
+        /// The notices that enter the conversation with this request, in their order there.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        heard: Vec<NoticeId>,
+        /// When it is abandoned, if no reply has come.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        deadline: Option<Timestamp>,
+    },
+    Replied {
+        request: RequestId,
+        reply: Arc<Reply>,
+        /// abide's ids for the reply's calls. Empty if the request allowed none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        calls: Vec<CallId>,
+    },
+    /// The reply was neither calls nor an answer. It counts as a failed step.
+    ReplyUnusable {
+        reason: String,
+    },
+    RequestFailed {
+        request: RequestId,
+        failure: Failure,
+        /// Null if it is not tried again.
+        retry_at: Option<Timestamp>,
+    },
+    RequestAbandoned {
+        request: RequestId,
+    },
+    NoticeQueued {
+        notice: Notice,
+    },
+
+    /// Committed before the call runs.
+    CallStarted {
+        call: CallId,
+        attempt: u32,
+        intent: Intent,
+    },
+    /// The attempt had no effect, or a person allowed another, so the call may start again.
+    CallReset {
+        call: CallId,
+    },
+    CallUncertain {
+        call: CallId,
+        evidence: String,
+    },
+    CallFinished {
+        call: CallId,
+        how: How,
+        outcome: Arc<Outcome>,
+    },
+    Reviewed {
+        by: By,
+        decisions: Vec<Decision>,
+    },
+
+    /// The server started again while the job was under way.
+    Recovered {
+        /// The log's line about it.
+        summary: String,
+        /// Automatic recoveries without a calm spell or a person between them.
+        in_a_row: u32,
+    },
+    ToolsWithdrawn {
+        tools: Vec<String>,
+    },
+    Paused {
+        by: By,
+        reason: String,
+    },
+    Resumed {
+        by: By,
+    },
+
+    StopRequested {
+        by: By,
+        kill_at: Timestamp,
+        write_up: Author,
+    },
+    /// The job has its answer or cannot go on, and now ends what it left running.
+    Closing {
+        ending: Ending,
+        reason: Option<String>,
+        kill_at: Timestamp,
+        write_up: Author,
+    },
+    /// The calls that still run are to be killed.
+    GraceEnded,
+    /// None of the job's processes is left.
+    CleanedUp,
+    Ended {
+        ending: Ending,
+        reason: Option<String>,
+        /// The answer, or the write-up.
+        answer: String,
+        by: Author,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// The only kind whose reply may make calls, and enters the conversation.
+    Work,
+    WriteUp,
+}
+
+/// How a call came by its outcome.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum How {
+    Ran,
+    /// It could not run as the model wrote it.
+    Refused,
+    /// The job moved on before its start.
+    Skipped,
+    /// It repeated a completed call, and got that one's result.
+    Saved,
+    /// A person found that it had completed.
+    Verified,
+    /// It was uncertain, and the job ended without a review.
+    Unknown,
+}
+
+/// Who gave an order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum By {
+    Person { name: String },
+    Abide,
+}
+
+impl fmt::Display for By {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Person { name } => f.write_str(name),
+            Self::Abide => f.write_str("abide"),
+        }
+    }
+}
+
+/// Who writes a text: the model, or abide from the journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Author {
+    Agent,
+    Abide,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Done,
+    Failed,
+    Stopped,
+    TimedOut,
+}
+
+/// A person's verdict on one uncertain call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Decision {
+    /// It had its effect. The model gets `result`.
+    Completed { call: CallId, result: String },
+    /// It may run again.
+    Retry { call: CallId },
+}
+
+impl Decision {
+    pub fn call(&self) -> CallId {
+        match self {
+            Self::Completed { call, .. } | Self::Retry { call } => *call,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The task that drives one job: decide, commit, and then make what runs match what is pending.
+//!
+//! It exists only while the job has something in flight or an order to answer.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_core::*;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use crate::Error;
+use crate::engine::Shared;
+use crate::journal::{Change, Journal};
+use crate::ports::{Receipt, StoreError};
+use crate::work::{self, Report};
+
+/// A preparation that is this quick shares the commit that made it due. A slower one must not hold that commit up.
+const QUICK_PREPARATION: Duration = Duration::from_millis(50);
+const STORE_RETRY: Duration = Duration::from_millis(500);
+/// A job that wakes this soon stays loaded, or each short backoff would replay its journal.
+const STAY_LOADED: jiff::SignedDuration = jiff::SignedDuration::from_secs(60);
+
+pub(crate) struct Order {
+    pub action: Action,
+    pub receipt: Option<Receipt>,
+    /// The commit does not depend on anyone still listening.
+    pub answer: Option<oneshot::Sender<Result<JobView, Error>>>,
+}
+
+pub(crate) enum Action {
+    Create(Box<Spec>),
+    Decide(Box<Input>),
+}
+
+pub(crate) struct Driver {
+    shared: Arc<Shared>,
+    id: JobId,
+    journal: Journal,
+    /// Whether what the journal shows in flight is this server's own.
+    settled: bool,
+    /// Work stays here until its report is committed, so that a failed commit cannot start it again.
+    running: BTreeMap<Work, Operation>,
+    tasks: JoinSet<(Work, Report)>,
+    uncommitted: VecDeque<(Work, Report)>,
+    stalled: bool,
+}
+
+struct Operation {
+    task: AbortHandle,
+    kill: CancellationToken,
+}
+
+impl Driver {
+    pub fn new(shared: Arc<Shared>, id: JobId, settled: bool) -> Self {
+        let journal = Journal::new(shared.ports.store.clone(), id.clone());
+        let (running, tasks, uncommitted) = Default::default();
+        Self { shared, id, journal, settled, running, tasks, uncommitted, stalled: false }
+    }
+
+    /// Returns an error only if the job can never be driven.
+    pub async fn run(mut self, orders: &mut mpsc::UnboundedReceiver<Order>) -> Result<(), String> {
+        loop {
+            tokio::select! {
+                biased;
+                Some(order) = orders.recv() => {
+                    let result = self.obey(order.action, order.receipt).await;
+                    if let Err(Error::Store(StoreError::Unreadable(why))) = &result {
+                        self.shared.set_aside(&self.id, why);
+                    }
+                    if let Some(answer) = order.answer {
+                        let _ = answer.send(result);
+                    }
+                }
+                Some(joined) = self.tasks.join_next_with_id() => match joined {
+                    Ok((task, (work, report))) if self.running.get(&work).is_some_and(|op| op.task.id() == task) => {
+                        self.uncommitted.push_back((work, report));
+                    }
+                    Err(error) if error.is_panic() => return Err(error.to_string()),
+                    Ok(_) | Err(_) => {}
+                },
+                () = tokio::time::sleep(STORE_RETRY), if self.stalled => {}
+                else => return Ok(()),
+            }
+            match self.go_on().await {
+                Err(StoreError::Unreadable(why)) => return Err(why),
+                result => self.note_stall(result.err()),
+            }
+            if self.is_idle() && self.shared.retire(&self.id, orders) {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn obey(&mut self, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
+        let mut change = match action {
+            Action::Create(spec) => Change::creating(self.id.clone(), create(self.id.clone(), *spec, &self.context())),
+            Action::Decide(input) => {
+                self.load().await?;
+                self.reconcile();
+                let job = self.journal.job().ok_or_else(|| Error::no_job(&self.id))?;
+                if self.shared.carried_out(receipt.as_ref()).await?.is_some() {
+                    return Ok(job.view());
+                }
+                self.decide(job, (*input).into()).await?
+            }
+        };
+        change.receipt = receipt;
+        let view = change.job.view();
+        self.commit(change).await?;
+        Ok(view)
+    }
+
+    /// Commits the reports in hand, and starts the work that follows.
+    async fn go_on(&mut self) -> Result<(), StoreError> {
+        self.load().await?;
+        while let Some((work, report)) = self.uncommitted.front().cloned() {
+            self.take(report).await?;
+            self.uncommitted.pop_front();
+            self.running.remove(&work);
+        }
+        if self.journal.job().and_then(wake_at).is_some_and(|at| at <= self.shared.ports.host.now()) {
+            self.take(Input::Tick.into()).await?;
+        }
+        self.reconcile();
+        Ok(())
+    }
+
+    /// Brings the state up to date, and settles anything that another server left in flight.
+    async fn load(&mut self) -> Result<(), StoreError> {
+        self.journal.catch_up().await?;
+        if let Some(job) = self.journal.job().filter(|_| !self.settled) {
+            let (findings, blobs) = work::settle(&self.shared.ports, job).await;
+            let restart =
+                Restart { down_since: self.shared.startup.down_since, ordered: self.shared.startup.ordered, findings };
+            self.take(Report { input: Input::Recover(restart), blobs }).await?;
+        }
+        self.settled = true;
+        Ok(())
+    }
+
+    async fn take(&mut self, report: Report) -> Result<(), StoreError> {
+        let Some(job) = self.journal.job() else { return Ok(()) };
+        let change = self.decide(job, report).await.expect("only orders are refused");
+        self.commit(change).await
+    }
+
+    async fn decide(&self, job: &Job, Report { input, blobs }: Report) -> Result<Change, Refusal> {
+        let mut change = Change::to(job);
+        change.blobs = blobs;
+        let missing = if input.sets_going() { self.shared.ports.host.missing(job) } else { Missing::default() };
+        change.add(decide(job, input, &Context { missing, ..self.context() })?);
+
+        while let Some(call) = change.job.next_call().map(|call| call.id) {
+            if self.running.contains_key(&Work::Prepare(call)) {
+                break;
+            }
+            let preparing = work::prepare(&self.shared.ports, &change.job, call);
+            let Ok(input) = tokio::time::timeout(QUICK_PREPARATION, preparing).await else { break };
+            change.add(decide(&change.job, input, &self.context())?);
+        }
+        Ok(change)
+    }
+
+    async fn commit(&mut self, change: Change) -> Result<(), StoreError> {
+        let finished: Vec<_> = self.journal.job().map_or_else(Vec::new, |job| {
+            let finished = job.started().filter(|call| !call.read_only && change.job.finished.contains_key(&call.id));
+            finished.filter_map(|call| work::attempt(job, call)).collect()
+        });
+        let result = self.journal.commit(change).await;
+        self.shared.changed(&self.id);
+        result?;
+        for attempt in finished {
+            self.shared.ports.tools.release(&attempt).await;
+        }
+        Ok(())
+    }
+
+    fn reconcile(&mut self) {
+        let Some(job) = self.journal.job() else { return };
+        let owed = pending(job);
+        for (_, unwanted) in self.running.extract_if(.., |work, _| !owed.iter().any(|owed| owed.work == *work)) {
+            unwanted.task.abort();
+        }
+        for Pending { work, kill } in owed {
+            let token = self.running.get(&work).map_or_else(CancellationToken::new, |operation| operation.kill.clone());
+            if kill {
+                token.cancel();
+            }
+            self.running.entry(work).or_insert_with(|| {
+                let performing = work::perform(self.shared.ports.clone(), job.clone(), work, token.clone());
+                Operation { task: self.tasks.spawn(async move { (work, performing.await) }), kill: token }
+            });
+        }
+        self.shared.timers.set(&self.id, wake_at(job));
+    }
+
+    fn note_stall(&mut self, error: Option<StoreError>) {
+        let reason =
+            error.map(|error| format!("{error}. Nothing new starts until it can be written; abide keeps trying"));
+        self.stalled = reason.is_some();
+        self.shared.note_trouble(&self.id, reason.map(|reason| (Status::Waiting, reason)));
+    }
+
+    fn is_idle(&self) -> bool {
+        let soon = |at: jiff::Timestamp| at.duration_since(self.shared.ports.host.now()) < STAY_LOADED;
+        self.running.is_empty() && !self.stalled && !self.journal.job().and_then(wake_at).is_some_and(soon)
+    }
+
+    fn context(&self) -> Context {
+        let host = &self.shared.ports.host;
+        Context { now: host.now(), policy: host.policy(), missing: Missing::default() }
+    }
+}

@@ -1,0 +1,226 @@
+//! The one way in for every front end.
+
+use std::collections::{HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use abide_core::*;
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::Error;
+use crate::driver::{Action, Driver, Order};
+use crate::ports::{JobPage, JobQuery, Ports, Receipt, StoreError};
+use crate::timers::Timers;
+
+/// Enough for their commits to share syncs, and few enough that start-up does not hold every journal in memory.
+const RECOVERED_AT_ONCE: usize = 64;
+
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+/// How the server before this one ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Startup {
+    pub down_since: Timestamp,
+    /// Whether `abide restart` was ordered from outside any job.
+    pub ordered: bool,
+}
+
+pub(crate) struct Shared {
+    pub ports: Ports,
+    pub startup: Startup,
+    pub timers: Timers,
+    drivers: Mutex<HashMap<JobId, mpsc::UnboundedSender<Order>>>,
+    /// Jobs that the server before this one left under way, and that no driver has settled for good.
+    unsettled: Mutex<HashSet<JobId>>,
+    /// What to show for a job whose journal cannot be read or written, and so cannot say it itself.
+    troubles: Mutex<HashMap<JobId, (Status, String)>>,
+    changes: broadcast::Sender<JobId>,
+    shutdown: CancellationToken,
+}
+
+impl Engine {
+    /// Returns once every unfinished job is settled and going again.
+    pub async fn start(ports: Ports, startup: Startup) -> Result<Self, StoreError> {
+        let under_way = ports.store.under_way().await?;
+        let shared = Arc::new(Shared {
+            ports,
+            startup,
+            timers: Timers::default(),
+            drivers: Mutex::default(),
+            unsettled: Mutex::new(under_way.iter().cloned().collect()),
+            troubles: Mutex::default(),
+            changes: broadcast::Sender::new(256),
+            shutdown: CancellationToken::new(),
+        });
+        let engine = Self(shared.clone());
+        let recovering = futures::stream::iter(under_way).for_each_concurrent(RECOVERED_AT_ONCE, |job| {
+            let engine = engine.clone();
+            async move {
+                if let Err(error) = engine.act(&job, Input::Tick, None).await {
+                    tracing::error!(%job, %error, "could not recover the job");
+                }
+            }
+        });
+        recovering.await;
+        tokio::spawn(shared.shutdown.clone().run_until_cancelled_owned(async move {
+            loop {
+                let job = shared.timers.next_due(&*shared.ports.host).await;
+                shared.send(&job, Order { action: Action::Decide(Box::new(Input::Tick)), receipt: None, answer: None });
+            }
+        }));
+        Ok(engine)
+    }
+
+    /// Drops everything in flight, as a crash would. Commands go on.
+    pub fn shut_down(&self) {
+        self.0.shutdown.cancel();
+    }
+
+    pub async fn submit(&self, request: NewJob, receipt: Option<Receipt>) -> Result<JobView, Error> {
+        if let Some(job) = self.0.carried_out(receipt.as_ref()).await? {
+            return self.job(&job).await;
+        }
+        let id = self.0.ports.host.new_id();
+        let spec = self.0.ports.host.spec(&id, request).await.map_err(Error::invalid)?;
+        self.order(&id, Action::Create(Box::new(spec)), receipt).await
+    }
+
+    /// Returns once the input's events are on disk.
+    pub async fn act(&self, job: &JobId, input: Input, receipt: Option<Receipt>) -> Result<JobView, Error> {
+        let stop = matches!(input, Input::Stop { .. });
+        let result = self.order(job, Action::Decide(Box::new(input)), receipt).await;
+        if stop && matches!(result, Err(Error::Store(StoreError::Unreadable(_)))) {
+            // Its journal cannot take a stop, but its commands must still die on one.
+            self.0.ports.tools.clean_up(job).await;
+            return self.job(job).await;
+        }
+        result
+    }
+
+    async fn order(&self, job: &JobId, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
+        let (answer, answered) = oneshot::channel();
+        self.0.send(job, Order { action, receipt: receipt.clone(), answer: Some(answer) });
+        match answered.await.unwrap_or(Err(Error::ShutDown)) {
+            // Two requests with one key raced, and the other won.
+            Err(Error::Store(StoreError::KeyTaken)) => {
+                self.job(&self.0.carried_out(receipt.as_ref()).await?.ok_or(StoreError::KeyTaken)?).await
+            }
+            result => result,
+        }
+    }
+
+    /// The job that an id, or a unique prefix of one, names.
+    pub async fn resolve(&self, prefix: &str) -> Result<JobId, Error> {
+        let ids = self.0.ports.store.ids(&prefix.trim().to_ascii_lowercase()).await?;
+        match &ids[..] {
+            [only] if !prefix.trim().is_empty() => Ok(only.clone()),
+            [] | [_] => Err(Error::no_job(prefix)),
+            [first, second, ..] => {
+                Err(Error::invalid(format!("`{prefix}` fits several jobs, such as {first} and {second}")))
+            }
+        }
+    }
+
+    pub async fn job(&self, job: &JobId) -> Result<JobView, Error> {
+        let mut view = self.0.ports.store.job(job).await?.ok_or_else(|| Error::no_job(job))?;
+        self.0.show_trouble(&mut view);
+        Ok(view)
+    }
+
+    pub async fn jobs(&self, query: &JobQuery) -> Result<JobPage, Error> {
+        let mut page = self.0.ports.store.jobs(query).await?;
+        page.jobs.iter_mut().for_each(|view| self.0.show_trouble(view));
+        Ok(page)
+    }
+
+    /// Some of the events after `after`. Empty only at the journal's end.
+    pub async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, Error> {
+        Ok(self.0.ports.store.events(job, after).await?)
+    }
+
+    pub async fn blob(&self, job: &JobId, hash: &Hash) -> Result<(Blob, Bytes), Error> {
+        let blob = self.0.ports.store.blob(job, hash).await?;
+        blob.ok_or_else(|| Error::NotFound(format!("job {job} has no blob `{hash}`")))
+    }
+
+    /// Names each job that may have changed. It is only a hint to read the store again.
+    pub fn changes(&self) -> broadcast::Receiver<JobId> {
+        self.0.changes.subscribe()
+    }
+}
+
+impl Shared {
+    fn send(self: &Arc<Self>, job: &JobId, order: Order) {
+        let mut drivers = self.drivers.lock();
+        let driver = drivers.entry(job.clone()).or_insert_with(|| {
+            let (sender, orders) = mpsc::unbounded_channel();
+            tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(self.clone().drive(job.clone(), orders)));
+            sender
+        });
+        let _ = driver.send(order);
+    }
+
+    async fn drive(self: Arc<Self>, job: JobId, mut orders: mpsc::UnboundedReceiver<Order>) {
+        let settled = !self.unsettled.lock().remove(&job);
+        let driving = AssertUnwindSafe(Driver::new(self.clone(), job.clone(), settled).run(&mut orders)).catch_unwind();
+        let Err(why) = driving.await.unwrap_or_else(|_| Err("abide hit a bug; see the server's log".into())) else {
+            return;
+        };
+        self.set_aside(&job, &why);
+        self.unsettled.lock().insert(job.clone());
+        self.drivers.lock().remove(&job);
+        while let Ok(order) = orders.try_recv() {
+            if let Some(answer) = order.answer {
+                let _ = answer.send(Err(StoreError::Unreadable(why.clone()).into()));
+            }
+        }
+    }
+
+    /// Lets a driver go, unless an order has just come for it.
+    pub fn retire(&self, job: &JobId, orders: &mpsc::UnboundedReceiver<Order>) -> bool {
+        let mut drivers = self.drivers.lock();
+        orders.is_empty() && drivers.remove(job).is_some()
+    }
+
+    pub fn set_aside(&self, job: &JobId, why: &str) {
+        let reason = format!("abide cannot run this job, and has set it aside until the next start: {why}");
+        self.note_trouble(job, Some((Status::Failed, reason)));
+    }
+
+    /// The job on which the request behind this receipt was already carried out.
+    pub async fn carried_out(&self, receipt: Option<&Receipt>) -> Result<Option<JobId>, Error> {
+        let Some(Receipt { key, request }) = receipt else { return Ok(None) };
+        match self.ports.store.receipt(key).await? {
+            Some((earlier, _)) if earlier != *request => {
+                Err(Error::invalid(format!("the Idempotency-Key `{key}` was already used for a different request")))
+            }
+            found => Ok(found.map(|(_, job)| job)),
+        }
+    }
+
+    pub fn changed(&self, job: &JobId) {
+        let _ = self.changes.send(job.clone());
+    }
+
+    pub fn note_trouble(&self, job: &JobId, trouble: Option<(Status, String)>) {
+        let mut troubles = self.troubles.lock();
+        let Some((status, reason)) = trouble else { return drop(troubles.remove(job)) };
+        if troubles.insert(job.clone(), (status, reason.clone())).is_none() {
+            tracing::error!(%job, "{reason}");
+            self.changed(job);
+        }
+    }
+
+    fn show_trouble(&self, view: &mut JobView) {
+        if let Some((status, reason)) = self.troubles.lock().get(&view.head.id) {
+            view.state.status = *status;
+            view.state.reason = Some(reason.clone());
+        }
+    }
+}

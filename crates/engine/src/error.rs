@@ -1,0 +1,25 @@
+use abide_core::Refusal;
+
+use crate::ports::StoreError;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    NotFound(String),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the server is shutting down")]
+    ShutDown,
+}
+
+impl Error {
+    pub(crate) fn no_job(id: impl std::fmt::Display) -> Self {
+        Self::NotFound(format!("there is no job `{id}`; `abide ls` lists them"))
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Refusal::Invalid(message.into()).into()
+    }
+}

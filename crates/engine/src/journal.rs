@@ -1,0 +1,106 @@
+//! One job's journal: its committed state, and changes on their way to the store.
+
+use std::sync::Arc;
+
+use abide_core::{Blob, Job, JobId, Record, pending, wake_at};
+use bytes::Bytes;
+
+use crate::ports::{Commit, Receipt, Store, StoreError};
+
+pub(crate) struct Journal {
+    store: Arc<dyn Store>,
+    id: JobId,
+    /// Only ever what the store has confirmed.
+    job: Option<Job>,
+    /// The store may hold events that `job` does not.
+    behind: bool,
+}
+
+/// Events that are decided and not yet committed. Nothing may act on them.
+pub(crate) struct Change {
+    pub job: Job,
+    records: Vec<Record>,
+    pub blobs: Vec<(Blob, Bytes)>,
+    pub receipt: Option<Receipt>,
+}
+
+impl Change {
+    pub fn to(job: &Job) -> Self {
+        Self { job: job.clone(), records: Vec::new(), blobs: Vec::new(), receipt: None }
+    }
+
+    pub fn creating(id: JobId, mut records: Vec<Record>) -> Self {
+        let rest = records.split_off(1);
+        let job = Job::new(id, &records[0]).expect("the first event creates the job");
+        let mut change = Self { records, ..Self::to(&job) };
+        change.add(rest);
+        change
+    }
+
+    pub fn add(&mut self, records: Vec<Record>) {
+        for record in records {
+            self.job.apply(&record).expect("a decided event fits the state that it was decided on");
+            self.records.push(record);
+        }
+    }
+}
+
+impl Journal {
+    pub fn new(store: Arc<dyn Store>, id: JobId) -> Self {
+        Self { store, id, job: None, behind: true }
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        self.job.as_ref()
+    }
+
+    /// Reads whatever the store has beyond the state in hand.
+    pub async fn catch_up(&mut self) -> Result<(), StoreError> {
+        while self.behind {
+            let records = self.store.events(&self.id, self.seq()).await?;
+            self.behind = !records.is_empty();
+            for record in &records {
+                let applied = match &mut self.job {
+                    Some(job) => job.apply(record),
+                    None => Job::new(self.id.clone(), record).map(|job| self.job = Some(job)),
+                };
+                applied.map_err(|inconsistent| StoreError::Unreadable(inconsistent.to_string()))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn commit(&mut self, change: Change) -> Result<(), StoreError> {
+        let Change { job, records, blobs, receipt } = change;
+        if records.is_empty() && receipt.is_none() {
+            return Ok(());
+        }
+        let expected_seq = self.seq();
+        let commit = Commit {
+            job: self.id.clone(),
+            expected_seq,
+            records,
+            head: self.job.is_none().then(|| job.head()),
+            state: job.state(),
+            under_way: !pending(&job).is_empty() || wake_at(&job).is_some(),
+            blobs,
+            receipt,
+        };
+        let result = self.store.append(commit).await;
+        self.behind = result.is_err();
+        match result {
+            Ok(()) => self.job = Some(job),
+            Err(error) => {
+                let landed = self.catch_up().await.is_ok() && self.seq() > expected_seq && self.job == Some(job);
+                if !landed {
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn seq(&self) -> u64 {
+        self.job.as_ref().map_or(0, |job| job.seq)
+    }
+}

@@ -1,0 +1,100 @@
+//! The queries.
+
+use abide_core::*;
+use abide_engine::ports::{JobPage, JobQuery, StoreError};
+use bytes::Bytes;
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+use serde::de::DeserializeOwned;
+
+/// Bounds the memory of one read of a journal, however long it is.
+const PAGE_BYTES: usize = 1 << 20;
+
+pub(crate) fn events(connection: &Connection, job: &JobId, after: u64) -> Result<Result<Vec<Record>, StoreError>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT seq, record FROM events WHERE job = (SELECT n FROM jobs WHERE id = ?) AND seq > ? ORDER BY seq",
+    )?;
+    let mut rows = statement.query(params![job.as_str(), i64::try_from(after).unwrap_or(i64::MAX)])?;
+    let (mut records, mut size_bytes) = (Vec::new(), 0);
+    while size_bytes < PAGE_BYTES
+        && let Some(row) = rows.next()?
+    {
+        size_bytes += row.get_ref(1)?.as_bytes().map_or(0, <[u8]>::len);
+        match parse(row, 1) {
+            Ok(record) => records.push(record),
+            // What can be read is still shown. The next page reports the damage.
+            Err(_) if !records.is_empty() => break,
+            Err(why) => {
+                return Ok(Err(StoreError::Unreadable(format!("event {} is unreadable: {why}", row.get::<_, i64>(0)?))));
+            }
+        }
+    }
+    Ok(Ok(records))
+}
+
+pub(crate) fn blob(connection: &Connection, job: &JobId, hash: Hash) -> Result<Option<(Blob, Bytes)>> {
+    let sql = "SELECT media_type, bytes FROM blobs WHERE job = (SELECT n FROM jobs WHERE id = ?) AND hash = ?";
+    let found =
+        connection.prepare_cached(sql)?.query_one([job.as_str(), hash.as_str()], |row| row.try_into()).optional()?;
+    Ok(found.map(|(media_type, bytes): (String, Vec<u8>)| {
+        (Blob { hash, media_type, size_bytes: bytes.len() as u64 }, bytes.into())
+    }))
+}
+
+pub(crate) fn ids(connection: &Connection, prefix: &str) -> Result<Vec<JobId>> {
+    // `~` sorts after every character of an id.
+    let sql = "SELECT id FROM jobs WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 2";
+    connection.prepare_cached(sql)?.query_map([prefix], |row| id(row, 0))?.collect()
+}
+
+pub(crate) fn job(connection: &Connection, job: &JobId) -> Result<Option<JobView>> {
+    let sql = "SELECT id, head, state FROM jobs LEFT JOIN job_heads ON job = n WHERE id = ?";
+    connection.prepare_cached(sql)?.query_one([job.as_str()], view).optional()
+}
+
+pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage> {
+    let filter =
+        if query.statuses.is_empty() { "?3 IS NOT NULL" } else { "status IN (SELECT value FROM json_each(?3))" };
+    let mut statement = connection.prepare_cached(&format!(
+        "SELECT id, head, state, n FROM jobs LEFT JOIN job_heads ON job = n
+         WHERE n IN (SELECT n FROM jobs WHERE n < ?1 AND {filter} ORDER BY n DESC LIMIT ?2) ORDER BY n DESC"
+    ))?;
+    let before = query.cursor.and_then(|cursor| i64::try_from(cursor).ok()).unwrap_or(i64::MAX);
+    let statuses = serde_json::json!(query.statuses).to_string();
+    let rows = statement
+        .query_map(params![before, query.limit as i64 + 1, statuses], |row| Ok((view(row)?, row.get::<_, i64>(3)?)))?;
+    let mut rows = rows.collect::<Result<Vec<_>>>()?;
+    let more = rows.len() > query.limit;
+    rows.truncate(query.limit);
+    let next = rows.last().filter(|_| more).map(|(_, n)| *n as u64);
+    Ok(JobPage { jobs: rows.into_iter().map(|(view, _)| view).collect(), next })
+}
+
+pub(crate) fn under_way(connection: &Connection) -> Result<Vec<JobId>> {
+    connection.prepare("SELECT id FROM jobs WHERE under_way ORDER BY n")?.query_map([], |row| id(row, 0))?.collect()
+}
+
+pub(crate) fn receipt(connection: &Connection, key: &str) -> Result<Option<(Hash, JobId)>> {
+    let mut statement =
+        connection.prepare_cached("SELECT request, id FROM receipts JOIN jobs ON n = job WHERE key = ?")?;
+    statement.query_one([key], |row| Ok((row.get_ref(0)?.as_str()?.into(), id(row, 1)?))).optional()
+}
+
+fn id(row: &Row, column: usize) -> Result<JobId> {
+    Ok(row.get_ref(column)?.as_str()?.into())
+}
+
+fn parse<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Box<dyn std::error::Error>> {
+    Ok(serde_json::from_slice(row.get_ref(column)?.as_bytes()?)?)
+}
+
+/// A damaged row shows as a failed job, so that it does not take the list down with it.
+fn view(row: &Row) -> Result<JobView> {
+    let id = id(row, 0)?;
+    let (head, state) = (parse::<JobHead>(row, 1), parse::<JobState>(row, 2));
+    let damage = head.as_ref().err().or(state.as_ref().err()).map(|why| format!("this job's row is unreadable: {why}"));
+    let state = state.ok().filter(|_| damage.is_none());
+    Ok(JobView {
+        head: head.unwrap_or_else(|_| JobHead::blank(id)),
+        state: state.unwrap_or_else(|| JobState { status: Status::Failed, reason: damage, ..JobState::default() }),
+    })
+}
