@@ -1,0 +1,66 @@
+//! Taking an attempt's claim, and writing its exit record.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use rustix::fs::{CWD, Mode, mkfifoat};
+
+use crate::files::{self, CLAIM, END, EXIT, LOCK, OUTPUT};
+use crate::records::{self, ClaimRecord, Exit};
+use crate::spool::Spool;
+
+/// Room for the exit record, taken beforehand so that a command which fills the disk still gets one.
+const EXIT_ROOM_BYTES: usize = 1024;
+
+pub struct Claimed {
+    pub lock: File,
+    pub exit: ExitFile,
+    pub spool: Spool,
+    pub end_requests: File,
+    /// An error if the claim might not survive a power cut. The command must not run then.
+    pub synced: io::Result<()>,
+}
+
+impl Claimed {
+    /// Creates no folder, so a keeper whose folder was removed fails here.
+    pub fn take(site: &Path, folder: &Path) -> io::Result<Self> {
+        let mut lock = files::create_new(&folder.join(LOCK)).map_err(lost_race)?;
+        lock.lock()?;
+        lock.write_all(&records::encode(&ClaimRecord { pid: std::process::id() })?)?;
+
+        // All of these come first, so that whoever sees the claim can follow the keeper and end it.
+        let mut exit = files::create_new(&folder.join(EXIT))?;
+        exit.lock()?;
+        exit.write_all(&[b' '; EXIT_ROOM_BYTES])?;
+        let spool = Spool::new(files::create_new(&folder.join(OUTPUT))?)?;
+        mkfifoat(CWD, folder.join(END), Mode::RUSR | Mode::WUSR)?;
+        // Being a writer too keeps the FIFO from reading as closed after a server has come and gone.
+        let end_requests =
+            File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(folder.join(END))?;
+
+        // A link is exclusive, and appears with its content, so it is never mistaken for the server's empty claim.
+        fs::hard_link(folder.join(LOCK), folder.join(CLAIM)).map_err(lost_race)?;
+        let mut folders = folder.ancestors().take_while(|folder| folder.starts_with(site));
+        let synced = lock.sync_all().and_then(|()| folders.try_for_each(files::sync_folder));
+        Ok(Self { lock, exit: ExitFile(exit), spool, end_requests, synced })
+    }
+}
+
+fn lost_race(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::AlreadyExists => io::Error::other("the attempt's claim is already taken"),
+        _ => error,
+    }
+}
+
+pub struct ExitFile(File);
+
+impl ExitFile {
+    /// Closing the file frees its lock, which wakes whoever waits for the command.
+    pub fn record(self, exit: &Exit) -> io::Result<()> {
+        self.0.write_all_at(&records::encode(exit)?, 0)?;
+        self.0.sync_all()
+    }
+}

@@ -1,0 +1,238 @@
+//! Running the command: one loop that spools its output, reaps its processes and hears requests to end it.
+
+use std::fs::File;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, WaitOptions, wait};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+
+use super::claim::Claimed;
+use crate::records::{Cut, Ending, Exit, Order};
+use crate::spool::{CHUNK_BYTES, Spool};
+use crate::system::{GRACE, KILL_PATIENCE, RECHECK, SWEEP_PAUSE, Tree};
+use crate::{MARKER, files};
+
+/// Keeps the last lines of a filter such as `> >(tee log)`, which ends just after the command, from being lost.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(100);
+/// A shutdown signals processes one by one. This keeps a command that got its signal first from looking ordinary.
+const SHUTDOWN_WAIT: Duration = Duration::from_millis(500);
+/// systemd's default time from SIGTERM to SIGKILL. An older signal was not a shutdown, and must not cost a review.
+const SHUTDOWN_SPAN: Duration = Duration::from_secs(90);
+/// Keeps a long timeout within what `poll` takes on every system.
+const LONGEST_POLL: Duration = Duration::from_secs(86_400);
+
+pub fn run(order: Order, site: &Path, folder: &Path, claimed: Claimed, signals: Signals) -> io::Result<()> {
+    let Claimed { lock: _lock, exit: exit_file, spool, end_requests, synced } = claimed;
+    let timeout = order.timeout;
+    let (leader, pipe) = match synced.map_err(files::at(folder)).and_then(|()| spawn(order, folder)) {
+        Ok(spawned) => spawned,
+        Err(error) => {
+            let ending = Ending::NotStarted(error.to_string());
+            let exit = Exit { ending, cut: None, keeper_signalled: false, left_running: false, spool_error: None };
+            return exit_file.record(&exit);
+        }
+    };
+    let mut watch = Watch {
+        tree: Tree::new(leader, site),
+        leader,
+        pipe: Some(pipe),
+        spool: Some(spool),
+        end_requests,
+        signals,
+        ending: None,
+        has_children: true,
+        asked_to_end: false,
+        signalled_at: None,
+    };
+    let exit = watch.until_exit(timeout);
+    // Even without a record, what the command left running must stay within reach of a stop.
+    let recorded = exit_file.record(&exit);
+    if exit.cut.is_none() {
+        watch.keep_the_rest();
+    }
+    recorded
+}
+
+fn spawn(order: Order, folder: &Path) -> io::Result<(Pid, PipeReader)> {
+    let (program, args) = order.argv.split_first().ok_or_else(|| io::Error::other("the order names no program"))?;
+    // Otherwise a missing folder would be reported as a missing program.
+    order.dir.metadata().map_err(files::at(&order.dir))?;
+    let (reader, writer) = io::pipe()?;
+    let child = Command::new(program)
+        .args(args)
+        .current_dir(&order.dir)
+        .env_clear()
+        .envs(order.env)
+        .env(MARKER, folder)
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        // Its own group keeps a script's `kill 0` away from the keeper.
+        .process_group(0)
+        .spawn()
+        .map_err(files::at(Path::new(program)))?;
+    Ok((Pid::from_child(&child), reader))
+}
+
+/// Signals are caught, not ignored, because a command would inherit the ignoring.
+pub struct Signals {
+    wake: UnixStream,
+    terminated: Arc<AtomicBool>,
+}
+
+impl Signals {
+    pub fn catch() -> io::Result<Self> {
+        let (wake, waker) = UnixStream::pair()?;
+        wake.set_nonblocking(true)?;
+        let terminated = Arc::new(AtomicBool::new(false));
+        for signal in [SIGTERM, SIGHUP, SIGINT] {
+            signal_hook::flag::register(signal, terminated.clone())?;
+        }
+        for signal in [SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGXFSZ, SIGCHLD] {
+            signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
+        }
+        Ok(Self { wake, terminated })
+    }
+}
+
+struct Watch {
+    tree: Tree,
+    leader: Pid,
+    /// `None` once every writer has closed it.
+    pipe: Option<PipeReader>,
+    /// `None` once the command has ended. Later output is read and dropped, so that its writers do not block.
+    spool: Option<Spool>,
+    end_requests: File,
+    signals: Signals,
+    ending: Option<Ending>,
+    has_children: bool,
+    asked_to_end: bool,
+    signalled_at: Option<Instant>,
+}
+
+impl Watch {
+    fn until_exit(&mut self, timeout: Duration) -> Exit {
+        self.step_until(timeout, |watch| watch.ending.is_some() || watch.asked_to_end);
+        let cut = self.ending.is_none().then_some(if self.asked_to_end { Cut::Request } else { Cut::Timeout });
+        if cut.is_some() {
+            self.end_tree();
+        }
+        let ending = self.ending.clone().unwrap_or(Ending::Unkillable);
+
+        // What is in the pipe now is the command's own, and is kept however slow the disk is.
+        let mut waiting_bytes = self.pipe.as_ref().map_or(0, |pipe| rustix::io::ioctl_fionread(pipe).unwrap_or(0));
+        while waiting_bytes > 0 && self.pipe.is_some() {
+            waiting_bytes = waiting_bytes.saturating_sub(self.read_output() as u64);
+        }
+        self.step_until(LAST_OUTPUT_WAIT, |watch| watch.pipe.is_none());
+        if cut.is_none() && ending.is_termination() {
+            self.step_until(SHUTDOWN_WAIT, Self::was_signalled);
+        }
+        let spool_error = self.spool.take().and_then(Spool::finish).map(|error| error.to_string());
+        self.step(Some(Duration::ZERO));
+        let left_running = !self.tree.is_ended(self.has_children);
+        Exit { ending, cut, keeper_signalled: self.was_signalled(), left_running, spool_error }
+    }
+
+    fn keep_the_rest(&mut self) {
+        while self.tree.lives(self.has_children) {
+            if self.asked_to_end {
+                return self.end_tree();
+            }
+            self.step(RECHECK);
+        }
+    }
+
+    fn end_tree(&mut self) {
+        let began = Instant::now();
+        self.tree.terminate();
+        while !self.tree.is_ended(self.has_children) && began.elapsed() < GRACE + KILL_PATIENCE {
+            if began.elapsed() >= GRACE {
+                self.tree.kill();
+            }
+            self.step_until(SWEEP_PAUSE, |_| false);
+        }
+    }
+
+    fn was_signalled(&self) -> bool {
+        self.signalled_at.is_some_and(|at| at.elapsed() < SHUTDOWN_SPAN)
+    }
+
+    fn step_until(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) {
+        let began = Instant::now();
+        while !done(self) {
+            let left = limit.saturating_sub(began.elapsed());
+            self.step(Some(left.min(LONGEST_POLL)));
+            if left.is_zero() {
+                break;
+            }
+        }
+    }
+
+    /// Waits for something to happen, and takes it in. A failed `poll` or read is tried again by the next step.
+    fn step(&mut self, limit: Option<Duration>) {
+        let sources = [self.signals.wake.as_fd(), self.end_requests.as_fd()].into_iter();
+        let mut sources: Vec<PollFd> = sources
+            .chain(self.pipe.as_ref().map(AsFd::as_fd))
+            .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
+            .collect();
+        let _ = poll(&mut sources, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
+        let [woken, asked, has_output] =
+            [0, 1, 2].map(|index| sources.get(index).is_some_and(|source| !source.revents().is_empty()));
+
+        let mut discard = [0; 256];
+        if woken {
+            let _ = self.signals.wake.read(&mut discard);
+        }
+        if asked {
+            self.asked_to_end |= self.end_requests.read(&mut discard).is_ok_and(|count| count > 0);
+        }
+        if has_output {
+            self.read_output();
+        }
+        self.reap();
+        if self.signals.terminated.swap(false, Ordering::SeqCst) {
+            self.signalled_at = Some(Instant::now());
+        }
+    }
+
+    fn read_output(&mut self) -> usize {
+        let mut chunk = [0; CHUNK_BYTES];
+        match self.pipe.as_mut().map(|pipe| pipe.read(&mut chunk)) {
+            Some(Ok(count @ 1..)) => {
+                if let Some(spool) = &mut self.spool {
+                    spool.append(&chunk[..count]);
+                }
+                return count;
+            }
+            Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
+            _ => self.pipe = None,
+        }
+        0
+    }
+
+    fn reap(&mut self) {
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                // A later child can be given the leader's pid again.
+                Ok(Some((pid, status))) if pid == self.leader && self.ending.is_none() => {
+                    let signal = status.terminating_signal().map(Ending::Signal);
+                    self.ending = signal.or(status.exit_status().map(Ending::Status));
+                }
+                Ok(Some(_)) | Err(Errno::INTR) => {}
+                Ok(None) => return,
+                Err(_) => return self.has_children = false,
+            }
+        }
+    }
+}

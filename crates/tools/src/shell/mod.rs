@@ -1,0 +1,147 @@
+//! The `shell` tool: each attempt runs under a keeper, in a folder of its own.
+
+mod order;
+mod words;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use abide_core::{Finding, Intent, JobId};
+use abide_engine::ports::{Attempt, Output};
+use abide_keeper::{Claim, Folder, Keeper, Site, State};
+use tokio_util::sync::CancellationToken;
+
+use crate::Environment;
+use crate::request::Command;
+use crate::threads::{blocking, waiting};
+
+const CLAIMS_LOST: &str = "The folder of claims was removed or replaced, so abide cannot tell whether the command ran.";
+const KEEPER_LOST: &str = "The command's keeper was lost, in a reboot or to SIGKILL, before it recorded an exit.";
+const SHUT_DOWN: &str = "The command was cut by a signal that its keeper got too, as when a machine shuts down.";
+
+pub struct Shell {
+    site: Site,
+    environment: Arc<dyn Environment>,
+}
+
+/// Where an attempt stands.
+enum Standing {
+    Kept(Keeper),
+    Settled(Finding<Output>),
+}
+
+impl Shell {
+    pub fn open(run_dir: &Path, environment: Arc<dyn Environment>) -> io::Result<Self> {
+        Ok(Self { site: Site::open(run_dir)?, environment })
+    }
+
+    pub fn intent(&self) -> Result<Intent, String> {
+        self.site.id().map(|site| Intent::Command { site }).map_err(|error| words::not_started(&error.to_string()))
+    }
+
+    pub async fn run(self: &Arc<Self>, attempt: Attempt, command: Command, kill: CancellationToken) -> Finding<Output> {
+        let (shell, owned, killed) = (self.clone(), attempt.clone(), kill.clone());
+        let keeper = match blocking(move || shell.start(&owned, &command, &killed)).await {
+            Ok(Standing::Kept(keeper)) => Arc::new(keeper),
+            Ok(Standing::Settled(finding)) => return finding,
+            Err(error) => return unreadable(error),
+        };
+        let (awaited, ended) = (keeper.clone(), keeper.clone());
+        let followed = match kill.run_until_cancelled(waiting(move || awaited.wait())).await {
+            Some(waited) => waited,
+            None => blocking(move || ended.end()).await,
+        };
+        let shell = self.clone();
+        blocking(move || match shell.judge(&attempt, &keeper)? {
+            Finding::Running => {
+                let cause = followed.err().map(|error| format!(": {error}")).unwrap_or_default();
+                shell.uncertain(&attempt, &format!("abide lost its hold on the command{cause}."), Some(&keeper))
+            }
+            finding => Ok(finding),
+        })
+        .await
+        .unwrap_or_else(unreadable)
+    }
+
+    /// Finds the attempt's keeper, or launches it.
+    fn start(&self, attempt: &Attempt, command: &Command, kill: &CancellationToken) -> io::Result<Standing> {
+        let folder = self.folder(attempt, attempt.number)?;
+        if let Claim::Held(keeper) = folder.claim()? {
+            return Ok(Standing::Kept(keeper));
+        }
+        if kill.is_cancelled() {
+            folder.end()?;
+        }
+        if kill.is_cancelled() || !self.is_same_site(attempt)? {
+            return self.void(attempt);
+        }
+        let launched = (1..attempt.number)
+            .try_for_each(|earlier| self.folder(attempt, earlier)?.end())
+            .and_then(|()| folder.launch(&order::order(&attempt.call, command, &*self.environment)));
+        Ok(match launched {
+            Ok(()) => match folder.claim()? {
+                Claim::Held(keeper) => Standing::Kept(keeper),
+                Claim::Missing | Claim::Void => Standing::Settled(self.uncertain(attempt, CLAIMS_LOST, None)?),
+            },
+            // The launched keeper is past claiming, so the attempt has failed even if the disk takes no void claim.
+            Err(error) => match folder.void().or_else(|_| folder.claim())? {
+                Claim::Held(keeper) => Standing::Kept(keeper),
+                Claim::Missing | Claim::Void => {
+                    Standing::Settled(Finding::Finished(Output::failed(words::not_started(&error.to_string()))))
+                }
+            },
+        })
+    }
+
+    pub fn settle(&self, attempt: &Attempt) -> Finding<Output> {
+        let finding = self.void(attempt).and_then(|standing| match standing {
+            Standing::Kept(keeper) => self.judge(attempt, &keeper),
+            Standing::Settled(finding) => Ok(finding),
+        });
+        finding.unwrap_or_else(unreadable)
+    }
+
+    /// Makes sure that the attempt does not start from now on.
+    fn void(&self, attempt: &Attempt) -> io::Result<Standing> {
+        Ok(match self.folder(attempt, attempt.number)?.void()? {
+            Claim::Held(keeper) => Standing::Kept(keeper),
+            Claim::Void if self.is_same_site(attempt)? => Standing::Settled(Finding::NeverRan),
+            Claim::Void | Claim::Missing => Standing::Settled(self.uncertain(attempt, CLAIMS_LOST, None)?),
+        })
+    }
+
+    fn judge(&self, attempt: &Attempt, keeper: &Keeper) -> io::Result<Finding<Output>> {
+        match keeper.state()? {
+            State::Running => Ok(Finding::Running),
+            State::Exited(exit) if exit.looks_like_shutdown() => self.uncertain(attempt, SHUT_DOWN, Some(keeper)),
+            State::Exited(exit) => Ok(Finding::Finished(words::result(keeper, &exit))),
+            State::Lost => self.uncertain(attempt, KEEPER_LOST, Some(keeper)),
+        }
+    }
+
+    fn uncertain(&self, attempt: &Attempt, cause: &str, keeper: Option<&Keeper>) -> io::Result<Finding<Output>> {
+        let folder = self.folder(attempt, attempt.number)?;
+        Ok(Finding::Uncertain { evidence: words::evidence(cause, attempt.started_at, &folder, keeper) })
+    }
+
+    pub fn release(&self, attempt: &Attempt) -> io::Result<()> {
+        (1..=attempt.number).try_for_each(|number| self.folder(attempt, number)?.release())
+    }
+
+    pub fn clean_up(&self, job: &JobId) -> io::Result<()> {
+        self.site.clear(job.as_str())
+    }
+
+    fn is_same_site(&self, attempt: &Attempt) -> io::Result<bool> {
+        Ok(attempt.intent == Intent::Command { site: self.site.id()? })
+    }
+
+    fn folder(&self, attempt: &Attempt, number: u32) -> io::Result<Folder> {
+        self.site.folder(attempt.call.job.as_str(), &format!("{}-{number}", attempt.call.id))
+    }
+}
+
+fn unreadable(error: io::Error) -> Finding<Output> {
+    Finding::Uncertain { evidence: format!("abide could not find out what became of the command: {error}.") }
+}
