@@ -1,0 +1,201 @@
+//! Makes entries fit for any wire: valid ids, names and arguments, nothing empty, and nothing of another model's.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use abide_core::{CallId, Entry, Example, ModelCall, Outcome, Part, Reply};
+use abide_engine::ports::ModelRequest;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value};
+
+use crate::Api;
+
+/// Stands in for empty text, which providers reject. Leaving the message out would break the order of roles.
+const EMPTY: &str = "(empty)";
+/// OpenAI's Chat Completions rejects a longer call id.
+const MAX_CHAT_ID_BYTES: usize = 40;
+/// Providers reject a longer call id or tool name.
+const MAX_NAME_BYTES: usize = 64;
+/// Any other kind of media gets a request rejected somewhere.
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+type Extra<'a> = Option<&'a Map<String, Value>>;
+
+pub enum Message<'a> {
+    System(&'a str),
+    User(&'a str),
+    /// It ends with a text or a call.
+    Reply(Vec<Piece<'a>>),
+    Results(Vec<CallResult<'a>>),
+}
+
+pub enum Piece<'a> {
+    Text(&'a str, Extra<'a>),
+    Call(Call<'a>),
+    Opaque(&'a Value),
+}
+
+pub struct Call<'a> {
+    pub id: String,
+    /// Whether `id` is the one that the provider gave.
+    pub id_is_original: bool,
+    pub tool: String,
+    /// The JSON text of `arguments`, in the model's own spelling.
+    pub arguments_text: Cow<'a, str>,
+    pub arguments: Map<String, Value>,
+    pub extra: Extra<'a>,
+}
+
+pub struct CallResult<'a> {
+    pub id: String,
+    pub text: Cow<'a, str>,
+    pub failed: bool,
+    pub images: Vec<Image<'a>>,
+}
+
+pub struct Image<'a> {
+    pub media_type: &'a str,
+    bytes: &'a [u8],
+}
+
+impl Image<'_> {
+    pub fn base64(&self) -> String {
+        BASE64_STANDARD.encode(self.bytes)
+    }
+
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64())
+    }
+}
+
+/// Makes the messages of one request, in order. All that it carries from entry to entry is the calls' ids.
+pub struct Messages<'a> {
+    request: &'a ModelRequest,
+    api: Api,
+    used_ids: HashSet<String>,
+    /// The ids that the last reply's calls went out with. Its results follow in the same order.
+    open_ids: Vec<String>,
+}
+
+impl<'a> Messages<'a> {
+    pub fn new(request: &'a ModelRequest, api: Api) -> Self {
+        Self { request, api, used_ids: HashSet::new(), open_ids: Vec::new() }
+    }
+
+    pub fn of_example(&mut self, example: &'a Example) -> Vec<Message<'a>> {
+        let mut messages = vec![Message::User(or_empty(&example.task))];
+        for call in &example.calls {
+            let id = self.new_id('e', self.used_ids.len() + 1);
+            let arguments = call.arguments.as_object().cloned().unwrap_or_default();
+            messages.push(Message::Reply(vec![Piece::Call(Call {
+                id: id.clone(),
+                id_is_original: false,
+                tool: valid_name(&call.tool),
+                arguments_text: Value::from(arguments.clone()).to_string().into(),
+                arguments,
+                extra: None,
+            })]));
+            let text = or_empty(&call.result).into();
+            messages.push(Message::Results(vec![CallResult { id, text, failed: false, images: Vec::new() }]));
+        }
+        messages.push(Message::Reply(vec![Piece::Text(or_empty(&example.answer), None)]));
+        messages
+    }
+
+    pub fn of_entry(&mut self, entry: &'a Entry) -> Message<'a> {
+        match entry {
+            Entry::User(text) => Message::User(or_empty(text)),
+            Entry::Reply { reply, calls } => Message::Reply(self.pieces(reply, calls)),
+            Entry::Results(results) => {
+                let ids = std::mem::take(&mut self.open_ids);
+                Message::Results(
+                    ids.into_iter().zip(results).map(|(id, (_, outcome))| self.result(id, outcome)).collect(),
+                )
+            }
+        }
+    }
+
+    fn pieces(&mut self, reply: &'a Reply, ids: &[CallId]) -> Vec<Piece<'a>> {
+        let own = reply.model == self.request.model && reply.api == self.api.as_str();
+        let mut ids = ids.iter();
+        let mut pieces: Vec<_> = (reply.parts.iter())
+            .filter_map(|part| match part {
+                Part::Text { text, extra } => {
+                    (!text.trim().is_empty()).then(|| Piece::Text(text, own.then_some(extra)))
+                }
+                Part::Call(call) => Some(Piece::Call(self.call(call, *ids.next()?, own))),
+                Part::Opaque { value } => own.then_some(Piece::Opaque(value)),
+            })
+            .collect();
+        // Providers reject reasoning that no text or call follows.
+        while let Some(Piece::Opaque(_)) = pieces.last() {
+            pieces.pop();
+        }
+        if pieces.is_empty() {
+            pieces.push(Piece::Text(EMPTY, None));
+        }
+        pieces
+    }
+
+    fn call(&mut self, call: &'a ModelCall, id: CallId, own: bool) -> Call<'a> {
+        let given = &call.provider_id;
+        let valid = match self.api {
+            // Some servers issue ids like `functions.shell:0`, and their models depend on getting them back.
+            Api::OpenaiChat | Api::OpenaiResponses if own => !given.is_empty(),
+            Api::OpenaiChat => is_name(given) && given.len() <= MAX_CHAT_ID_BYTES,
+            Api::OpenaiResponses | Api::Anthropic => is_name(given),
+        };
+        let id_is_original = valid && self.used_ids.insert(given.clone());
+        let id = if id_is_original { given.clone() } else { self.new_id('c', id.0) };
+        self.open_ids.push(id.clone());
+        // Servers parse the history's arguments, and fail on broken ones for as long as they are in it.
+        let (arguments_text, arguments) = match serde_json::from_str(&call.arguments) {
+            Ok(arguments) => (call.arguments.as_str().into(), arguments),
+            Err(_) => ("{}".into(), Map::new()),
+        };
+        let extra = own.then_some(&call.extra);
+        Call { id, id_is_original, tool: valid_name(&call.tool), arguments_text, arguments, extra }
+    }
+
+    /// Nine letters and digits, which is the only form that Mistral's models take.
+    fn new_id(&mut self, letter: char, number: impl std::fmt::Display) -> String {
+        let mut id = format!("{letter}{number:08}");
+        while !self.used_ids.insert(id.clone()) {
+            id.push('x');
+        }
+        id
+    }
+
+    fn result(&self, id: String, outcome: &'a Outcome) -> CallResult<'a> {
+        let mut text = Cow::from(or_empty(&outcome.text));
+        let mut images = Vec::new();
+        for blob in &outcome.media {
+            let media_type = blob.media_type.as_str();
+            match self.request.media.get(&blob.hash).filter(|_| IMAGE_TYPES.contains(&media_type)) {
+                Some(bytes) => images.push(Image { media_type, bytes }),
+                None => *text.to_mut() += &format!("\n[{media_type} of {} bytes, not shown]", blob.size_bytes),
+            }
+        }
+        CallResult { id, text, failed: outcome.failed, images }
+    }
+}
+
+fn or_empty(text: &str) -> &str {
+    if text.trim().is_empty() { EMPTY } else { text }
+}
+
+fn is_name_char(char: char) -> bool {
+    char.is_ascii_alphanumeric() || matches!(char, '_' | '-')
+}
+
+fn is_name(text: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&text.len()) && text.chars().all(is_name_char)
+}
+
+/// A model can make up a name that no provider accepts back.
+fn valid_name(tool: &str) -> String {
+    if tool.is_empty() {
+        return "unnamed".into();
+    }
+    tool.chars().take(MAX_NAME_BYTES).map(|char| if is_name_char(char) { char } else { '_' }).collect()
+}
