@@ -35,8 +35,9 @@ impl Tree {
     }
 
     pub fn terminate(&self) {
-        self.signal(Signal::TERM);
+        // In this order: if the leader died while a member was stopped, the kernel would send the group SIGHUP.
         self.signal(Signal::CONT);
+        self.signal(Signal::TERM);
     }
 
     pub fn kill(&self) {

@@ -95,7 +95,7 @@ fn ending_gives_a_grace_and_then_kills() {
     let rig = Rig::new();
     let keeper = rig.launch(
         r#"sh -c 'trap "" TERM; echo $$ > deaf; while :; do sleep 300 & sleep 0.02; done' &
-           sh -c 'trap "echo tidied; exit" TERM; echo $$ > stopped; kill -STOP $$; sleep 300' &
+           sh -c 'trap "echo tidied; exit" TERM; echo $$ > stopped; while :; do sleep 0.02; done' &
            wait"#,
     );
     let pids = [rig.pid("deaf"), rig.pid("stopped")];
