@@ -46,7 +46,6 @@ impl Decoder for Responses {
         if !body["output"].is_array() {
             return Ok(());
         }
-        counts.output_bytes = body["output"].to_string().len();
         let status = text_of(&body, "status").to_owned();
         self.end(&status, body, counts)
     }
@@ -104,6 +103,8 @@ impl Responses {
         if output.len() > self.items.len() {
             self.items = output.into_iter().map(|item| (None, item)).collect();
         }
+        // Not every server sends deltas to count.
+        counts.output_bytes = counts.output_bytes.max(self.items.iter().map(|(_, item)| written(item)).sum());
         self.finish = Some(match status {
             "completed" if self.items.len() < self.begun_items => {
                 return Err(Fault::Broken("left one of its items unfinished".into()));
@@ -116,4 +117,9 @@ impl Responses {
         });
         Ok(())
     }
+}
+
+fn written(item: &Value) -> usize {
+    let texts = item["content"].as_array().into_iter().flatten().map(|block| text_of(block, "text").len());
+    texts.sum::<usize>() + text_of(item, "arguments").len()
 }
