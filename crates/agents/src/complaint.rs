@@ -65,6 +65,13 @@ const UNUSABLE_MODEL: &[&str] = &[
     "enable-auto-tool-choice", // vLLM
 ];
 
+const NO_IMAGES: &[&str] = &[
+    "image",
+    "multimodal",
+    "multi-modal",
+    "output of tool call should be", // llama.cpp, in the Responses format
+];
+
 const DECLINED: &[&str] = &["invalid_prompt", "policy_violation", "bio_policy", "flagged"];
 
 /// An error from a server: a response that is not a 200, or an event in a stream.
@@ -123,9 +130,7 @@ impl Complaint {
 
     /// Whether the model takes no images, or not these. llama.cpp says so with a 500, and OpenRouter with a 404.
     pub fn is_about_images(&self) -> bool {
-        self.has_status(&[400, 404, 415, 422, 500])
-            && self.says(&["image", "multimodal", "multi-modal"])
-            && !self.says(OVERFLOW)
+        self.has_status(&[400, 404, 415, 422, 500]) && self.says(NO_IMAGES) && !self.says(OVERFLOW)
     }
 
     pub fn into_failure(self, target: &Target) -> Failure {

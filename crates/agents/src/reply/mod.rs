@@ -164,6 +164,10 @@ pub async fn read(
         let usage = if counts == Counts::default() { Usage::default() } else { counts.usage(prompt) };
         Failure { usage, ..interruption.unwrap_or_else(|| fault.into_failure(target)) }
     })?;
+    // llama-server labels every reply complete in this format, so a cut text shows only in the count.
+    let at_limit = counts.output.zip(request.profile.sampling.max_tokens).is_some_and(|(used, max)| used >= max.into());
+    let finish =
+        if api == Api::OpenaiResponses && finish == Finish::Complete && at_limit { Finish::Cut } else { finish };
     let finish = settle_arguments(&mut parts, finish, api, &request.profile);
     let warning = counts.input.filter(|counted| prompt.is_far_above(*counted)).map(|counted| {
         format!(

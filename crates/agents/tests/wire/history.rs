@@ -247,11 +247,12 @@ async fn images_go_in_results_or_for_chat_after_them() {
 async fn a_model_that_takes_no_images_gets_them_in_words() {
     let rig = Rig::new(Api::OpenaiChat).await;
     let refusal = Answer::json(500, json!({"error": {"message": "image input is not supported"}}));
-    let reply = rig.will(refusal.clone()).ask(with_images(&rig)).await.unwrap();
+    let reply = rig.will(refusal).ask(with_images(&rig)).await.unwrap();
     assert!(reply.warning.unwrap().contains("image input is not supported"));
     let had_images: Vec<_> = rig.received().iter().map(|received| received.raw.contains("base64")).collect();
     assert_eq!(had_images, [true, false]);
 
+    let refusal = Answer::json(400, json!({"error": {"message": "Output of tool call should be 'Input text'"}}));
     rig.will(refusal.clone()).will(refusal).ask(with_images(&rig)).await.unwrap_err();
     assert_eq!(rig.received().len(), 4);
 }

@@ -1,5 +1,7 @@
 //! What is read from a stream.
 
+use std::sync::Arc;
+
 use abide_agents::Api;
 use abide_core::{Entry, Finish, Part, Usage};
 use serde_json::{Value, json};
@@ -106,6 +108,18 @@ async fn a_call_cut_by_the_token_limit_is_not_repaired_even_if_labelled_complete
             let reply = rig.reply_to(stream).await;
             assert_eq!((reply.finish, &*reply.calls().next().unwrap().arguments), (Finish::Cut, unfinished));
         }
+    }
+}
+
+#[tokio::test]
+async fn a_text_labelled_complete_that_used_every_token_was_cut() {
+    let rig = Rig::new(Api::OpenaiResponses).await;
+    let item = json!({"type": "message", "content": [{"type": "output_text", "text": "It is"}]});
+    let stream = responses(&[item], json!({"status": "completed", "usage": {"input_tokens": 90, "output_tokens": 2}}));
+    for (max_tokens, finish) in [(2, Finish::Cut), (3, Finish::Complete)] {
+        let mut request = rig.request([]);
+        Arc::make_mut(&mut request.profile).sampling.max_tokens = Some(max_tokens);
+        assert_eq!(rig.will(Answer::stream(&stream)).ask(request).await.unwrap().finish, finish);
     }
 }
 
