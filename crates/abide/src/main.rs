@@ -1,1 +1,24 @@
-fn main() {}
+//! The abide binary: settings, wiring and the command line.
+
+mod cli;
+mod client;
+mod demo;
+mod exit;
+mod home;
+mod host;
+mod launch;
+mod prompt;
+mod serve;
+mod settings;
+mod terminal;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os().skip(1);
+    // A keeper needs no runtime, and there is one for every command.
+    if arguments.next().is_some_and(|first| first == abide_keeper::MODE) {
+        return abide_keeper::main(arguments);
+    }
+    cli::main().unwrap_or_else(|error| exit::report(&error))
+}

@@ -98,6 +98,11 @@ pub enum Status {
 }
 
 impl Status {
+    pub const UNFINISHED: [Self; 9] = {
+        use Status::*;
+        [Queued, Running, Waiting, NeedsApproval, NeedsReview, Pausing, Paused, Stopping, Idle]
+    };
+
     pub fn is_ended(self) -> bool {
         matches!(self, Self::Done | Self::Failed | Self::Stopped | Self::TimedOut)
     }

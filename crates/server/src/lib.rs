@@ -1,0 +1,78 @@
+//! The HTTP API.
+
+mod auth;
+mod events;
+mod extract;
+mod jobs;
+mod lifecycle;
+mod problem;
+
+use std::sync::Arc;
+
+use abide_engine::Engine;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use tokio_util::sync::CancellationToken;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::{Modify, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use events::EventPage;
+pub use jobs::{JobList, ReviewBody, StopBody};
+pub use lifecycle::{Lifecycle, RestartBody};
+pub use problem::Problem;
+
+#[derive(Clone)]
+pub struct App {
+    pub engine: Engine,
+    pub token: Arc<str>,
+    pub lifecycle: Arc<dyn Lifecycle>,
+    /// Ends the event streams, which would otherwise hold a shutdown up for ever.
+    pub closing: CancellationToken,
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "abide", description = "Runs long AI-agent jobs that survive crashes, deploys and reboots."),
+    security(("token" = [])),
+    modifiers(&Token),
+    components(schemas(Problem))
+)]
+struct Document;
+
+struct Token;
+
+impl Modify for Token {
+    fn modify(&self, document: &mut utoipa::openapi::OpenApi) {
+        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    }
+}
+
+pub fn router(app: App) -> Router {
+    let api = OpenApiRouter::new()
+        .routes(routes!(jobs::submit, jobs::list))
+        .routes(routes!(jobs::show))
+        .routes(routes!(jobs::blob))
+        .routes(routes!(jobs::resume))
+        .routes(routes!(jobs::review))
+        .routes(routes!(jobs::stop))
+        .routes(routes!(events::of_job))
+        .routes(routes!(lifecycle::restart))
+        .routes(routes!(lifecycle::shut_down));
+    let (router, document) = OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", api).split_for_parts();
+    let document = Arc::new(document);
+    router
+        .route("/api/v1/openapi.json", get(async move || Json(document)))
+        .fallback(async |uri: Uri| Problem::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
+        })
+        .layer(middleware::from_fn_with_state(app.clone(), auth::require_token))
+        .route("/healthz", get(async || Json(serde_json::json!({"status": "ok"}))))
+        .layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES))
+        .with_state(app)
+}

@@ -1,0 +1,111 @@
+//! Following one job's events across restarts of the server.
+
+use std::time::{Duration, Instant};
+
+use abide_core::{Event, JobId, JobView, Record};
+use anyhow::Result;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use reqwest::Method;
+
+use crate::client::{Client, is_passing, job_path};
+use crate::launch;
+
+/// A job whose journal cannot be read or written has no events to say so.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// After a crash, whoever runs the server gets this long to start it again before a follower does.
+const SUPERVISOR_GRACE: Duration = Duration::from_secs(10);
+const BACKGROUND_GRACE: Duration = Duration::from_secs(2);
+
+pub enum Update {
+    Event(Box<Record>),
+    /// The job's state, at a moment when every event that led to it has been given.
+    State(Box<JobView>),
+    ServerGone {
+        crashed: bool,
+    },
+}
+
+pub struct Follower {
+    client: Client,
+    job: JobId,
+    after: u64,
+    events: Option<BoxStream<'static, Result<Record>>>,
+    look_now: bool,
+    gone_since: Option<Instant>,
+    /// Whether to start the server again after a crash.
+    pub revives: bool,
+}
+
+impl Follower {
+    pub fn new(client: &Client, job: JobId) -> Self {
+        Self { client: client.clone(), job, after: 0, events: None, look_now: false, gone_since: None, revives: true }
+    }
+
+    pub async fn next(&mut self) -> Result<Update> {
+        loop {
+            match self.try_next().await {
+                Ok(Some(update)) => return Ok(update),
+                Ok(None) => {}
+                Err(error) if is_passing(&error) => self.events = None,
+                Err(error) => return Err(error),
+            }
+            if self.events.is_none() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+
+    async fn try_next(&mut self) -> Result<Option<Update>> {
+        let Some(server) = launch::running_server(&self.client.home) else { return self.without_server().await };
+        self.gone_since = None;
+        let Some(events) = &mut self.events else {
+            self.events = Some(self.client.follow(&server, self.job.as_str(), self.after).await?);
+            return Ok(None);
+        };
+        let next = if self.look_now { None } else { tokio::time::timeout(LOOK_EVERY, events.next()).await.ok() };
+        let broken = match next {
+            Some(Some(Ok(record))) => {
+                self.after = record.seq;
+                self.look_now = matches!(record.event, Event::Ended { .. });
+                return Ok(Some(Update::Event(Box::new(record))));
+            }
+            Some(Some(Err(_)) | None) => true,
+            None => false,
+        };
+        self.look_now = false;
+        if broken {
+            self.events = None;
+            // If it is the journal that broke rather than the connection, this says how.
+            let page = job_path(self.job.as_str(), &format!("/events?after={}", self.after))?;
+            self.client.send(&server, Method::GET, &page, |request| request).await?;
+            return Ok(None);
+        }
+        let path = job_path(self.job.as_str(), "")?;
+        let job: JobView = self.client.send(&server, Method::GET, &path, |request| request).await?.json().await?;
+        Ok((job.state.revision <= self.after).then(|| Update::State(Box::new(job))))
+    }
+
+    async fn without_server(&mut self) -> Result<Option<Update>> {
+        self.events = None;
+        let crashed = self.client.home.server_info();
+        let Some(since) = self.gone_since else {
+            self.gone_since = Some(Instant::now());
+            return Ok(Some(Update::ServerGone { crashed: crashed.is_some() }));
+        };
+        // A server that was shut down on purpose stays down.
+        let grace = crashed.map(|server| if server.background { BACKGROUND_GRACE } else { SUPERVISOR_GRACE });
+        if self.revives && grace.is_some_and(|grace| since.elapsed() > grace) {
+            launch::find_or_start(&self.client.home).await?;
+        }
+        Ok(None)
+    }
+}
+
+pub fn gone_line(crashed: bool) -> &'static str {
+    if crashed {
+        "The server has gone; waiting for it to come back. Commands keep running."
+    } else {
+        "The server was shut down. Commands keep running, and any abide command starts it again."
+    }
+}

@@ -1,0 +1,67 @@
+//! `abide log` and `abide watch`.
+
+use std::process::ExitCode;
+
+use abide_core::{Event, Record};
+use anyhow::Result;
+
+use super::follow::{Follower, Update, gone_line};
+use super::narrate::{Narrator, Told};
+use crate::client::Client;
+use crate::terminal::{indent, note, say, say_json, time};
+
+#[derive(clap::Args)]
+pub struct Log {
+    job: String,
+    /// Show every event, with arguments and results.
+    #[arg(long, short)]
+    full: bool,
+}
+
+impl Log {
+    /// As JSON it is one document, where `watch` prints an event a line.
+    pub async fn print(self, client: &Client, json: bool) -> Result<()> {
+        let job = client.job(&self.job).await?.head.id;
+        let (mut narrator, mut all, mut after) = (Narrator::new(&job), Vec::new(), Some(0));
+        while let Some(seq) = after {
+            let page = client.events(job.as_str(), seq).await?;
+            after = page.next;
+            if json {
+                all.extend(page.events)
+            } else {
+                page.events.iter().for_each(|record| self.say(&mut narrator, record))
+            }
+        }
+        if json { say_json(&abide_server::EventPage { events: all, next: None }) } else { Ok(()) }
+    }
+
+    pub async fn watch(self, client: &Client, json: bool) -> Result<ExitCode> {
+        let job = client.job(&self.job).await?.head.id;
+        let (mut narrator, mut follower) = (Narrator::new(&job), Follower::new(client, job));
+        loop {
+            match follower.next().await? {
+                Update::Event(record) if json => say_json(&record)?,
+                Update::Event(record) => self.say(&mut narrator, &record),
+                Update::State(job) if job.state.status.is_ended() => return Ok(ExitCode::SUCCESS),
+                Update::State(_) => {}
+                Update::ServerGone { crashed } => note(gone_line(crashed)),
+            }
+        }
+    }
+
+    fn say(&self, narrator: &mut Narrator, record: &Record) {
+        let (told, body) = narrator.tell(record);
+        let line = match told {
+            Told::Detail(_) if !self.full && !matches!(record.event, Event::Created { .. }) => return,
+            Told::Started(call, summary) => format!("{call} {summary}"),
+            Told::Finished(call, line) => format!("{call} {line}"),
+            Told::Detail(line) | Told::News(line) => line,
+        };
+        say(format!("{}  {}", time(record.at), indent(&line).trim_start()));
+        if let Event::Ended { answer, .. } = &record.event {
+            say(indent(answer));
+        } else if let Some(body) = body.filter(|_| self.full) {
+            say(body);
+        }
+    }
+}

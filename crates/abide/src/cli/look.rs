@@ -1,0 +1,141 @@
+//! `abide ls` and `abide show`.
+
+use abide_core::{JobView, Status, UncertainView, text};
+use abide_server::JobList;
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::client::Client;
+use crate::terminal::{between, indent, note, say, say_json, time};
+
+#[derive(clap::Args)]
+pub struct Ls {
+    /// Only these statuses, such as running,paused.
+    #[arg(long, value_delimiter = ',')]
+    status: Vec<String>,
+    /// How many of the latest jobs to list. Unfinished jobs are listed however old they are.
+    #[arg(long, short = 'n', default_value_t = 20)]
+    limit: usize,
+    /// List every job.
+    #[arg(long, short, conflicts_with = "limit")]
+    all: bool,
+}
+
+impl Ls {
+    pub async fn run(self, client: &Client, json: bool) -> Result<()> {
+        let limit = if self.all { usize::MAX } else { self.limit };
+        let mut list = fetch(client, &self.status.join(","), None, limit).await?;
+        if self.status.is_empty() && list.next.is_some() {
+            let unfinished = Status::UNFINISHED.map(|status| status.to_string()).join(",");
+            list.jobs.extend(fetch(client, &unfinished, list.next, usize::MAX).await?.jobs);
+        }
+        if json {
+            return say_json(&list);
+        }
+        if list.jobs.is_empty() {
+            note("No jobs. Start one with `abide run \"TASK\"`.");
+            return Ok(());
+        }
+        say(format!("{:12}  {:14}  {:10}  {:>7}  {:>5}  TASK", "JOB", "STATUS", "AGENT", "AGE", "STEPS"));
+        list.jobs.iter().for_each(row);
+        if list.next.is_some() {
+            note("Older jobs: `abide ls --all`.");
+        }
+        Ok(())
+    }
+}
+
+pub async fn fetch(client: &Client, statuses: &str, after: Option<u64>, limit: usize) -> Result<JobList> {
+    let mut list = JobList { jobs: Vec::new(), next: after };
+    loop {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.append_pair("status", statuses).append_pair("limit", &(limit - list.jobs.len()).to_string());
+        query.extend_pairs(list.next.map(|after| ("after", after.to_string())));
+        let page: JobList = client.get(&format!("/jobs?{}", query.finish())).await?;
+        list.jobs.extend(page.jobs);
+        list.next = page.next;
+        if list.next.is_none() || list.jobs.len() >= limit {
+            return Ok(list);
+        }
+    }
+}
+
+fn row(job: &JobView) {
+    let JobView { head, state } = job;
+    let (age, task) = (between(head.created_at, Timestamp::now()), text::one_line(&head.task, 60));
+    say(format!(
+        "{:12}  {:14}  {:10}  {age:>7}  {:>5}  {task}",
+        head.id,
+        state.status.to_string(),
+        head.agent,
+        state.steps
+    ));
+    if !state.status.is_ended() && state.reason.is_some() {
+        say(format!("{:12}  {}", "", text::one_line(&status_line(job), 200)));
+    }
+}
+
+/// The status with its reason, and until when.
+pub fn status_line(job: &JobView) -> String {
+    let until = job.state.until.map(|until| format!(" until {}", time(until))).unwrap_or_default();
+    let reason =
+        job.state.reason.as_ref().map(|reason| format!(" ({})", reason.trim_end_matches('.'))).unwrap_or_default();
+    format!("{}{until}{reason}", job.state.status)
+}
+
+pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
+    let job = client.job(job).await?;
+    if json {
+        return say_json(&job);
+    }
+    let JobView { head, state } = &job;
+    let field = |name: &str, value: String| say(format!("{name:8} {value}"));
+    field("Job", head.id.to_string());
+    field("Status", status_line(&job));
+    if let Some(pause) = &state.paused {
+        field("Paused", format!("by {} at {}; `abide resume {}` continues it", pause.by, time(pause.at), head.id));
+    }
+    field("Agent", format!("{} ({})", head.agent, state.model));
+    field("Folder", head.dir.display().to_string());
+    field("Started", time(head.created_at));
+    let latest = state.latest_step.as_ref().map(|step| format!(", the latest {step}")).unwrap_or_default();
+    field("Steps", format!("{}{latest}", state.steps));
+    field("Usage", usage_line(&job));
+    say(format!("\nTask\n{}", indent(&head.task)));
+    for call in &state.uncertain {
+        say(format!("\n{}", uncertain(call)));
+    }
+    if let Some(answer) = &state.answer {
+        say(format!("\n{}\n{}", if state.status == Status::Done { "Answer" } else { "Write-up" }, indent(answer)));
+    }
+    Ok(())
+}
+
+pub fn usage_line(job: &JobView) -> String {
+    let usage = job.state.usage;
+    let about = if usage.estimated { "about " } else { "" };
+    let cost = usage.cost.map(|cost| format!(", costing {cost:.4}")).unwrap_or_default();
+    format!("{about}{} tokens in and {} out{cost}", usage.input_tokens, usage.output_tokens)
+}
+
+pub fn uncertain(call: &UncertainView) -> String {
+    format!(
+        "Uncertain call {}: {}\n{}\nEvidence\n{}",
+        call.call,
+        call.tool,
+        arguments(&call.arguments),
+        indent(&call.evidence)
+    )
+}
+
+/// In full, and as text rather than JSON, since a person decides on them.
+pub fn arguments(arguments: &Value) -> String {
+    let Value::Object(fields) = arguments else { return indent(&arguments.to_string()) };
+    let lines = fields.iter().map(|(name, value)| match value {
+        Value::String(text) if text.contains('\n') => format!("{name}:\n{}", indent(text)),
+        Value::String(text) => format!("{name}: {text}"),
+        other => format!("{name}: {other}"),
+    });
+    indent(&lines.collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,131 @@
+//! A journal in words.
+
+use std::collections::HashMap;
+
+use abide_core::*;
+use jiff::Timestamp;
+
+use crate::terminal::{between, indent, time};
+
+/// Remembers the calls, since later events name them only by id.
+#[derive(Default)]
+pub struct Narrator {
+    job: String,
+    calls: HashMap<CallId, Step>,
+}
+
+struct Step {
+    summary: String,
+    started_at: Option<Timestamp>,
+}
+
+/// What an event is to a reader.
+pub enum Told {
+    /// Only of interest in a full log.
+    Detail(String),
+    News(String),
+    Started(CallId, String),
+    Finished(CallId, String),
+}
+
+impl Narrator {
+    pub fn new(job: &JobId) -> Self {
+        Self { job: job.to_string(), ..Self::default() }
+    }
+
+    /// The event's line, and any longer text that belongs under it.
+    pub fn tell(&mut self, record: &Record) -> (Told, Option<String>) {
+        let body = match &record.event {
+            Event::Replied { reply, calls, .. } => {
+                for (id, call) in calls.iter().zip(reply.calls()) {
+                    let arguments =
+                        serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.as_str().into());
+                    self.calls.insert(*id, Step { summary: summary(&call.tool, &arguments), started_at: None });
+                }
+                let calls = reply.calls().map(|call| format!("{} {}", call.tool, call.arguments));
+                Some([reply.text()].into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
+            }
+            Event::CallFinished { outcome, .. } => Some(outcome.text.clone()),
+            Event::CallUncertain { evidence, .. } => Some(evidence.clone()),
+            _ => None,
+        };
+        (
+            self.line(record),
+            body.filter(|body| !body.trim().is_empty()).map(|body| indent(body.trim_start_matches('\n'))),
+        )
+    }
+
+    fn line(&mut self, Record { at, event, .. }: &Record) -> Told {
+        use Told::*;
+        let job = &self.job;
+        match event {
+            Event::Created { spec } => Detail(format!("task: {}", spec.task)),
+            Event::Requested { purpose: Purpose::Work, .. } => Detail("asking the model".into()),
+            Event::Requested { purpose: Purpose::WriteUp, .. } => News("asking the model for a write-up".into()),
+            Event::Replied { reply, calls, .. } => match (&reply.warning, reply.text()) {
+                (Some(warning), _) => News(format!("warning: {warning}")),
+                (None, said) if !calls.is_empty() && !said.trim().is_empty() => {
+                    News(format!("“{}”", text::one_line(&said, 200)))
+                }
+                (None, _) => Detail(format!(
+                    "the model replied ({} tokens in, {} out)",
+                    reply.usage.input_tokens, reply.usage.output_tokens
+                )),
+            },
+            Event::ReplyUnusable { reason } => News(format!("✗ {reason}")),
+            Event::RequestFailed { failure, retry_at: Some(until), .. } => {
+                News(format!("waiting {} (until {}): {}", between(*at, *until), time(*until), failure.message))
+            }
+            Event::RequestFailed { failure, .. } => Detail(format!("the request failed: {}", failure.message)),
+            Event::RequestAbandoned { .. } => Detail("the request was set aside".into()),
+            Event::NoticeQueued { notice } => Detail(format!("for the model: {}", notice.text)),
+
+            Event::CallStarted { call, .. } => {
+                self.calls.entry(*call).and_modify(|step| step.started_at = Some(*at));
+                Started(*call, self.summary(*call).to_owned())
+            }
+            Event::CallReset { call } => Finished(*call, format!("↻ {} is to start again", self.summary(*call))),
+            Event::CallUncertain { call, .. } => Finished(
+                *call,
+                format!("? {}: its outcome was lost. Decide with `abide review {job}`", self.summary(*call)),
+            ),
+            Event::CallFinished { call, how, outcome } => Finished(*call, self.verdict(*call, *how, outcome, *at)),
+            Event::Reviewed { by, .. } => News(format!("reviewed by {by}")),
+
+            Event::Recovered { summary, .. } => News(summary.clone()),
+            Event::ToolsWithdrawn { tools } => News(format!("going on without {}", tools.join(", "))),
+            Event::Paused { by, reason } => {
+                News(format!("paused by {by}: {}. Continue with `abide resume {job}`", reason.trim_end_matches('.')))
+            }
+            Event::Resumed { by } => News(format!("resumed by {by}")),
+
+            Event::StopRequested { by, .. } => News(format!("stop ordered by {by}")),
+            Event::Closing { .. } => Detail("closing".into()),
+            Event::GraceEnded => News("ending what still runs".into()),
+            Event::CleanedUp => Detail("no process is left".into()),
+            Event::Ended { ending, reason, .. } => {
+                let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+                News(format!("{}{reason}", Status::from(*ending)))
+            }
+        }
+    }
+
+    fn summary(&self, call: CallId) -> &str {
+        self.calls.get(&call).map_or("a call", |step| &step.summary)
+    }
+
+    fn verdict(&mut self, call: CallId, how: How, outcome: &Outcome, at: Timestamp) -> String {
+        let Some(Step { summary, started_at }) = self.calls.remove(&call) else { return format!("{call} finished") };
+        let took = between(started_at.unwrap_or(at), at);
+        let why = text::one_line(outcome.text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or(""), 120);
+        match how {
+            How::Ran if outcome.failed => format!("✗ {summary} ({took}): {why}"),
+            How::Ran => format!("✓ {summary} ({took})"),
+            How::Refused => format!("✗ {summary}: {why}"),
+            How::Skipped => format!("- {summary}: skipped"),
+            How::Saved => format!("= {summary}: already done, so it got the saved result"),
+            How::Verified => format!("✓ {summary}: verified by a person"),
+            How::Unknown => format!("? {summary}: never reviewed"),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! `abide restart` and `abide shutdown`.
+
+use std::time::{Duration, Instant};
+
+use abide_server::RestartBody;
+use anyhow::{Result, ensure};
+use reqwest::Method;
+
+use crate::client::{Client, is_passing};
+use crate::launch;
+use crate::settings::Settings;
+use crate::terminal::{note, say_json};
+
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn restart(client: &Client, json: bool) -> Result<()> {
+    let home = &client.home;
+    let used = Settings::load(&home.settings())?.variables_used();
+    let was_running = home.has_server();
+    let mut server = launch::find_or_start(home).await?;
+    if was_running {
+        let env = used
+            .into_iter()
+            .filter_map(|name| std::env::var(&name).ok().filter(|value| !value.is_empty()).map(|value| (name, value)));
+        let body = RestartBody { job: launch::enclosing_job(home), env: env.collect() };
+        allow_lost_answer(client.send(&server, Method::POST, "/restart", |request| request.json(&body)).await)?;
+        server = launch::wait_for_server(home, Some(&server)).await?;
+    }
+    note(format!("The server has {} at {}.", if was_running { "restarted" } else { "started" }, server.url));
+    if json { say_json(&server) } else { Ok(()) }
+}
+
+pub async fn shut_down(client: &Client) -> Result<()> {
+    let home = &client.home;
+    if !home.has_server() {
+        note("No server is running.");
+        return Ok(());
+    }
+    let server = launch::wait_for_server(home, None).await?;
+    allow_lost_answer(client.send(&server, Method::POST, "/shutdown", |request| request).await)?;
+    let began = Instant::now();
+    while home.has_server() && home.server_info().is_none_or(|now| now == server) {
+        ensure!(began.elapsed() < SHUTDOWN_PATIENCE, "the server (pid {}) has not ended", server.pid);
+        tokio::time::sleep(launch::POLL).await;
+    }
+    note("The server has ended. Commands keep running, and jobs go on at the next start.");
+    Ok(())
+}
+
+/// A server that is going may not get its answer out. What it does next shows whether it heard.
+fn allow_lost_answer<T>(result: Result<T>) -> Result<()> {
+    result.map(drop).or_else(|error| if is_passing(&error) { Ok(()) } else { Err(error) })
+}

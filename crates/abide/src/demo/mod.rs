@@ -1,0 +1,167 @@
+//! `abide demo`: a real job in a scratch folder, whose real server is killed in mid-command.
+
+mod model;
+
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_core::{JobId, JobView, NewJob, Status};
+use abide_engine::ports::Tools;
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cli::{Follower, Steps, Update};
+use crate::client::Client;
+use crate::exit::INTERRUPTED;
+use crate::home::Home;
+use crate::launch;
+use crate::terminal::{note, say};
+use model::{EFFECTS, EFFECTS_FILE};
+
+/// The script takes about five seconds, so past this something is wrong.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+struct Demo {
+    home: Home,
+    project: PathBuf,
+    server: Option<Child>,
+    job: Option<JobId>,
+}
+
+pub async fn run() -> Result<ExitCode> {
+    let [mut interrupt, mut terminate, mut hangup] =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    let scratch = tempfile::Builder::new().prefix("abide-demo-").tempdir()?;
+    let mut demo = Demo {
+        home: Home::at(&scratch.path().join("home")),
+        project: scratch.path().join("project"),
+        server: None,
+        job: None,
+    };
+    let result = tokio::select! {
+        result = tokio::time::timeout(TIME_LIMIT, demo.play()) => result.context("the demo did not finish").flatten(),
+        _ = async { tokio::select! { _ = interrupt.recv() => {} _ = terminate.recv() => {} _ = hangup.recv() => {} } } => {
+            Ok(ExitCode::from(INTERRUPTED))
+        }
+    };
+    demo.clean_up().await?;
+    scratch.close()?;
+    result
+}
+
+impl Demo {
+    async fn play(&mut self) -> Result<ExitCode> {
+        note(
+            "The model in this demo is scripted: its replies are fixed. The server, the commands and the kill are real.\n",
+        );
+        self.home.create()?;
+        std::fs::create_dir(&self.project)?;
+        let url = model::serve().await?;
+        let settings = format!(
+            "server.listen = '127.0.0.1:0'\nproviders.scripted.base_url = '{url}'\nagents.default.model = 'scripted/demo'\n"
+        );
+        std::fs::write(self.home.settings(), settings)?;
+        self.start_server().await?;
+
+        let client = Client::new(self.home.clone())?;
+        let task = "File the invoice, deploy the release, and send the email.".to_owned();
+        let job: JobView =
+            client.post("/jobs", &NewJob { task, dir: self.project.clone(), ..NewJob::default() }).await?;
+        self.job = Some(job.head.id.clone());
+        note(format!("Job {}: {}", job.head.id, job.head.task));
+        let ended = self.follow_and_kill(&client, &job).await?;
+
+        say(format!(
+            "\n{}\n\nLines in {EFFECTS_FILE}, where each command appended one:",
+            ended.state.answer.unwrap_or_default()
+        ));
+        let counts = EFFECTS.map(|effect| count(&self.project, effect));
+        EFFECTS.iter().zip(counts).for_each(|(effect, count)| say(format!("  {effect:8} {count}")));
+        ensure!(ended.state.status == Status::Done, "the job ended as {}", ended.state.status);
+        ensure!(counts.iter().all(|count| *count == 1), "an effect was lost or repeated");
+        say("Each effect happened once, and the command that the kill fell into was never interrupted.");
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn follow_and_kill(&mut self, client: &Client, job: &JobView) -> Result<JobView> {
+        let (sender, mut updates) = tokio::sync::mpsc::unbounded_channel();
+        let mut follower = Follower::new(client, job.head.id.clone());
+        follower.revives = false;
+        tokio::spawn(async move { while sender.send(follower.next().await).is_ok() {} });
+        let mut steps = Steps::new(&job.head.id, job.head.created_at, 0);
+        let mut killed = false;
+        loop {
+            match tokio::time::timeout(Duration::from_millis(500), updates.recv()).await {
+                Ok(update) => match update.context("the job's events ended")?? {
+                    Update::State(job) if job.state.status.is_ended() => {
+                        ensure!(
+                            killed,
+                            "the job ended before the server was killed: {}",
+                            job.state.answer.unwrap_or_default()
+                        );
+                        return Ok(*job);
+                    }
+                    Update::ServerGone { .. } => {}
+                    update => steps.show(&update),
+                },
+                Err(_) if !killed && count(&self.project, "deploy") > 0 => {
+                    let pid = self.kill_server().await?;
+                    steps.print(
+                        Timestamp::now(),
+                        &format!("*** kill -9 {pid}: the server is dead, in the middle of the deploy"),
+                    );
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    steps.print(Timestamp::now(), "*** starting a new server");
+                    self.start_server().await?;
+                    killed = true;
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    async fn start_server(&mut self) -> Result<()> {
+        let old = self.home.server_info();
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg("serve").env_clear().env("ABIDE_HOME", &self.home.data).env("HOME", &self.project);
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        // In a group of its own, Ctrl-C reaches only the demo, which then cleans up in order.
+        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        self.server = Some(command.kill_on_drop(true).spawn()?);
+        launch::wait_for_server(&self.home, old.as_ref()).await.map(drop)
+    }
+
+    async fn kill_server(&mut self) -> Result<u32> {
+        let Some(mut server) = self.server.take() else { return Ok(0) };
+        let pid = server.id().unwrap_or_default();
+        server.kill().await?;
+        Ok(pid)
+    }
+
+    /// Commands outlive their server, so an interrupted demo has to end them itself.
+    async fn clean_up(&mut self) -> Result<()> {
+        struct NoVariables;
+        impl abide_tools::Environment for NoVariables {
+            fn variables(&self, _: &str) -> Vec<(String, String)> {
+                Vec::new()
+            }
+        }
+        self.kill_server().await?;
+        if let Some(job) = &self.job {
+            abide_tools::Toolbox::open(self.home.run_dir(), Arc::new(NoVariables))?.clean_up(job).await;
+        }
+        Ok(())
+    }
+}
+
+fn count(project: &Path, effect: &str) -> usize {
+    std::fs::read_to_string(project.join(EFFECTS_FILE))
+        .unwrap_or_default()
+        .lines()
+        .filter(|line| *line == effect)
+        .count()
+}

@@ -1,0 +1,96 @@
+//! Answers the engine's, the models' and the tools' questions from the settings and the machine.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use abide_agents::{Provider, Providers};
+use abide_core::{Job, JobId, Missing, NewJob, Origin, Policy, Spec, Worker};
+use abide_engine::ports::Host;
+use abide_tools::Environment;
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use crate::home::random;
+use crate::prompt;
+use crate::settings::{DEFAULT_AGENT, LiveSettings, Settings, split_model};
+
+pub struct Machine {
+    pub settings: LiveSettings,
+}
+
+impl Machine {
+    /// The model's full name, once its provider and key are known to be there.
+    async fn usable_model(&self, settings: &Settings, model: &str) -> Result<String, String> {
+        let (provider, name) = split_model(model)?;
+        let provider = settings.provider(provider, self.settings.base())?;
+        provider.key().await?;
+        Ok(format!("{}/{name}", provider.name))
+    }
+}
+
+fn usable_dir(dir: &Path) -> Result<PathBuf, String> {
+    if !dir.is_absolute() {
+        return Err(format!("the folder `{}` is not an absolute path", dir.display()));
+    }
+    let real = dir.read_dir().and_then(|_| dir.canonicalize());
+    let real = real.map_err(|error| format!("cannot work in the folder {}: {error}", dir.display()))?;
+    real.to_str().map(PathBuf::from).ok_or_else(|| format!("the folder's real path {} is not UTF-8", real.display()))
+}
+
+#[async_trait]
+impl Host for Machine {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn new_id(&self) -> JobId {
+        JobId::from_random(random())
+    }
+
+    fn policy(&self) -> Policy {
+        self.settings.valid().policy()
+    }
+
+    async fn spec(&self, id: &JobId, request: NewJob) -> Result<Spec, String> {
+        let settings = self.settings.fresh().map_err(|wrong| wrong.0)?;
+        let dir = usable_dir(&request.dir)?;
+        let name = request.agent.unwrap_or_else(|| DEFAULT_AGENT.into());
+        let agent = settings.agent(&name)?;
+        let named = request.model.or_else(|| agent.model.clone()).or(settings.agent(DEFAULT_AGENT)?.model.clone());
+        let model = named.map_or_else(|| settings.model_by_key(self.settings.base()), Ok)?;
+        let model = self.usable_model(&settings, &model).await?;
+        if request.path.as_ref().is_some_and(|path| path.contains('\0')) {
+            return Err("the path has a NUL character in it".into());
+        }
+        let profile = Arc::new(agent.profile(prompt::system(agent, &dir)?));
+        Ok(Spec {
+            task: request.task,
+            agent: name,
+            kind: request.kind.unwrap_or_default(),
+            dir,
+            path: request.path,
+            origin: Origin::Nobody,
+            root: id.clone(),
+            worker: Worker::Model { model, profile },
+        })
+    }
+
+    fn missing(&self, job: &Job) -> Missing {
+        let settings = self.settings.fresh().unwrap_or_else(|_| self.settings.valid());
+        let agent = settings.agent(&job.spec.agent).ok();
+        let gone = job.tools_used().into_iter().filter(|tool| agent.is_some_and(|agent| !agent.has_tool(tool)));
+        Missing { dir: !job.spec.dir.is_dir(), agent: agent.is_none(), tools: gone.map(str::to_owned).collect() }
+    }
+}
+
+impl Providers for Machine {
+    fn provider(&self, name: &str) -> Result<Provider, String> {
+        self.settings.fresh().unwrap_or_else(|_| self.settings.valid()).provider(name, self.settings.base())
+    }
+}
+
+impl Environment for Machine {
+    fn variables(&self, agent: &str) -> Vec<(String, String)> {
+        self.settings.valid().agent(agent).map(|agent| agent.variables()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,182 @@
+//! The server's life: one a home, recovery before the first request, and the ways in which it ends.
+
+use std::fs::File;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use abide_agents::HttpModels;
+use abide_engine::ports::Ports;
+use abide_engine::{Engine, Startup};
+use abide_server::{App, Lifecycle, RestartBody};
+use abide_store::SqliteStore;
+use abide_tools::Toolbox;
+use anyhow::{Context, Result};
+use axum::serve::ListenerExt;
+use jiff::Timestamp;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::exit::Wrong;
+use crate::home::{Home, ServerInfo, open_private, write_private};
+use crate::host::Machine;
+use crate::settings::LiveSettings;
+
+/// A client that is only looking, or a server that is just dying, holds the lock for a moment.
+const LOCK_PATIENCE: Duration = Duration::from_millis(700);
+/// Time for the answer to a restart or shutdown to get out. A slow client gets no more.
+const LAST_ANSWERS: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Leave the caller's terminal and session.
+    #[arg(long, hide = true)]
+    background: bool,
+    /// This start follows an `abide restart` from outside any job.
+    #[arg(long, hide = true)]
+    ordered: bool,
+}
+
+enum Exit {
+    ShutDown,
+    Restart(RestartBody),
+}
+
+struct Exits {
+    machine: Arc<Machine>,
+    binary: std::path::PathBuf,
+    orders: mpsc::UnboundedSender<Exit>,
+}
+
+impl Lifecycle for Exits {
+    fn restart(&self, mut order: RestartBody) -> Result<(), String> {
+        let used = self.machine.settings.fresh().map_err(|wrong| wrong.0)?.variables_used();
+        if !self.binary.is_file() {
+            return Err(format!("{} is gone: run `abide shutdown`, and start the new binary", self.binary.display()));
+        }
+        order.env.retain(|name, value| used.contains(name) && !value.contains('\0'));
+        let _ = self.orders.send(Exit::Restart(order));
+        Ok(())
+    }
+
+    fn shut_down(&self) {
+        let _ = self.orders.send(Exit::ShutDown);
+    }
+}
+
+impl Serve {
+    pub async fn run(self, home: &Home) -> Result<()> {
+        if self.background {
+            // It fails only for a session leader, which a restarted server already is.
+            let _ = rustix::process::setsid();
+        }
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
+        let binary = std::env::current_exe()?;
+        let machine = Arc::new(Machine { settings: LiveSettings::open(home.settings())? });
+        home.create()?;
+        let _lock = lock(home).await?;
+        let listen = machine.settings.valid().server.listen.clone();
+        let listener = TcpListener::bind(listen.trim()).await.map_err(|error| {
+            Wrong(format!(
+                "cannot listen on {listen}: {error}. Choose another with `abide config set server.listen HOST:PORT`"
+            ))
+        })?;
+        let token = home.token_or_new()?;
+        let engine = self.start_engine(home, &machine).await?;
+        let heartbeat = Arc::new(open_private(&home.heartbeat())?);
+        tokio::spawn(beat(heartbeat.clone(), machine.clone()));
+
+        let (orders, mut ordered) = mpsc::unbounded_channel();
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (closing, url) = (CancellationToken::new(), url(listener.local_addr()?));
+        let lifecycle = Arc::new(Exits { machine, binary: binary.clone(), orders });
+        let router = abide_server::router(App {
+            engine: engine.clone(),
+            token: token.into(),
+            lifecycle,
+            closing: closing.clone(),
+        });
+        let info =
+            ServerInfo { url, pid: std::process::id(), started_at: Timestamp::now(), background: self.background };
+        write_private(&home.server_json(), &serde_json::to_vec(&info)?)?;
+        tracing::info!("abide {} is serving {}", env!("CARGO_PKG_VERSION"), info.url);
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let serving = tokio::spawn(
+            axum::serve(listener, router).with_graceful_shutdown(closing.clone().cancelled_owned()).into_future(),
+        );
+
+        let order = tokio::select! {
+            order = ordered.recv() => order,
+            _ = terminate.recv() => None,
+            _ = interrupt.recv() => None,
+        };
+        engine.shut_down();
+        let _ = heartbeat.set_modified(SystemTime::now());
+        if order.is_some() {
+            closing.cancel();
+            let _ = tokio::time::timeout(LAST_ANSWERS, serving).await;
+        }
+        if let Some(Exit::Restart(order)) = order {
+            return Err(self.replace_with(&binary, order))
+                .with_context(|| format!("cannot start {}", binary.display()));
+        }
+        let _ = std::fs::remove_file(home.server_json());
+        tracing::info!("shutting down; commands keep running");
+        // The lock is held to the very end, so that the next server never overlaps with this one.
+        std::process::exit(0)
+    }
+
+    async fn start_engine(&self, home: &Home, machine: &Arc<Machine>) -> Result<Engine> {
+        let store = SqliteStore::open(&home.store())?;
+        let tools = Toolbox::open(home.run_dir(), machine.clone());
+        let ports = Ports {
+            host: machine.clone(),
+            models: Arc::new(HttpModels::new(machine.clone())),
+            store: Arc::new(store),
+            tools: Arc::new(tools.with_context(|| format!("cannot use {}", home.run_dir().display()))?),
+        };
+        let last_beat = home.heartbeat().metadata().and_then(|file| file.modified()).ok();
+        let down_since = last_beat.and_then(|time| time.try_into().ok()).unwrap_or_default();
+        Ok(Engine::start(ports, Startup { down_since, ordered: self.ordered }).await?)
+    }
+
+    /// Becomes the new server. It keeps the pid and the terminal, so whatever supervises it sees no exit.
+    fn replace_with(&self, binary: &Path, order: RestartBody) -> std::io::Error {
+        tracing::info!("restarting; commands keep running");
+        let flags = [self.background.then_some("--background"), order.job.is_none().then_some("--ordered")];
+        std::process::Command::new(binary).arg("serve").args(flags.into_iter().flatten()).envs(order.env).exec()
+    }
+}
+
+async fn lock(home: &Home) -> Result<File> {
+    let began = Instant::now();
+    while began.elapsed() < LOCK_PATIENCE {
+        if let Some(lock) = home.try_lock()? {
+            return Ok(lock);
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    let which = home.server_info().map(|info| format!(" (pid {}, {})", info.pid, info.url)).unwrap_or_default();
+    Err(Wrong(format!("a server is already running for {}{which}; `abide shutdown` ends it", home.data.display()))
+        .into())
+}
+
+/// Leaves a trace of when the server last ran. The journals cannot tell, as a long command writes no events.
+async fn beat(heartbeat: Arc<File>, machine: Arc<Machine>) {
+    loop {
+        let _ = heartbeat.set_modified(SystemTime::now());
+        let max_age = machine.settings.valid().policy().max_recovery_age;
+        tokio::time::sleep((max_age / 20).clamp(Duration::from_millis(100), Duration::from_secs(15))).await;
+    }
+}
+
+fn url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    format!("http://{address}")
+}

@@ -1,0 +1,122 @@
+//! `[agents.NAME]`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use abide_core::{Example, ExampleCall, Profile, Sampling, ToolSpec};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::parse::nearest;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentSettings {
+    pub model: Option<String>,
+    pub instructions: String,
+    /// Takes the place of abide's own.
+    pub system_prompt: Option<String>,
+    tools: Option<Vec<String>>,
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+    max_tokens: Option<std::num::NonZeroU32>,
+    extra: Map<String, Value>,
+    examples: Vec<ExampleSettings>,
+    env: BTreeMap<String, String>,
+    pub(super) pass_env: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExampleSettings {
+    task: String,
+    #[serde(default)]
+    calls: Vec<ExampleCallSettings>,
+    answer: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExampleCallSettings {
+    tool: String,
+    #[serde(default)]
+    arguments: Map<String, Value>,
+    result: String,
+}
+
+fn all_tools() -> Vec<ToolSpec> {
+    abide_tools::specs().into_iter().chain([abide_engine::read_result_spec()]).collect()
+}
+
+pub(super) fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+impl AgentSettings {
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool.eq_ignore_ascii_case(name)))
+    }
+
+    pub fn tools(&self) -> Vec<ToolSpec> {
+        all_tools().into_iter().filter(|tool| self.has_tool(&tool.name)).collect()
+    }
+
+    pub fn profile(&self, system: String) -> Profile {
+        let Self { temperature, top_p, max_tokens, .. } = *self;
+        let sampling =
+            Sampling { temperature, top_p, max_tokens: max_tokens.map(Into::into), extra: self.extra.clone() };
+        Profile { system, tools: self.tools(), sampling, examples: self.examples.iter().map(Example::from).collect() }
+    }
+
+    /// What its commands get, besides the basics.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let passed_on = self.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        passed_on.chain(self.env.clone()).collect()
+    }
+
+    /// A problem starts with its key.
+    pub(super) fn check(&self, secrets: &BTreeSet<String>) -> Result<(), String> {
+        let all = all_tools();
+        let names = || all.iter().map(|tool| tool.name.as_str());
+        if let Some(unknown) =
+            self.tools.iter().flatten().find(|tool| !names().any(|name| name.eq_ignore_ascii_case(tool)))
+        {
+            let (near, all) = (nearest(unknown, names()), Vec::from_iter(names()).join(", "));
+            return Err(format!("tools: there is no tool `{unknown}`; did you mean `{near}`? The tools are: {all}"));
+        }
+        let calls = || self.examples.iter().flat_map(|example| &example.calls);
+        if let Some(call) = calls().find(|call| !names().any(|name| name == call.tool && self.has_tool(name))) {
+            return Err(format!("examples: `{}` is not one of this agent's tools", call.tool));
+        }
+        if let Some(secret) = self.pass_env.iter().find(|name| secrets.contains(*name)) {
+            return Err(format!("pass_env: {secret} is a provider's key, and commands never get those"));
+        }
+        if let Some(name) = self.pass_env.iter().chain(self.env.keys()).find(|name| !is_variable_name(name)) {
+            return Err(format!("env: `{name}` is not the name of a variable"));
+        }
+        for (key, value) in [("temperature", self.temperature), ("top_p", self.top_p)] {
+            if value.is_some_and(|value| !(value >= 0.0 && value.is_finite())) {
+                return Err(format!("{key}: it must be a number from 0 up"));
+            }
+        }
+        self.model
+            .as_deref()
+            .map_or(Ok(()), |model| split_model(model).map(drop).map_err(|problem| format!("model: {problem}")))
+    }
+}
+
+/// The provider's name and the model's.
+pub fn split_model(model: &str) -> Result<(&str, &str), String> {
+    let parts = model.trim().split_once('/').filter(|(provider, name)| !provider.is_empty() && !name.is_empty());
+    parts.ok_or_else(|| format!("`{model}` is not PROVIDER/MODEL, such as ollama/qwen3"))
+}
+
+impl From<&ExampleSettings> for Example {
+    fn from(example: &ExampleSettings) -> Self {
+        let calls = example.calls.iter().map(|call| ExampleCall {
+            tool: call.tool.clone(),
+            arguments: call.arguments.clone().into(),
+            result: call.result.clone(),
+        });
+        Self { task: example.task.clone(), calls: calls.collect(), answer: example.answer.clone() }
+    }
+}

@@ -1,0 +1,107 @@
+//! `abide.toml`: its keys and their defaults.
+
+mod agent;
+mod edit;
+mod live;
+mod parse;
+mod provider;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use abide_core::Policy;
+use serde::{Deserialize, Serialize};
+
+pub use agent::{AgentSettings, split_model};
+pub use edit::{get, set};
+pub use live::LiveSettings;
+use provider::ProviderSettings;
+use values::Span;
+
+pub const DEFAULT_AGENT: &str = "default";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub server: ServerSettings,
+    providers: BTreeMap<String, ProviderSettings>,
+    agents: BTreeMap<String, AgentSettings>,
+    limits: LimitSettings,
+    recovery: RecoverySettings,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerSettings {
+    pub listen: String,
+}
+
+impl Default for ServerSettings {
+    fn default() -> Self {
+        Self { listen: "127.0.0.1:7411".into() }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct LimitSettings {
+    stop_grace: Span,
+}
+
+impl Default for LimitSettings {
+    fn default() -> Self {
+        Self { stop_grace: Span(Policy::default().stop_grace) }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RecoverySettings {
+    max_in_a_row: u32,
+    max_age: Span,
+}
+
+impl Default for RecoverySettings {
+    fn default() -> Self {
+        let policy = Policy::default();
+        Self { max_in_a_row: policy.max_recoveries_in_a_row, max_age: Span(policy.max_recovery_age) }
+    }
+}
+
+impl Settings {
+    pub fn policy(&self) -> Policy {
+        Policy {
+            stop_grace: self.limits.stop_grace.0,
+            max_recoveries_in_a_row: self.recovery.max_in_a_row,
+            max_recovery_age: self.recovery.max_age.0,
+        }
+    }
+
+    pub fn agent(&self, name: &str) -> Result<&AgentSettings, String> {
+        self.agents.get(name).ok_or_else(|| {
+            let known: Vec<&str> = self.agents.keys().map(String::as_str).collect();
+            format!(
+                "there is no agent `{name}`; add [agents.{name}] to abide.toml, or use one of: {}",
+                known.join(", ")
+            )
+        })
+    }
+
+    /// The variables that a server reads from its environment because of these settings.
+    pub fn variables_used(&self) -> BTreeSet<String> {
+        let passed_on = self.agents.values().flat_map(|agent| agent.pass_env.iter().cloned());
+        self.key_variables().into_iter().chain(passed_on).collect()
+    }
+
+    /// What the types alone cannot check.
+    fn check(&self) -> Result<(), String> {
+        for (name, provider) in &self.providers {
+            provider.check().map_err(|problem| format!("providers.{name}: {problem}"))?;
+        }
+        let secrets = self.key_variables();
+        for (name, agent) in &self.agents {
+            agent.check(&secrets).map_err(|problem| format!("agents.{name}.{problem}"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! `[providers.NAME]`, laid over the providers that need no settings.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use abide_agents::{Api, KeySource, PRESETS, Provider};
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+use super::values::{CommandLine, Span, Word, resolve};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderSettings {
+    api: Option<Word<Api>>,
+    base_url: Option<String>,
+    api_key_env: Option<String>,
+    api_key_file: Option<PathBuf>,
+    api_key_command: Option<CommandLine>,
+    stall_timeout: Span,
+    first_token_timeout: Span,
+}
+
+impl Default for ProviderSettings {
+    fn default() -> Self {
+        Self {
+            api: None,
+            base_url: None,
+            api_key_env: None,
+            api_key_file: None,
+            api_key_command: None,
+            stall_timeout: Span(Duration::from_secs(120)),
+            first_token_timeout: Span(Duration::from_secs(600)),
+        }
+    }
+}
+
+impl ProviderSettings {
+    fn key_sources(&self) -> usize {
+        usize::from(self.api_key_env.is_some())
+            + usize::from(self.api_key_file.is_some())
+            + usize::from(self.api_key_command.is_some())
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        if self.key_sources() > 1 {
+            return Err("set only one of api_key_env, api_key_file and api_key_command".into());
+        }
+        // The value is not repeated: whoever gets this wrong has often pasted the key itself.
+        if self.api_key_env.as_ref().is_some_and(|name| !super::agent::is_variable_name(name)) {
+            return Err("api_key_env takes the name of a variable, such as \"LOCAL_KEY\", and not the key".into());
+        }
+        let is_http = |url: &str| reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        if self.base_url.as_ref().is_some_and(|url| !is_http(url)) {
+            return Err("base_url must be an address such as \"http://127.0.0.1:8080/v1\"".into());
+        }
+        if self.stall_timeout.0.is_zero() || self.first_token_timeout.0.is_zero() {
+            return Err("a timeout of zero would fail every request".into());
+        }
+        Ok(())
+    }
+}
+
+impl Settings {
+    /// A relative key file is in `base`.
+    pub fn provider(&self, name: &str, base: &Path) -> Result<Provider, String> {
+        let name = self.providers.keys().find(|known| *known == name).cloned().unwrap_or_else(|| name.to_lowercase());
+        let (preset, unset) = (PRESETS.iter().find(|preset| preset.name == name), ProviderSettings::default());
+        let set = self.providers.get(&name).unwrap_or(&unset);
+        let Some(base_url) = set.base_url.as_deref().or(preset.map(|preset| preset.base_url)) else {
+            let with_address =
+                self.providers.iter().filter(|(_, set)| set.base_url.is_some()).map(|(name, _)| name.as_str());
+            let known: BTreeSet<&str> = PRESETS.iter().map(|preset| preset.name).chain(with_address).collect();
+            return Err(format!(
+                "there is no provider `{name}`. Run `abide config set providers.{name}.base_url URL`, or use one of: {}",
+                Vec::from_iter(known).join(", ")
+            ));
+        };
+        let key = match (&set.api_key_file, &set.api_key_command) {
+            (Some(file), _) => KeySource::File(resolve(file, base)),
+            (_, Some(command)) => KeySource::Command(command.argv()),
+            (None, None) => {
+                let variable = set.api_key_env.as_deref().or(preset.and_then(|preset| preset.key_env));
+                variable.map_or(KeySource::None, |variable| KeySource::Env(variable.to_owned()))
+            }
+        };
+        Ok(Provider {
+            api: set.api.map(|api| api.0).or(preset.map(|preset| preset.api)).unwrap_or(Api::OpenaiChat),
+            base_url: base_url.trim().trim_end_matches('/').to_owned(),
+            key,
+            stall_timeout: set.stall_timeout.0,
+            first_token_timeout: set.first_token_timeout.0,
+            name,
+        })
+    }
+
+    /// The usual model of the first provider whose key is found.
+    pub fn model_by_key(&self, base: &Path) -> Result<String, String> {
+        let mut variables = Vec::new();
+        for preset in PRESETS {
+            let Some(model) = preset.default_model else { continue };
+            match self.provider(preset.name, base)?.key {
+                KeySource::Env(name) if std::env::var_os(&name).is_none_or(|key| key.is_empty()) => {
+                    variables.push(name)
+                }
+                _ => return Ok(format!("{}/{model}", preset.name)),
+            }
+        }
+        Err(format!(
+            "there is no model to use: none is set, and the running server was started without a key. Do one of these:\n  \
+             - export one of {}, and run `abide restart`\n  \
+             - name a local model: `abide run --model ollama/MODEL \"TASK\"`\n  \
+             - set one for good: `abide config set agents.default.model PROVIDER/MODEL`\n  \
+             - see abide work without any: `abide demo`",
+            variables.join(", ")
+        ))
+    }
+
+    pub(super) fn key_variables(&self) -> BTreeSet<String> {
+        let usual = PRESETS.iter().filter_map(|preset| preset.key_env.map(str::to_owned));
+        usual.chain(self.providers.values().filter_map(|provider| provider.api_key_env.clone())).collect()
+    }
+}

@@ -1,0 +1,98 @@
+//! Reading requests, with a problem document for whatever is wrong with one.
+
+use abide_core::{Hash, JobId};
+use abide_engine::ports::Receipt;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{App, Problem};
+
+/// Room for the longest task even when JSON escapes every character of it.
+pub(crate) const MAX_BODY_BYTES: usize = 8 << 20;
+const MAX_KEY_BYTES: usize = 255;
+
+/// A POST's JSON body, where none at all means `{}`, and the receipt for its `Idempotency-Key`.
+pub(crate) struct Posted<T>(pub T, pub Option<Receipt>);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Empty {}
+
+#[derive(IntoParams)]
+#[into_params(names("Idempotency-Key"), parameter_in = Header)]
+pub(crate) struct IdempotencyKey(
+    /// A request with a key that was already carried out is not carried out again, even after a restart.
+    Option<String>,
+);
+
+impl IdempotencyKey {
+    fn of(request: &Request) -> Result<Self, Problem> {
+        let key = request.headers().get("idempotency-key").map(|key| {
+            let key = key.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len())).map(str::to_owned);
+            key.ok_or_else(|| Problem::invalid(format!("an Idempotency-Key is 1 to {MAX_KEY_BYTES} ASCII characters")))
+        });
+        Ok(Self(key.transpose()?))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<App> for Posted<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, Problem> {
+        let (IdempotencyKey(key), path) = (IdempotencyKey::of(&request)?, request.uri().path().to_owned());
+        let bytes = Bytes::from_request(request, app).await.map_err(|rejection| match rejection.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Problem::new(status, format!("the body is over {} MiB", MAX_BODY_BYTES >> 20))
+            }
+            status => Problem::new(status, rejection.body_text()),
+        })?;
+        let object = serde_json::from_slice(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes });
+        let mut json =
+            Value::Object(object.map_err(|error| Problem::invalid(format!("the body is not a JSON object: {error}")))?);
+        json.sort_all_objects();
+        let body = serde_path_to_error::deserialize(&json)
+            .map_err(|error| Problem::invalid(format!("wrong body: {error}")))?;
+        Ok(Self(body, key.map(|key| Receipt { key, request: Hash::of(format!("{path} {json}")) })))
+    }
+}
+
+/// The job that the path names.
+#[derive(IntoParams)]
+#[into_params(names("id"), parameter_in = Path)]
+pub(crate) struct NamedJob(
+    /// A job's id, or a unique prefix of it.
+    #[param(value_type = String)]
+    pub JobId,
+);
+
+impl FromRequestParts<App> for NamedJob {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        struct Id {
+            id: String,
+        }
+        let path =
+            Path::<Id>::from_request_parts(parts, app).await.map_err(|wrong| Problem::invalid(wrong.body_text()))?;
+        Ok(Self(app.engine.resolve(&path.id).await?))
+    }
+}
+
+pub(crate) struct Params<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Params<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Problem> {
+        Query::try_from_uri(&parts.uri)
+            .map(|Query(params)| Self(params))
+            .map_err(|wrong| Problem::invalid(wrong.body_text()))
+    }
+}

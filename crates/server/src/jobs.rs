@@ -1,0 +1,149 @@
+//! Starting jobs, looking at them, and giving them orders.
+
+use abide_core::{By, Decision, Input, JobView, NewJob, Status};
+use abide_engine::ports::JobQuery;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::extract::{Empty, IdempotencyKey, NamedJob, Params, Posted};
+use crate::{App, Problem};
+
+/// About 250,000 tokens: more would not fit most models, and belongs in a file.
+const MAX_TEXT_BYTES: usize = 1 << 20;
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+pub(crate) type Answer = Result<Json<JobView>, Problem>;
+
+/// Start a job.
+#[utoipa::path(post, path = "/jobs", params(IdempotencyKey), request_body = NewJob,
+    responses((status = 201, body = JobView), (status = "default", body = Problem)))]
+pub(crate) async fn submit(
+    State(app): State<App>,
+    Posted(job, receipt): Posted<NewJob>,
+) -> Result<impl IntoResponse, Problem> {
+    check_text("task", &job.task)?;
+    Ok((StatusCode::CREATED, Json(app.engine.submit(job, receipt).await?)))
+}
+
+fn check_text(what: &str, text: &str) -> Result<(), Problem> {
+    if text.len() > MAX_TEXT_BYTES {
+        let detail =
+            format!("the {what} is over {} MiB: put the long part in a file, and name that", MAX_TEXT_BYTES >> 20);
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+    }
+    if text.trim().is_empty() { Err(Problem::invalid(format!("the {what} is empty"))) } else { Ok(()) }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct ListParams {
+    /// Statuses, with commas between them.
+    status: Option<String>,
+    /// The `next` of the page before.
+    after: Option<u64>,
+    /// 100 by default, and 1,000 at most.
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct JobList {
+    pub jobs: Vec<JobView>,
+    /// Null on the last page.
+    pub next: Option<u64>,
+}
+
+/// List jobs, newest first.
+#[utoipa::path(get, path = "/jobs", params(ListParams),
+    responses((status = 200, body = JobList), (status = "default", body = Problem)))]
+pub(crate) async fn list(State(app): State<App>, Params(params): Params<ListParams>) -> Result<Json<JobList>, Problem> {
+    let names = params.status.unwrap_or_default().to_lowercase();
+    let statuses = names.split_terminator(',').map(|name| Status::deserialize(name.trim().into_deserializer()));
+    let statuses = statuses.collect::<Result<_, serde::de::value::Error>>();
+    let query = JobQuery {
+        statuses: statuses.map_err(|error| Problem::invalid(format!("wrong status: {error}")))?,
+        cursor: params.after,
+        limit: params.limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE),
+    };
+    let page = app.engine.jobs(&query).await?;
+    Ok(Json(JobList { jobs: page.jobs, next: page.next }))
+}
+
+/// Get a job.
+#[utoipa::path(get, path = "/jobs/{id}", params(NamedJob),
+    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
+pub(crate) async fn show(State(app): State<App>, NamedJob(job): NamedJob) -> Answer {
+    Ok(Json(app.engine.job(&job).await?))
+}
+
+/// Get a whole result or saved media, by the hash that an event gives.
+#[utoipa::path(get, path = "/jobs/{id}/blobs/{hash}", params(NamedJob, ("hash" = String, Path)),
+    responses((status = 200, content_type = "*/*"), (status = "default", body = Problem)))]
+pub(crate) async fn blob(
+    State(app): State<App>,
+    NamedJob(job): NamedJob,
+    Path((_, hash)): Path<(String, String)>,
+) -> Result<impl IntoResponse, Problem> {
+    let (blob, bytes) = app.engine.blob(&job, &hash.as_str().into()).await?;
+    // A tool wrote these bytes, so a browser must never run them.
+    let inert =
+        [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CONTENT_SECURITY_POLICY, "default-src 'none'; sandbox")];
+    Ok(([(header::CONTENT_TYPE, blob.media_type)], inert, bytes))
+}
+
+/// Let a paused or waiting job go on.
+#[utoipa::path(post, path = "/jobs/{id}/resume", params(NamedJob, IdempotencyKey), request_body = Empty,
+    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
+pub(crate) async fn resume(
+    State(app): State<App>,
+    Extension(by): Extension<By>,
+    NamedJob(job): NamedJob,
+    Posted(Empty {}, receipt): Posted<Empty>,
+) -> Answer {
+    Ok(Json(app.engine.act(&job, Input::Resume { by }, receipt).await?))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReviewBody {
+    /// The job's `revision` when the person looked at it.
+    pub revision: u64,
+    /// One for each uncertain call.
+    pub decisions: Vec<Decision>,
+}
+
+/// Decide about the calls whose outcome was lost.
+#[utoipa::path(post, path = "/jobs/{id}/review", params(NamedJob, IdempotencyKey), request_body = ReviewBody,
+    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
+pub(crate) async fn review(
+    State(app): State<App>,
+    Extension(by): Extension<By>,
+    NamedJob(job): NamedJob,
+    Posted(ReviewBody { revision, decisions }, receipt): Posted<ReviewBody>,
+) -> Answer {
+    Ok(Json(app.engine.act(&job, Input::Review { by, revision, decisions }, receipt).await?))
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StopBody {
+    /// Give a running step no time to finish.
+    pub now: bool,
+}
+
+/// Stop a job. The answer comes as soon as the stop is saved.
+#[utoipa::path(post, path = "/jobs/{id}/stop", params(NamedJob, IdempotencyKey), request_body = StopBody,
+    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
+pub(crate) async fn stop(
+    State(app): State<App>,
+    Extension(by): Extension<By>,
+    NamedJob(job): NamedJob,
+    Posted(StopBody { now }, receipt): Posted<StopBody>,
+) -> Answer {
+    Ok(Json(app.engine.act(&job, Input::Stop { by, now }, receipt).await?))
+}

@@ -1,0 +1,47 @@
+//! Restarting and ending the server.
+
+use std::collections::BTreeMap;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::extract::{Empty, Posted};
+use crate::{App, Problem};
+
+/// Both return at once. The server goes after it has answered.
+pub trait Lifecycle: Send + Sync {
+    /// Refuses if the new server could not start.
+    fn restart(&self, order: RestartBody) -> Result<(), String>;
+
+    fn shut_down(&self);
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RestartBody {
+    /// The job whose command asks for it. Such a restart counts toward `recovery.max_in_a_row`.
+    pub job: Option<String>,
+    /// Values for the new server's environment. Only variables that the settings use are taken.
+    pub env: BTreeMap<String, String>,
+}
+
+/// Restart the server in place, from the binary now on disk. Commands go on.
+#[utoipa::path(post, path = "/restart", request_body = RestartBody,
+    responses((status = 202), (status = "default", body = Problem)))]
+pub(crate) async fn restart(
+    State(app): State<App>,
+    Posted(order, _): Posted<RestartBody>,
+) -> Result<StatusCode, Problem> {
+    app.lifecycle.restart(order).map_err(Problem::invalid)?;
+    Ok(StatusCode::ACCEPTED)
+}
+
+/// End the server. Commands go on, and jobs are picked up at the next start.
+#[utoipa::path(post, path = "/shutdown", request_body = Empty,
+    responses((status = 202), (status = "default", body = Problem)))]
+pub(crate) async fn shut_down(State(app): State<App>, _: Posted<Empty>) -> StatusCode {
+    app.lifecycle.shut_down();
+    StatusCode::ACCEPTED
+}
