@@ -101,7 +101,9 @@ impl Job {
             }
             Event::CallReset { call } => self.open_call(*call)?.state = CallState::Waiting,
             Event::CallUncertain { call, evidence } => {
-                self.open_call(*call)?.state = CallState::Uncertain { evidence: evidence.clone() };
+                let call = self.open_call(*call)?;
+                call.was_lost = true;
+                call.state = CallState::Uncertain { evidence: evidence.clone() };
             }
             Event::CallFinished { call, how, outcome } => self.finish_call(*call, *how, outcome)?,
             Event::Reviewed { .. } => self.recoveries.in_a_row = 0,
@@ -171,8 +173,8 @@ impl Job {
             let object = serde_json::from_str(&call.arguments).map(Value::Object);
             let arguments = Arc::new(object.unwrap_or_else(|_| Value::String(call.arguments.clone())));
             let read_only = self.profile.tool(&call.tool).is_some_and(|tool| tool.read_only);
-            let tool = call.tool.clone();
-            self.open.insert(id, Call { id, tool, arguments, read_only, attempt: 0, state: CallState::Waiting });
+            let (tool, state) = (call.tool.clone(), CallState::Waiting);
+            self.open.insert(id, Call { id, tool, arguments, read_only, attempt: 0, was_lost: false, state });
             self.round.push_back((id, None));
             self.last_ids.call = id.0;
         }

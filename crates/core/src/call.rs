@@ -20,6 +20,8 @@ pub struct Call {
     pub read_only: bool,
     /// How many times it has been started. Each attempt has its own claim.
     pub attempt: u32,
+    /// Whether an attempt has been uncertain, and so may have had its effect whatever becomes of the next.
+    pub was_lost: bool,
     pub state: CallState,
 }
 

@@ -148,7 +148,7 @@ pub enum How {
     Saved,
     /// A person found that it had completed.
     Verified,
-    /// It was uncertain, and the job ended without a review.
+    /// It was uncertain, and the job ended without a review, or before the retry that one allowed.
     Unknown,
 }
 

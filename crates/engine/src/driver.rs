@@ -41,6 +41,8 @@ pub(crate) struct Driver {
     journal: Journal,
     /// Whether what the journal shows in flight is this server's own.
     settled: bool,
+    /// The `seq` at which the job was found. A journal beyond it took the recovery, whatever its commit reported.
+    found_at_seq: Option<u64>,
     /// Work stays here until its report is committed, so that a failed commit cannot start it again.
     running: BTreeMap<Work, Operation>,
     tasks: JoinSet<(Work, Report)>,
@@ -57,7 +59,7 @@ impl Driver {
     pub fn new(shared: Arc<Shared>, id: JobId, settled: bool) -> Self {
         let journal = Journal::new(shared.ports.store.clone(), id.clone());
         let (running, tasks, uncommitted) = Default::default();
-        Self { shared, id, journal, settled, running, tasks, uncommitted, stalled: false }
+        Self { shared, id, journal, settled, found_at_seq: None, running, tasks, uncommitted, stalled: false }
     }
 
     /// Returns an error only if the job can never be driven.
@@ -125,13 +127,17 @@ impl Driver {
             self.take(Input::Tick.into()).await?;
         }
         self.reconcile();
+        // Only here, after a due tick is committed: a time in the past fires at once, and would hammer a full disk.
+        self.shared.timers.set(&self.id, self.journal.job().and_then(wake_at));
         Ok(())
     }
 
     /// Brings the state up to date, and settles anything that another server left in flight.
     async fn load(&mut self) -> Result<(), StoreError> {
         self.journal.catch_up().await?;
-        if let Some(job) = self.journal.job().filter(|_| !self.settled) {
+        if let Some(job) = self.journal.job().filter(|_| !self.settled)
+            && *self.found_at_seq.get_or_insert(job.seq) == job.seq
+        {
             let (findings, blobs) = work::settle(&self.shared.ports, job).await;
             let restart =
                 Restart { down_since: self.shared.startup.down_since, ordered: self.shared.startup.ordered, findings };
@@ -194,7 +200,6 @@ impl Driver {
                 Operation { task: self.tasks.spawn(async move { (work, performing.await) }), kill: token }
             });
         }
-        self.shared.timers.set(&self.id, wake_at(job));
     }
 
     fn note_stall(&mut self, error: Option<StoreError>) {

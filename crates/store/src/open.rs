@@ -37,13 +37,21 @@ pub(crate) fn for_writing(path: &Path) -> Result<(Connection, i64), OpenError> {
     Ok((connection, epoch))
 }
 
-/// SQLite gives its `-wal` and `-shm` files the mode of the main one.
+/// SQLite gives new `-wal` and `-shm` files the mode of the main one, and leaves those that it finds as they are.
 fn make_private(path: &Path) -> std::io::Result<()> {
     // Closing any descriptor of a file drops the process's locks on it, so a store that exists is not opened here.
     if !path.exists() {
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
     }
-    std::fs::set_permissions(path, Permissions::from_mode(0o600))
+    for suffix in ["", "-wal", "-shm"] {
+        let mut file = path.as_os_str().to_owned();
+        file.push(suffix);
+        match std::fs::set_permissions(file, Permissions::from_mode(0o600)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            result => result?,
+        }
+    }
+    Ok(())
 }
 
 fn take_over(connection: &mut Connection, migrations: &[&str]) -> rusqlite::Result<i64> {

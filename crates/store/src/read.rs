@@ -24,7 +24,10 @@ pub(crate) fn events(connection: &Connection, job: &JobId, after: u64) -> Result
             // What can be read is still shown. The next page reports the damage.
             Err(_) if !records.is_empty() => break,
             Err(why) => {
-                return Ok(Err(StoreError::Unreadable(format!("event {} is unreadable: {why}", row.get::<_, i64>(0)?))));
+                return Ok(Err(StoreError::Unreadable(format!(
+                    "event {} is unreadable: {why}",
+                    row.get::<_, i64>(0)?
+                ))));
             }
         }
     }
@@ -60,8 +63,8 @@ pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage>
     ))?;
     let before = query.cursor.and_then(|cursor| i64::try_from(cursor).ok()).unwrap_or(i64::MAX);
     let statuses = serde_json::json!(query.statuses).to_string();
-    let rows = statement
-        .query_map(params![before, query.limit as i64 + 1, statuses], |row| Ok((view(row)?, row.get::<_, i64>(3)?)))?;
+    let limit = i64::try_from(query.limit.saturating_add(1)).unwrap_or(i64::MAX);
+    let rows = statement.query_map(params![before, limit, statuses], |row| Ok((view(row)?, row.get::<_, i64>(3)?)))?;
     let mut rows = rows.collect::<Result<Vec<_>>>()?;
     let more = rows.len() > query.limit;
     rows.truncate(query.limit);

@@ -36,6 +36,10 @@ impl Draft<'_> {
     pub(super) fn go_on_closing(&mut self, closing: Closing) {
         for call in self.open.clone().values() {
             match &call.state {
+                CallState::Waiting if call.was_lost => {
+                    let text = "This call's outcome was lost, and the job ended before it was tried again.";
+                    self.finish_call(call.id, How::Unknown, Outcome::failed(text));
+                }
                 CallState::Waiting => {
                     self.finish_call(call.id, How::Skipped, Outcome::ok("Not run: the job was ending."))
                 }
