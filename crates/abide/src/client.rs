@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use abide_core::{JobView, Record};
 use abide_server::EventPage;
 use anyhow::{Context, Result};
-use eventsource_stream::Eventsource;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::{Method, RequestBuilder, Response, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sse_core::{SseDecoder, SseEvent, SseStream};
 
 use crate::exit::{Refused, Wrong};
 use crate::home::{Home, ServerInfo, random};
@@ -107,8 +107,14 @@ impl Client {
     ) -> Result<BoxStream<'static, Result<T>>> {
         let response =
             self.send(server, Method::GET, path, |request| request.header(header::ACCEPT, "text/event-stream")).await?;
-        let events = response.bytes_stream().eventsource().map_err(anyhow::Error::from);
-        Ok(events.map(|event| Ok(serde_json::from_str(&event?.data)?)).boxed())
+        // The server is our own, and an event can be as large as a reply.
+        let mut events = SseStream::with_decoder(SseDecoder::with_limit(std::num::NonZeroUsize::MAX));
+        events.attach(response.bytes_stream());
+        let parse = async |event| match event {
+            SseEvent::Message(message) => Ok(Some(serde_json::from_str(&message.data)?)),
+            SseEvent::Retry(_) => Ok(None),
+        };
+        Ok(events.map_err(anyhow::Error::from).try_filter_map(parse).boxed())
     }
 
     pub async fn follow(
