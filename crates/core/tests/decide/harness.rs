@@ -1,0 +1,259 @@
+//! One job, a clock, and a short way to write inputs and events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_core::*;
+use jiff::Timestamp;
+use serde_json::json;
+
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// Each method that gives an input returns the events that followed, in the words of [`tell`].
+#[derive(Clone)]
+pub struct Case {
+    pub job: Job,
+    pub context: Context,
+}
+
+impl Case {
+    /// A job with the tools `shell` and `read`, whose first request is in flight.
+    pub fn new() -> Self {
+        let tool = |name: &str| ToolSpec {
+            name: name.into(),
+            description: String::new(),
+            parameters: json!({}),
+            read_only: name == "read",
+        };
+        let profile = Arc::new(Profile { tools: vec![tool("shell"), tool("read")], ..Profile::default() });
+        let spec = Spec {
+            task: "the task".into(),
+            agent: "coder".into(),
+            kind: Kind::Task,
+            dir: "/project".into(),
+            path: None,
+            origin: Origin::Nobody,
+            root: "job".into(),
+            worker: Worker::Model { model: "scripted/model".into(), profile },
+        };
+        let now = Timestamp::constant(1_800_000_000, 0);
+        let context = Context { now, policy: Policy::default(), missing: Missing::default() };
+        let records = create("job".into(), spec, &context);
+        let mut case = Self { job: Job::new("job".into(), &records[0]).expect("it creates the job"), context };
+        assert_eq!(case.apply(&records[1..]), "requested r1");
+        case
+    }
+
+    /// A job whose call `c1` runs the command `deploy`.
+    pub fn running() -> Self {
+        let mut case = Self::new();
+        case.calls(&[shell("deploy")]);
+        assert_eq!(case.start(1), "started c1");
+        case
+    }
+
+    /// A job whose `c1` has finished, and whose second request is in flight.
+    pub fn asking() -> Self {
+        let mut case = Self::running();
+        assert_eq!(case.finish(1), "ran c1, requested r2");
+        case
+    }
+
+    /// A job whose `c1` was lost in a restart.
+    pub fn in_review() -> Self {
+        let mut case = Self::running();
+        assert_eq!(case.restart(&[(1, lost())]), "recovered 1, notice, uncertain c1");
+        case
+    }
+
+    fn apply(&mut self, records: &[Record]) -> String {
+        records.iter().for_each(|record| self.job.apply(record).expect("the event fits"));
+        records.iter().map(|record| tell(&record.event)).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn give(&mut self, input: Input) -> String {
+        match decide(&self.job, input, &self.context) {
+            Ok(records) => self.apply(&records),
+            Err(Refusal::Conflict(why)) => format!("conflict: {why}"),
+            Err(Refusal::Invalid(why)) => format!("invalid: {why}"),
+        }
+    }
+
+    pub fn wait(&mut self, time: Duration) -> String {
+        self.context.now += time;
+        self.give(Input::Tick)
+    }
+
+    pub fn respond(&mut self, result: Result<Reply, Failure>) -> String {
+        self.give(Input::TakeReply { request: self.job.request.expect("a request is in flight").id, result })
+    }
+
+    pub fn calls(&mut self, calls: &[Part]) -> String {
+        self.respond(Ok(reply(calls, Finish::Complete)))
+    }
+
+    pub fn says(&mut self, text: &str) -> String {
+        self.calls(&[Part::text(text)])
+    }
+
+    pub fn fail(&mut self, kind: FailureKind) -> String {
+        self.respond(Err(Failure::new(kind, "the provider said no")))
+    }
+
+    pub fn start(&mut self, call: u32) -> String {
+        self.give(Input::TakePreparation { call: CallId(call), preparation: Preparation::Ready(Intent::Plain) })
+    }
+
+    pub fn find(&mut self, call: u32, attempt: u32, finding: Finding) -> String {
+        self.give(Input::TakeFinding { call: CallId(call), attempt, finding })
+    }
+
+    pub fn finish(&mut self, call: u32) -> String {
+        self.find(call, self.job.open[&CallId(call)].attempt, finished(&format!("output of c{call}")))
+    }
+
+    /// A whole round, in which the model makes one call and it runs.
+    pub fn round(&mut self, call: Part) {
+        let id = self.job.last_ids.call + 1;
+        self.calls(&[call]);
+        assert_eq!(self.start(id), format!("started c{id}"));
+        self.finish(id);
+    }
+
+    pub fn restart_after(&mut self, down: Duration, ordered: bool, findings: &[(u32, Finding)]) -> String {
+        let down_since = self.context.now;
+        self.context.now += down;
+        let findings = findings.iter().map(|(call, finding)| (CallId(*call), finding.clone())).collect();
+        self.give(Input::Recover(Restart { down_since, ordered, findings }))
+    }
+
+    pub fn restart(&mut self, findings: &[(u32, Finding)]) -> String {
+        self.restart_after(SECOND, false, findings)
+    }
+
+    pub fn resume(&mut self) -> String {
+        self.give(Input::Resume { by: person() })
+    }
+
+    pub fn stop(&mut self, now: bool) -> String {
+        self.give(Input::Stop { by: person(), now })
+    }
+
+    pub fn review(&mut self, decisions: &[Decision]) -> String {
+        self.give(Input::Review { by: person(), revision: self.job.seq, decisions: decisions.into() })
+    }
+
+    pub fn clean_up(&mut self) -> String {
+        self.give(Input::TakeCleanUp)
+    }
+
+    pub fn pending(&self) -> String {
+        let tell = |Pending { work, kill }| match work {
+            Work::Ask(request) => format!("ask {request}"),
+            Work::Prepare(call) => format!("prepare {call}"),
+            Work::Run { call, .. } => format!("{} {call}", if kill { "kill" } else { "run" }),
+            Work::CleanUp => "clean up".into(),
+        };
+        pending(&self.job).into_iter().map(tell).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn wakes_in(&self) -> Option<Duration> {
+        wake_at(&self.job).map(|at| at.duration_since(self.context.now).unsigned_abs())
+    }
+
+    /// The status, and the reason if there is one.
+    pub fn status(&self) -> String {
+        let JobState { status, reason, .. } = self.job.state();
+        reason.map_or(status.to_string(), |reason| format!("{status}: {reason}"))
+    }
+
+    pub fn answer(&self) -> String {
+        self.job.state().answer.expect("the job has ended")
+    }
+
+    pub fn result(&self, call: u32) -> &str {
+        &self.job.finished[&CallId(call)].outcome.text
+    }
+
+    /// The words with which the request in flight ends.
+    pub fn last_heard(&self) -> String {
+        let conversation = transcript(&self.job, self.job.request.expect("a request is in flight").purpose);
+        let Some(Entry::User(text)) = conversation.last().map(|entry| &**entry) else { panic!("{conversation:?}") };
+        text.clone()
+    }
+}
+
+fn tell(event: &Event) -> String {
+    let told = match event {
+        Event::Created { .. } => "created".into(),
+        Event::Requested { request, purpose: Purpose::Work, .. } => format!("requested {request}"),
+        Event::Requested { request, purpose: Purpose::WriteUp, .. } => format!("write-up {request}"),
+        Event::Replied { .. } => "replied".into(),
+        Event::ReplyUnusable { .. } => "unusable".into(),
+        Event::RequestFailed { request, .. } => format!("failed {request}"),
+        Event::RequestAbandoned { request } => format!("abandoned {request}"),
+        Event::NoticeQueued { .. } => "notice".into(),
+        Event::CallStarted { call, attempt: 1, .. } => format!("started {call}"),
+        Event::CallStarted { call, attempt, .. } => format!("started {call} attempt {attempt}"),
+        Event::CallReset { call } => format!("reset {call}"),
+        Event::CallUncertain { call, .. } => format!("uncertain {call}"),
+        Event::CallFinished { call, how, .. } => format!("{how:?} {call}"),
+        Event::Reviewed { .. } => "reviewed".into(),
+        Event::Recovered { in_a_row, .. } => format!("recovered {in_a_row}"),
+        Event::ToolsWithdrawn { tools } => format!("withdrew {}", tools.join(" ")),
+        Event::Paused { .. } => "paused".into(),
+        Event::Resumed { .. } => "resumed".into(),
+        Event::StopRequested { .. } => "stopping".into(),
+        Event::Closing { ending, .. } => format!("closing {ending:?}"),
+        Event::GraceEnded => "grace ended".into(),
+        Event::CleanedUp => "cleaned up".into(),
+        Event::Ended { ending, by, .. } => format!("{ending:?} by {by:?}"),
+    };
+    told.to_lowercase()
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "`{part}` is not in `{}`", text.as_ref());
+}
+
+pub fn person() -> By {
+    By::Person { name: "ada".into() }
+}
+
+pub fn reply(parts: &[Part], finish: Finish) -> Reply {
+    let (model, api) = ("scripted/model".into(), "scripted".into());
+    Reply { model, api, parts: parts.into(), finish, usage: Usage::default(), warning: None }
+}
+
+/// Every call gets the same provider's id, as with some real providers.
+pub fn call(tool: &str, arguments: &str) -> Part {
+    let (tool, arguments) = (tool.into(), arguments.into());
+    Part::Call(ModelCall { provider_id: "call_0".into(), tool, arguments, extra: Default::default() })
+}
+
+pub fn shell(command: &str) -> Part {
+    call("shell", &json!({"command": command}).to_string())
+}
+
+pub fn read() -> Part {
+    call("read", r#"{"path": "notes"}"#)
+}
+
+pub fn finished(text: &str) -> Finding {
+    Finding::Finished(Outcome::ok(text))
+}
+
+pub fn lost() -> Finding {
+    Finding::Uncertain { evidence: "its keeper is gone".into() }
+}
+
+pub fn completed(call: u32) -> Decision {
+    Decision::Completed { call: CallId(call), result: "it is live".into() }
+}
+
+pub fn retry(call: u32) -> Decision {
+    Decision::Retry { call: CallId(call) }
+}

@@ -1,0 +1,93 @@
+//! Stops and endings.
+
+use abide_core::*;
+use jiff::SignedDuration;
+
+use super::Verdict;
+use crate::history::{Fact, Seen, Story};
+
+/// The commit that ends the grace, and then the kill, take a moment.
+const KILL_TIME: SignedDuration = SignedDuration::from_secs(1);
+
+pub fn nothing_starts_after_a_stop(story: &Story, seen: &mut Seen) -> Verdict {
+    let (mut committed, mut acknowledged) = (false, false);
+    for fact in story.facts() {
+        for event in fact.events() {
+            let starts = matches!(event, Event::CallStarted { .. } | Event::Requested { purpose: Purpose::Work, .. });
+            ensure!(!(committed && starts), "{event:?} was committed after the stop");
+            committed |= matches!(event, Event::StopRequested { .. });
+            if committed && matches!(event, Event::Recovered { .. }) {
+                seen.add("recovered while stopping");
+            }
+            if let Event::Ended { ending, .. } = event {
+                ensure!(!committed || *ending == Ending::Stopped, "it was stopped, and ended as {ending:?}");
+            }
+        }
+        if let Fact::Answered { input, result: Ok(_), .. } = fact {
+            acknowledged |= matches!(**input, Input::Stop { .. });
+        } else if let Fact::Began(deed) = fact {
+            ensure!(!acknowledged, "{} began after the stop was acknowledged", deed.call);
+        } else if let Fact::Asked(question) = fact {
+            ensure!(!(acknowledged && question.calls_allowed), "the model was set to work after the stop");
+        }
+    }
+    Ok(())
+}
+
+pub fn killed_after_the_grace(story: &Story, seen: &mut Seen) -> Verdict {
+    // None while no server can be expected to kill: before a stop, and after a crash or a failed commit.
+    let mut kill_at = None;
+    for moment in &story.moments {
+        for event in moment.fact.events() {
+            if let Event::GraceEnded = event {
+                ensure!(kill_at.is_none_or(|at| at <= moment.at), "the grace ended early");
+            } else if let Event::StopRequested { kill_at: at, .. } = event {
+                kill_at = Some(moment.at.max(*at));
+            }
+        }
+        if let Fact::Crashed | Fact::CommitFailed = moment.fact {
+            kill_at = None;
+        } else if let (Fact::Exited, Some(at)) = (&moment.fact, kill_at) {
+            let late = moment.at.duration_since(at);
+            ensure!(late < KILL_TIME, "a command was still running {late:#} after its grace had ended");
+            seen.add("command exited within its grace");
+        }
+    }
+    Ok(())
+}
+
+pub fn nothing_is_left(story: &Story, _: &mut Seen) -> Verdict {
+    let mut ended = false;
+    for fact in story.facts() {
+        let acts = matches!(fact, Fact::Began(_) | Fact::Effect(_) | Fact::Exited | Fact::Asked(_));
+        ensure!(!(ended && (acts || !fact.records().is_empty())), "after the ending came {fact:?}");
+        if let Fact::Committed(written) = fact
+            && written.state.status.is_ended()
+        {
+            ensure!(written.processes == 0, "it ended with {} of its processes still alive", written.processes);
+            ensure!(!written.under_way, "it ended, and is still under way");
+            ended = true;
+        }
+    }
+    Ok(())
+}
+
+pub fn ends_or_says_why(story: &Story, _: &mut Seen) -> Verdict {
+    let said = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.trim().is_empty());
+    for written in story.commits() {
+        let JobState { status, reason, until, answer, uncertain, revision, .. } = &written.state;
+        let explained = match status {
+            Status::Running => written.under_way,
+            Status::Stopping => written.under_way && said(reason),
+            Status::Waiting => written.under_way && said(reason) && until.is_some(),
+            Status::NeedsReview => said(reason) && uncertain.iter().any(|call| !call.evidence.is_empty()),
+            Status::Paused | Status::Queued | Status::NeedsApproval | Status::Pausing | Status::Idle => said(reason),
+            Status::Done => said(answer),
+            Status::Failed | Status::Stopped | Status::TimedOut => said(answer) && said(reason),
+        };
+        ensure!(explained, "at revision {revision} it is {status}, and neither moves nor says why");
+    }
+    let last = story.commits().last().map(|written| written.state.status);
+    ensure!(last.is_none_or(Status::is_ended), "it never ended, though all was calm: it is {last:?}");
+    Ok(())
+}

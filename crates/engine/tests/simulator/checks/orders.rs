@@ -1,0 +1,82 @@
+//! What the person was told, held against what is on the disk.
+
+use std::collections::BTreeMap;
+
+use abide_core::*;
+use abide_engine::Error;
+
+use super::Verdict;
+use crate::history::{Fact, Seen, Story};
+
+pub fn submitted_once(story: &Story, seen: &mut Seen) -> Verdict {
+    fn task(fact: &Fact) -> Option<&str> {
+        if let Event::Created { spec } = fact.events().next()? { Some(&spec.task) } else { None }
+    }
+    let (mut created, mut acknowledged) = (None, false);
+    for fact in story.facts() {
+        created = created.or(task(fact));
+        if let Fact::Submitted = fact {
+            ensure!(created.is_some(), "the job was acknowledged, and is not in the journal");
+            if std::mem::replace(&mut acknowledged, true) {
+                seen.add("job acknowledged twice");
+            }
+        }
+    }
+    let Some(created) = created else { return Ok(()) };
+    let times = story.whole.iter().filter(|moment| task(&moment.fact) == Some(created)).count();
+    ensure!(times == 1, "`{created}` was created {times} times");
+    Ok(())
+}
+
+pub fn kept_once(story: &Story, seen: &mut Seen) -> Verdict {
+    // By the order's key: its record, and how many crashes had come before.
+    let mut kept = BTreeMap::new();
+    let (mut seq, mut stopping, mut crashes) = (0, false, 0);
+    for fact in story.facts() {
+        crashes += u32::from(matches!(fact, Fact::Crashed));
+        for record in fact.records() {
+            seq = record.seq;
+            stopping |= matches!(record.event, Event::StopRequested { .. });
+            if let Some(key) = order_behind(&record.event) {
+                ensure!(kept.insert(key, (record, crashes)).is_none(), "`{key}` was carried out twice");
+            }
+        }
+        let Fact::Answered { key, input, result } = fact else { continue };
+        let (kind, kept) = (variant(input), kept.get(key.as_str()));
+        match (result, kept) {
+            (Ok(revision), Some((record, crashes_before))) => {
+                ensure!((record.seq..=seq).contains(revision), "`{key}` was answered with revision {revision}");
+                ensure!(is_faithful(input, record), "`{key}` was {input:?}, and became {record:?}");
+                seen.add(format!("{kind} acknowledged"));
+                if crashes > *crashes_before {
+                    seen.add("order answered from its receipt");
+                }
+            }
+            (Ok(_), None) => {
+                let needless = stopping && matches!(**input, Input::Stop { now: false, .. });
+                ensure!(needless, "`{key}` was acknowledged, and is not in the journal");
+            }
+            (Err(Error::Refused(refusal)), None) => seen.add(format!("{kind} refused: {}", variant(refusal))),
+            (Err(error), None) => return Err(format!("`{key}` failed: {error}")),
+            (Err(error), Some(_)) => return Err(format!("`{key}` was refused, and yet carried out: {error}")),
+        }
+    }
+    Ok(())
+}
+
+fn order_behind(event: &Event) -> Option<&str> {
+    let (Event::StopRequested { by, .. } | Event::Resumed { by } | Event::Reviewed { by, .. }) = event else {
+        return None;
+    };
+    if let By::Person { name } = by { Some(name) } else { None }
+}
+
+/// A review counts only as it was given, and for the revision that it was given on.
+fn is_faithful(input: &Input, record: &Record) -> bool {
+    let Input::Review { by, revision, decisions } = input.clone() else { return true };
+    record.seq == revision + 1 && record.event == Event::Reviewed { by, decisions }
+}
+
+fn variant(value: &impl std::fmt::Debug) -> String {
+    format!("{value:?}").chars().take_while(|letter| letter.is_alphabetic()).collect()
+}

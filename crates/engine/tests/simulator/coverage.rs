@@ -1,0 +1,154 @@
+//! The situations that the seeds must bring about. Without them a check would pass by having nothing to check.
+
+use abide_core::*;
+
+use crate::history::{Fact, Seen, Story};
+use crate::setup::chosen_seeds;
+
+pub const ALL: &[&[&str]] = &[CRASHES, FAULTS, MODEL, CALLS, PERSON, PAUSES, ENDINGS];
+
+pub const CRASHES: &[&str] = &[
+    "crash before a commit",
+    "crash after a commit",
+    "settled shell: never ran",
+    "settled shell: running",
+    "settled shell: finished",
+    "settled shell: uncertain",
+    "settled edit: never ran",
+    "settled edit: finished",
+    "settled post: uncertain",
+    "recovered while stopping",
+    "saved result after a recovery",
+    "fresh repeat ran",
+    "plain round",
+];
+
+const FAULTS: &[&str] = &[
+    "crash between commits",
+    "crash during recovery",
+    "commit failed written",
+    "commit failed unwritten",
+    "commit refused: Fenced",
+    "commit refused: KeyTaken",
+    "read failed",
+    "job shown as waiting for the store",
+    "late keeper turned away",
+    "settled edit: uncertain",
+];
+
+const MODEL: &[&str] = &[
+    "failure: Transient",
+    "failure: Network",
+    "failure: Limited",
+    "failure: OutOfCredit",
+    "failure: Overflow",
+    "failure: Setting",
+    "failure: Rejected",
+    "reply: Cut",
+    "reply: Refused",
+    "unusable: the reply was empty",
+    "unusable: the token limit cut the reply",
+    "request with media",
+    "write-up asked for",
+];
+
+const CALLS: &[&str] = &[
+    "call: Ran",
+    "call: Refused",
+    "call: Skipped",
+    "call: Saved",
+    "call: Verified",
+    "call: Unknown",
+    "calls overlapped",
+    "slow preparation cost a commit",
+    "result kept as a blob",
+    "ordinary repeat ran",
+    "second effect after a retry",
+    "verified call asked for again",
+    "verified call asked for again, fresh",
+];
+
+const PERSON: &[&str] = &[
+    "Stop acknowledged",
+    "Resume acknowledged",
+    "Review acknowledged",
+    "Stop refused: Conflict",
+    "Resume refused: Conflict",
+    "Review refused: Conflict",
+    "Review refused: Invalid",
+    "order answered from its receipt",
+    "job acknowledged twice",
+    "tools withdrawn",
+];
+
+/// Words from the reasons that abide gives.
+const PAUSES: &[&str] = &[
+    "recovery.max_age",
+    "recovery.max_in_a_row",
+    "its folder",
+    "no longer in the settings",
+    "no longer has a tool",
+    "the model failed",
+    "the provider said no",
+];
+
+const ENDINGS: &[&str] = &[
+    "Done, written by Agent",
+    "Failed, written by Abide",
+    "Stopped, written by Agent",
+    "Stopped, written by Abide",
+    "command killed",
+    "command exited within its grace",
+    "leftover ended",
+];
+
+/// Notes the situations that the journal shows by itself.
+pub fn note_events(story: &Story, seen: &mut Seen) {
+    for event in story.facts().flat_map(Fact::events) {
+        match event {
+            Event::Replied { reply, .. } => seen.add(format!("reply: {:?}", reply.finish)),
+            Event::ReplyUnusable { reason } => seen.add(format!("unusable: {reason}")),
+            Event::RequestFailed { failure, .. } => seen.add(format!("failure: {:?}", failure.kind)),
+            Event::CallFinished { how, .. } => seen.add(format!("call: {how:?}")),
+            Event::ToolsWithdrawn { .. } => seen.add("tools withdrawn"),
+            Event::Paused { reason, .. } => {
+                PAUSES.iter().filter(|words| reason.contains(*words)).for_each(|words| seen.add(*words));
+            }
+            Event::Ended { ending, by, .. } => seen.add(format!("{ending:?}, written by {by:?}")),
+            Event::Created { .. }
+            | Event::Requested { .. }
+            | Event::RequestAbandoned { .. }
+            | Event::NoticeQueued { .. }
+            | Event::CallStarted { .. }
+            | Event::CallReset { .. }
+            | Event::CallUncertain { .. }
+            | Event::Reviewed { .. }
+            | Event::Recovered { .. }
+            | Event::Resumed { .. }
+            | Event::StopRequested { .. }
+            | Event::Closing { .. }
+            | Event::GraceEnded
+            | Event::CleanedUp => {}
+        }
+    }
+}
+
+/// Tries the usual number of seeds, and then more until every situation has come about.
+///
+/// Any change to the engine deals each seed a new hand, which must not fail the test for want of a rare situation.
+/// Seeds that were asked for by hand are held to the checks alone.
+pub fn explore(usual_seeds: u64, groups: &[&[&str]], try_seed: impl Fn(u64, &mut Seen)) {
+    let mut seen = Seen::default();
+    if let Some(seeds) = chosen_seeds() {
+        return seeds.for_each(|seed| try_seed(seed, &mut seen));
+    }
+    let mut unmet = groups.concat();
+    for seed in 0..usual_seeds * 10 {
+        try_seed(seed, &mut seen);
+        unmet.retain(|situation| !seen.has(situation));
+        if unmet.is_empty() && seed + 1 >= usual_seeds {
+            return;
+        }
+    }
+    panic!("these never came about: {unmet:#?}");
+}

@@ -1,0 +1,128 @@
+//! A scripted model that does all that real ones do wrong.
+
+use std::collections::BTreeMap;
+
+use abide_core::*;
+use abide_engine::ports::{ModelRequest, Models};
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use crate::history::{Fact, Question};
+use crate::lies::Lie;
+use crate::server::Server;
+use crate::tools::{EDIT, POST, READ, SHELL};
+use crate::world::World;
+
+pub const NAME: &str = "simulated/scripted";
+const MAX_REPLIES: usize = 9;
+/// More failures in a row than a job puts up with.
+const OUTAGE_REQUESTS: u32 = 15;
+
+#[derive(Default)]
+pub struct Provider {
+    /// How many more of a job's requests will find it down.
+    outages: BTreeMap<JobId, u32>,
+    targets: u32,
+}
+
+#[async_trait]
+impl Models for Server {
+    async fn ask(&self, request: ModelRequest) -> Result<Reply, Failure> {
+        self.alive().await;
+        let world = &*self.world;
+        let mut question = Question::from(&request);
+        if world.lies(Lie::ModelLosesResults) {
+            question.conversation.retain(|entry| !matches!(**entry, Entry::Results(_)));
+        }
+        world.note(Some(&request.job), Fact::Asked(Box::new(question)));
+        if !request.media.is_empty() {
+            world.saw("request with media");
+        }
+
+        let stalls = world.mishap(if request.calls_allowed { 2 } else { 20 });
+        self.spend(if stalls { &[200_000] } else { &[5, 500, 3_000] }).await;
+        if let Some(failure) = failure(world, &request.job) {
+            return Err(failure);
+        }
+        let (parts, finish) = if request.calls_allowed { work(world, &request.conversation) } else { write_up(world) };
+        let usage = Usage { input_tokens: 100, output_tokens: 7, cost: Some(0.1 / 3.0), ..Usage::default() };
+        Ok(Reply { model: NAME.into(), api: "simulated".into(), parts, finish, usage, warning: None })
+    }
+}
+
+fn failure(world: &World, job: &JobId) -> Option<Failure> {
+    use FailureKind::*;
+    if let Some(left @ 1..) = world.provider.lock().outages.get_mut(job) {
+        *left -= 1;
+        return Some(Failure::new(Network, "the provider is down"));
+    }
+    if !world.fault(|faults| faults.model_fails) {
+        return None;
+    }
+    if world.chance(3) {
+        world.provider.lock().outages.insert(job.clone(), OUTAGE_REQUESTS);
+    }
+    let lasting = world.chance(25);
+    let kind =
+        world.pick(if lasting { &[OutOfCredit, Overflow, Setting, Rejected] } else { &[Transient, Network, Limited] });
+    let retry_at = (kind == Limited).then(|| world.now() + world.time(&[5_000, 300_000]));
+    Some(Failure { retry_at, ..Failure::new(kind, "the provider said no") })
+}
+
+fn write_up(world: &World) -> (Vec<Part>, Finish) {
+    let part =
+        if world.chance(25) { call(SHELL, new_target(world).to_string()) } else { Part::text("So far, so good.") };
+    (vec![part], Finish::Complete)
+}
+
+fn work(world: &World, conversation: &Conversation) -> (Vec<Part>, Finish) {
+    let replies: Vec<&Reply> = conversation
+        .iter()
+        .filter_map(|entry| if let Entry::Reply { reply, .. } = &**entry { Some(&**reply) } else { None })
+        .collect();
+    if replies.len() >= MAX_REPLIES || replies.len() >= 3 && world.chance(25) {
+        return (vec![Part::text("All done.")], Finish::Complete);
+    }
+    let earlier: Vec<&ModelCall> = replies.iter().flat_map(|reply| reply.calls()).collect();
+    let has_news = matches!(conversation.last().map(|entry| &**entry), Some(Entry::User(_)));
+    let next_call = || match earlier.last() {
+        Some(latest) if world.chance(if has_news { 70 } else { 25 }) => {
+            repeat(world, if world.chance(60) { latest } else { world.pick(&earlier) })
+        }
+        Some(_) | None => call(world.pick(&[SHELL, SHELL, SHELL, EDIT, POST, READ]), new_target(world).to_string()),
+    };
+    let read = || call(READ, new_target(world).to_string());
+    match world.number(0..=99) {
+        0 => (vec![next_call()], Finish::Refused),
+        1..4 => (vec![next_call(), call(SHELL, "{\"target\": \"cut".into())], Finish::Cut),
+        4..6 => (vec![Part::text("As I was")], Finish::Cut),
+        6..9 => (Vec::new(), Finish::Complete),
+        9..12 => (vec![call(SHELL, world.pick(&["{\"tar", "[1]", "{oops}"]).into()), next_call()], Finish::Complete),
+        12..14 => (vec![call("made_up", "{}".into())], Finish::Complete),
+        14..22 => (vec![read(), read(), next_call(), read()], Finish::Complete),
+        22..34 => (vec![Part::Opaque { value: json!({"thinking": 0.1}) }, next_call(), next_call()], Finish::Complete),
+        _ => (vec![Part::text("Next."), next_call()], Finish::Complete),
+    }
+}
+
+fn new_target(world: &World) -> Value {
+    let mut provider = world.provider.lock();
+    provider.targets += 1;
+    json!({"target": format!("t{}", provider.targets), "level": 1})
+}
+
+/// The same call, though not in the same words.
+fn repeat(world: &World, earlier: &ModelCall) -> Part {
+    let Ok(Value::Object(before)) = serde_json::from_str(&earlier.arguments) else {
+        return Part::Call(earlier.clone());
+    };
+    let mut arguments = json!({"level": 1, "target": before.get("target")});
+    if world.chance(30) {
+        arguments["fresh"] = world.chance(80).into();
+    }
+    call(&earlier.tool, arguments.to_string())
+}
+
+fn call(tool: &str, arguments: String) -> Part {
+    Part::Call(ModelCall { provider_id: "call_0".into(), tool: tool.into(), arguments, extra: Default::default() })
+}

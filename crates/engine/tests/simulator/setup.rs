@@ -1,0 +1,100 @@
+//! All that decides a run, and how to ask for that run again.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::lies::Lie;
+
+const SEEDS: &str = "ABIDE_SEEDS";
+const CRASH: &str = "ABIDE_CRASH";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub seed: u64,
+    /// Whether the server and the store fail at random. The model, the tools and the person always misbehave.
+    pub stormy: bool,
+    pub crash: Option<CrashPoint>,
+    pub lie: Option<Lie>,
+}
+
+impl Setup {
+    pub fn fair(seed: u64) -> Self {
+        Self { seed, stormy: false, crash: None, lie: None }
+    }
+
+    pub fn stormy(seed: u64) -> Self {
+        Self { stormy: true, ..Self::fair(seed) }
+    }
+}
+
+impl fmt::Display for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (seed, test) = (self.seed, if self.stormy { "random_faults" } else { "every_commit_boundary" });
+        let crash = self.crash.map(|point| format!(" {CRASH}={point}")).unwrap_or_default();
+        write!(f, "{SEEDS}={seed}..{}{crash} cargo test -p abide-engine --test simulator {test}", seed + 1)
+    }
+}
+
+/// The commits of all jobs count from 1, in the order in which they are written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CrashPoint {
+    Before(u32),
+    After(u32),
+}
+
+impl CrashPoint {
+    pub fn all(commits: u32) -> impl Iterator<Item = Self> {
+        let wanted = std::env::var(CRASH).ok();
+        let points = (1..=commits).flat_map(|commit| [Self::Before(commit), Self::After(commit)]);
+        let points: Vec<_> =
+            points.filter(|point| wanted.as_ref().is_none_or(|wanted| *wanted == point.to_string())).collect();
+        assert!(!points.is_empty(), "{CRASH} must be before:N or after:N, with N from 1 to {commits}");
+        points.into_iter()
+    }
+}
+
+impl fmt::Display for CrashPoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Before(commit) => write!(f, "before:{commit}"),
+            Self::After(commit) => write!(f, "after:{commit}"),
+        }
+    }
+}
+
+pub fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var(SEEDS).ok()?;
+    let range = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+    Some(range.filter(|range| !range.is_empty()).unwrap_or_else(|| panic!("{SEEDS} must be a range such as 0..5000")))
+}
+
+/// How often each thing goes wrong, in percent. Each seed has its own mix, since faults hide each other.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Faults {
+    pub crash_at_commit: u32,
+    /// Of servers.
+    pub crash_in_between: u32,
+    pub commit_fails: u32,
+    pub disk_fills: u32,
+    pub read_fails: u32,
+    pub model_fails: u32,
+    pub slow_preparation: u32,
+}
+
+impl Faults {
+    pub fn draw(dice: &mut fastrand::Rng, stormy: bool) -> Self {
+        let mut rate = |low, high| [0, low, low, high][dice.usize(..4)];
+        let fair = Self { model_fails: rate(8, 30), slow_preparation: rate(10, 50), ..Self::default() };
+        if !stormy {
+            return fair;
+        }
+        Self {
+            crash_at_commit: rate(2, 8),
+            crash_in_between: rate(70, 100),
+            commit_fails: rate(5, 25),
+            disk_fills: rate(1, 4),
+            read_fails: rate(10, 40),
+            ..fair
+        }
+    }
+}

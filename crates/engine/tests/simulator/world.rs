@@ -1,0 +1,120 @@
+//! What outlives a server: the clock, the dice, the disk, the machine and the history.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_core::{JobId, Missing};
+use abide_engine::Engine;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::history::{Fact, Moment, Seen};
+use crate::lies::Lie;
+use crate::model::Provider;
+use crate::server::Server;
+use crate::setup::{Faults, Setup};
+use crate::store::Disk;
+use crate::tools::Machine;
+
+/// A storm in which nothing is committed must end too.
+const LONGEST_STORM: Duration = Duration::from_secs(3 * 3600);
+/// A job that goes round in circles must fail the run, not hang it.
+const MAX_FACTS: usize = 20_000;
+
+pub struct World {
+    pub setup: Setup,
+    pub disk: Mutex<Disk>,
+    pub machine: Mutex<Machine>,
+    pub provider: Mutex<Provider>,
+    pub missing: Mutex<Missing>,
+    /// The server that answers requests, if one does.
+    pub serving: Mutex<Option<(Server, Engine)>>,
+    /// Rings as each commit sets out, and as it is written.
+    pub boundary: Notify,
+    pub history: Mutex<Vec<Moment>>,
+    pub seen: Mutex<Seen>,
+    pub overrun: CancellationToken,
+    began: Instant,
+    dice: Mutex<fastrand::Rng>,
+    faults: Faults,
+    storm_commits: u32,
+}
+
+impl World {
+    pub fn new(setup: Setup) -> Arc<Self> {
+        let mut dice = fastrand::Rng::with_seed(setup.seed);
+        Arc::new(Self {
+            setup,
+            disk: Mutex::default(),
+            machine: Mutex::default(),
+            provider: Mutex::default(),
+            missing: Mutex::default(),
+            serving: Mutex::default(),
+            boundary: Notify::new(),
+            history: Mutex::default(),
+            seen: Mutex::default(),
+            overrun: CancellationToken::new(),
+            began: Instant::now(),
+            faults: Faults::draw(&mut dice, setup.stormy),
+            storm_commits: dice.u32(30..150),
+            dice: Mutex::new(dice),
+        })
+    }
+
+    pub fn now(&self) -> Timestamp {
+        Timestamp::constant(1_800_000_000, 0) + self.began.elapsed()
+    }
+
+    /// Once it is calm nothing new goes wrong, and every job must finish.
+    pub fn is_calm(&self) -> bool {
+        self.disk.lock().commits >= self.storm_commits || self.began.elapsed() >= LONGEST_STORM
+    }
+
+    /// Whether this fault strikes now.
+    pub fn fault(&self, rate: fn(Faults) -> u32) -> bool {
+        self.mishap(rate(self.faults))
+    }
+
+    /// A chance that is none once it is calm.
+    pub fn mishap(&self, percent: u32) -> bool {
+        !self.is_calm() && self.chance(percent)
+    }
+
+    pub fn chance(&self, percent: u32) -> bool {
+        self.number(0..=99) < percent
+    }
+
+    pub fn number(&self, range: RangeInclusive<u32>) -> u32 {
+        self.dice.lock().u32(range)
+    }
+
+    pub fn pick<T: Clone>(&self, choices: &[T]) -> T {
+        choices[self.dice.lock().usize(..choices.len())].clone()
+    }
+
+    /// A time of up to one of these limits, so that short times are as likely as long ones.
+    pub fn time(&self, limits_ms: &[u32]) -> Duration {
+        Duration::from_millis(self.number(1..=self.pick(limits_ms)).into())
+    }
+
+    pub fn lies(&self, lie: Lie) -> bool {
+        self.setup.lie == Some(lie)
+    }
+
+    /// A fact without a job concerns every job.
+    pub fn note(&self, job: Option<&JobId>, fact: Fact) {
+        let mut history = self.history.lock();
+        history.push(Moment { at: self.now(), job: job.cloned(), fact });
+        if history.len() > MAX_FACTS {
+            self.overrun.cancel();
+        }
+    }
+
+    pub fn saw(&self, situation: impl Into<String>) {
+        self.seen.lock().add(situation);
+    }
+}

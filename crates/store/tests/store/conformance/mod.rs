@@ -1,0 +1,50 @@
+//! The contract of the `Store` port. A store joins with a [`Place`] and one use of [`suite`].
+
+pub mod appends;
+pub mod queries;
+
+use std::sync::Arc;
+
+use abide_engine::ports::Store;
+use async_trait::async_trait;
+
+/// Where one store lives. It starts empty.
+#[async_trait]
+pub trait Place: Sync {
+    /// Opens it as a new server would.
+    async fn open(&self) -> Arc<dyn Store>;
+}
+
+/// Makes a test of each case, for the place that `$place` gives.
+macro_rules! suite {
+    ($place:expr) => {
+        $crate::conformance::suite! { $place;
+            appends::a_commit_reads_back_after_reopening,
+            appends::a_commit_on_another_seq_is_refused_whole,
+            appends::a_new_owner_fences_the_one_before,
+            appends::a_commit_that_fails_halfway_leaves_nothing,
+            appends::a_key_is_taken_once,
+            appends::a_receipt_needs_no_event,
+            appends::of_racing_commits_one_wins,
+            appends::of_racing_keys_one_wins,
+            appends::many_jobs_commit_at_once,
+            appends::an_append_outlives_its_caller,
+            queries::a_long_journal_comes_in_pages,
+            queries::an_unknown_job_has_nothing,
+            queries::jobs_are_paged_newest_first,
+            queries::jobs_are_filtered_by_their_latest_status,
+            queries::under_way_follows_the_latest_commit,
+            queries::a_prefix_is_plain_text,
+            queries::a_blob_belongs_to_its_job,
+        }
+    };
+    ($place:expr; $($file:ident::$case:ident,)+) => {
+        $(
+            #[tokio::test(flavor = "multi_thread")]
+            async fn $case() {
+                $crate::conformance::$file::$case(&$place).await;
+            }
+        )+
+    };
+}
+pub(crate) use suite;

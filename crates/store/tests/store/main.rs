@@ -1,0 +1,5 @@
+//! What every store must do, and what only the SQLite one does.
+
+mod commits;
+mod conformance;
+mod sqlite;
