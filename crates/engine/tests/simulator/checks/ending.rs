@@ -59,7 +59,8 @@ pub fn killed_after_the_grace(story: &Story, seen: &mut Seen) -> Verdict {
 pub fn nothing_is_left(story: &Story, _: &mut Seen) -> Verdict {
     let mut ended = false;
     for fact in story.facts() {
-        let acts = matches!(fact, Fact::Began(_) | Fact::Effect(_) | Fact::Exited | Fact::Asked(_));
+        // A request may still set out between the commit that abandons it and the store's answer.
+        let acts = matches!(fact, Fact::Began(_) | Fact::Effect(_) | Fact::Exited);
         ensure!(!(ended && (acts || !fact.records().is_empty())), "after the ending came {fact:?}");
         if let Fact::Committed(written) = fact
             && written.state.status.is_ended()
