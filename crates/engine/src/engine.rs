@@ -95,10 +95,12 @@ impl Engine {
     pub async fn act(&self, job: &JobId, input: Input, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let stop = matches!(input, Input::Stop { .. });
         let result = self.order(job, Action::Decide(Box::new(input)), receipt).await;
-        if stop && matches!(result, Err(Error::Store(StoreError::Unreadable(_)))) {
+        if stop && let Err(Error::Store(StoreError::Unreadable(why))) = &result {
             // Its journal cannot take a stop, but its commands must still die on one.
-            self.0.ports.tools.clean_up(job).await;
-            return self.job(job).await;
+            self.0.ports.tools.kill_all(job).await;
+            return Err(
+                StoreError::Unreadable(format!("its commands are ended, but the stop cannot be saved: {why}")).into()
+            );
         }
         result
     }

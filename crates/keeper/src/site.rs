@@ -62,8 +62,8 @@ impl Site {
         Folder { site: self.dir.clone(), executable: self.executable.clone(), path }
     }
 
-    /// Ends every process of a job, and removes its folders. If a process is left they stay, for another try.
-    pub fn clear(&self, job: &str) -> io::Result<()> {
+    /// Ends every process of a job. Its claims stay.
+    pub fn end_all(&self, job: &str) -> io::Result<()> {
         let dir = self.dir.join(plain(job)?);
         // All are asked before any is awaited, so that they share one grace.
         let mut keepers = Vec::new();
@@ -79,8 +79,13 @@ impl Site {
             failure = keeper.await_gone().err().or(failure);
         }
         system::end_survivors(&self.dir, &dir)?;
-        failure.map_or(Ok(()), Err)?;
+        failure.map_or(Ok(()), Err)
+    }
 
+    /// Ends every process of a job, and removes its folders. If a process is left they stay, for another try.
+    pub fn clear(&self, job: &str) -> io::Result<()> {
+        self.end_all(job)?;
+        let dir = self.dir.join(job);
         // Moved first: removing it in place would show a late keeper its folder without the void claim.
         let cleared = dir.with_extension("cleared");
         if_present(fs::remove_dir_all(&cleared))?;

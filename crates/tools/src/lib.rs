@@ -85,6 +85,13 @@ impl Tools for Toolbox {
         }
     }
 
+    async fn kill_all(&self, job: &JobId) {
+        let (shell, owned) = (self.shell.clone(), job.clone());
+        if let Err(error) = blocking(move || shell.kill_all(&owned)).await {
+            tracing::warn!(%job, %error, "could not end all of the job's processes");
+        }
+    }
+
     async fn clean_up(&self, job: &JobId) {
         let (shell, owned) = (self.shell.clone(), job.clone());
         if let Err(error) = blocking(move || shell.clean_up(&owned)).await {

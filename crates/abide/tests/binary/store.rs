@@ -46,7 +46,7 @@ fn an_unreadable_job_is_set_aside_and_the_others_go_on() {
     rig.go();
     rig.reaches(&whole, "done");
 
-    rig.ok(&["stop", &damaged]);
+    has(rig.cli(&["stop", &damaged]).stderr, "its commands are ended");
     rig.crash();
     store(&rig).execute("UPDATE events SET record = ltrim(record, 'x')", []).unwrap();
     rig.start();

@@ -26,6 +26,9 @@ pub trait Tools: Send + Sync {
     /// Frees what was kept for an attempt whose result is now committed. What it left running goes on.
     async fn release(&self, attempt: &Attempt);
 
+    /// Ends every process of the job, and keeps what `settle` needs to tell what its calls had done.
+    async fn kill_all(&self, job: &JobId);
+
     /// Ends every process that the job left running, and frees all that was kept for it. It can be repeated.
     async fn clean_up(&self, job: &JobId);
 }

@@ -262,6 +262,10 @@ impl Tools for Server {
         self.world.machine.lock().keepers.remove(&key(attempt));
     }
 
+    async fn kill_all(&self, _: &JobId) {
+        unreachable!("no simulated journal is unreadable");
+    }
+
     async fn clean_up(&self, job: &JobId) {
         self.spend(&[3, 500]).await;
         let mut machine = self.world.machine.lock();

@@ -129,6 +129,10 @@ impl Shell {
         (1..=attempt.number).try_for_each(|number| self.folder(attempt, number)?.release())
     }
 
+    pub fn kill_all(&self, job: &JobId) -> io::Result<()> {
+        self.site.end_all(job.as_str())
+    }
+
     pub fn clean_up(&self, job: &JobId) -> io::Result<()> {
         self.site.clear(job.as_str())
     }
