@@ -54,11 +54,15 @@ impl Client {
         self.persist(Method::POST, path, |request| request.header("idempotency-key", &key).json(body)).await
     }
 
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        self.send(&launch::find_or_start(&self.home).await?, Method::DELETE, path, |request| request).await.map(drop)
+    }
+
     pub async fn job(&self, job: &str) -> Result<JobView> {
         self.get(&job_path(job, "")?).await
     }
 
-    pub async fn events(&self, job: &str, after: u64) -> Result<EventPage> {
+    pub async fn events(&self, job: &str, after: u64) -> Result<EventPage<Record>> {
         self.get(&job_path(job, &format!("/events?after={after}"))?).await
     }
 
@@ -94,8 +98,15 @@ impl Client {
         path: &str,
         fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
-        let request = self.http.request(method, format!("{}/api/v1{path}", server.url)).bearer_auth(self.home.token()?);
-        let response = fill(request).send().await?;
+        let request = self.http.request(method, format!("{}/api/v1{path}", server.url));
+        let response = fill(request).bearer_auth(self.home.token().unwrap_or_default()).send().await?;
+        anyhow::ensure!(
+            response.status() != reqwest::StatusCode::UNAUTHORIZED,
+            "the file `token` in {} has changed or gone since the server started. `kill {}` ends the server safely, \
+             and the next command starts a new one",
+            self.home.data.display(),
+            server.pid
+        );
         if response.status().is_success() { Ok(response) } else { Err(Refused(response.json().await?).into()) }
     }
 

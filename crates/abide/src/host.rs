@@ -4,21 +4,45 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use abide_agents::{Provider, Providers};
-use abide_core::{Job, JobId, Missing, NewJob, Origin, Policy, Spec, Worker};
+use abide_core::{Ask, Guard, Job, JobId, Missing, NewJob, Notification, Origin, Policy, Sandbox, Spec, Worker};
 use abide_engine::ports::Host;
-use abide_tools::Environment;
+use abide_tools::{Bounds, Environment, Rules, Toolbox};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::home::random;
+use crate::home::{Home, random};
 use crate::prompt;
 use crate::settings::{DEFAULT_AGENT, LiveSettings, Settings, split_model};
 
 pub struct Machine {
     pub settings: LiveSettings,
+    pub home: Home,
 }
 
-impl Machine {
+/// The machine together with its tools, which themselves ask the machine.
+pub struct Workplace {
+    pub machine: Arc<Machine>,
+    pub tools: Arc<Toolbox>,
+}
+
+impl std::ops::Deref for Workplace {
+    type Target = Machine;
+
+    fn deref(&self) -> &Machine {
+        &self.machine
+    }
+}
+
+impl Workplace {
+    async fn guard(&self, ask: Ask, sandbox: Sandbox) -> Result<Guard, String> {
+        match self.tools.sandbox_problem(sandbox).await {
+            Some(problem) if sandbox == Sandbox::Isolated => {
+                Err(format!("this agent's `isolated` sandbox cannot run. {problem}"))
+            }
+            sandbox_missing => Ok(Guard { ask, sandbox, sandbox_missing }),
+        }
+    }
+
     /// The model's full name, once its provider and key are known to be there.
     async fn usable_model(&self, settings: &Settings, model: &str) -> Result<String, String> {
         let (provider, name) = split_model(model)?;
@@ -38,7 +62,7 @@ fn usable_dir(dir: &Path) -> Result<PathBuf, String> {
 }
 
 #[async_trait]
-impl Host for Machine {
+impl Host for Workplace {
     fn now(&self) -> Timestamp {
         Timestamp::now()
     }
@@ -62,8 +86,7 @@ impl Host for Machine {
         if request.path.as_ref().is_some_and(|path| path.contains('\0')) {
             return Err("the path has a NUL character in it".into());
         }
-        let profile = Arc::new(agent.profile(prompt::system(agent, &dir)?));
-        Ok(Spec {
+        let mut spec = Spec {
             task: request.task,
             agent: name,
             kind: request.kind.unwrap_or_default(),
@@ -71,12 +94,26 @@ impl Host for Machine {
             path: request.path,
             origin: Origin::Nobody,
             root: id.clone(),
-            worker: Worker::Model { model, profile },
-        })
+            guard: self.guard(request.ask.unwrap_or(agent.ask.0), agent.sandbox.0).await?,
+            worker: Worker::Model { model, profile: Arc::default() },
+        };
+        // The prompt is read within the bounds that the rest of the spec sets.
+        let system = prompt::system(agent, &spec, &self.bounds(&spec.agent))?;
+        let Worker::Model { profile, .. } = &mut spec.worker;
+        *profile = Arc::new(agent.profile(system));
+        Ok(spec)
+    }
+
+    async fn notify(&self, notification: &Notification) -> Result<(), String> {
+        let settings = self.settings.valid();
+        let Some(command) = &settings.notifications.command else { return Ok(()) };
+        crate::notify::run(&command.argv(), &settings.key_variables(), notification)
+            .await
+            .map_err(|error| format!("{error:#}"))
     }
 
     fn missing(&self, job: &Job) -> Missing {
-        let settings = self.settings.fresh().unwrap_or_else(|_| self.settings.valid());
+        let settings = self.settings.valid();
         let agent = settings.agent(&job.spec.agent).ok();
         let gone = job.tools_used().into_iter().filter(|tool| agent.is_some_and(|agent| !agent.has_tool(tool)));
         Missing { dir: !job.spec.dir.is_dir(), agent: agent.is_none(), tools: gone.map(str::to_owned).collect() }
@@ -85,12 +122,28 @@ impl Host for Machine {
 
 impl Providers for Machine {
     fn provider(&self, name: &str) -> Result<Provider, String> {
-        self.settings.fresh().unwrap_or_else(|_| self.settings.valid()).provider(name, self.settings.base())
+        self.settings.valid().provider(name, self.settings.base())
     }
 }
 
 impl Environment for Machine {
     fn variables(&self, agent: &str) -> Vec<(String, String)> {
         self.settings.valid().agent(agent).map(|agent| agent.variables()).unwrap_or_default()
+    }
+
+    fn bounds(&self, agent: &str) -> Bounds {
+        let (settings, base) = (self.settings.valid(), self.settings.base());
+        let own =
+            [&self.home.config, &self.home.data].map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.clone()));
+        // The settings file may be a link to somewhere else.
+        let linked = Some(own[0].join("abide.toml")).filter(|file| file.is_symlink());
+        Bounds {
+            hidden: own.into_iter().chain(linked).chain(settings.key_files(base)).collect(),
+            writable: settings.agent(agent).map(|agent| agent.writable(base)).unwrap_or_default(),
+        }
+    }
+
+    fn rules(&self, agent: &str) -> Rules {
+        self.settings.valid().agent(agent).and_then(|agent| agent.rules()).unwrap_or_default()
     }
 }

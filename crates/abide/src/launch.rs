@@ -19,6 +19,13 @@ pub fn enclosing_job(home: &Home) -> Option<String> {
     std::env::var("ABIDE_JOB").ok().filter(|job| !job.is_empty() && home.run_dir().join(job).exists())
 }
 
+/// This binary by the path that it was called by. A deploy may point a link in that path at a new release.
+pub fn own_path() -> std::io::Result<std::path::PathBuf> {
+    let real = std::env::current_exe()?;
+    let called = std::env::args_os().next().and_then(|name| which::which(name).ok());
+    Ok(called.filter(|called| called.canonicalize().ok() == real.canonicalize().ok()).unwrap_or(real))
+}
+
 pub fn running_server(home: &Home) -> Option<ServerInfo> {
     home.has_server().then(|| home.server_info()).flatten()
 }
@@ -54,7 +61,7 @@ async fn start(home: &Home) -> Result<()> {
     home.create()?;
     let (old, mut log) = (home.server_info(), open_private(&home.log())?);
     let log_start = log.seek(SeekFrom::End(0))?;
-    let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    let mut command = tokio::process::Command::new(own_path()?);
     command.args(["serve", "--background"]).current_dir("/").stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     if home.config == home.data {
         // The variable may be relative to a folder that the server is not in.
@@ -76,7 +83,12 @@ async fn start(home: &Home) -> Result<()> {
     let (mut log, mut said) = (std::fs::File::open(home.log())?, Vec::new());
     log.seek(SeekFrom::Start(log_start))?;
     log.read_to_end(&mut said)?;
-    let message =
-        format!("the server did not start: {}", String::from_utf8_lossy(&said).trim().trim_start_matches("abide: "));
+    let message = match String::from_utf8_lossy(&said).trim().trim_start_matches("abide: ") {
+        "" => format!(
+            "the server did not start ({status}), and wrote nothing to {}. Is the disk full?",
+            home.log().display()
+        ),
+        said => format!("the server did not start: {said}"),
+    };
     if status.code() == Some(2) { Err(Wrong(message).into()) } else { bail!(message) }
 }

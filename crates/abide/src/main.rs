@@ -7,6 +7,7 @@ mod exit;
 mod home;
 mod host;
 mod launch;
+mod notify;
 mod prompt;
 mod serve;
 mod settings;

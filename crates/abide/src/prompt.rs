@@ -3,12 +3,16 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use abide_core::Spec;
+use abide_tools::Bounds;
+
 use crate::settings::AgentSettings;
 
 /// It goes into every request, so a larger one would crowd out the work.
 const MAX_AGENTS_MD_BYTES: u64 = 256 << 10;
 
-pub fn system(agent: &AgentSettings, dir: &Path) -> Result<String, String> {
+pub fn system(agent: &AgentSettings, spec: &Spec, bounds: &Bounds) -> Result<String, String> {
+    let dir = &spec.dir;
     let own = || {
         let today = jiff::ZonedDateTime::now().date();
         let (dir, os) = (dir.display(), std::env::consts::OS);
@@ -19,7 +23,13 @@ pub fn system(agent: &AgentSettings, dir: &Path) -> Result<String, String> {
     };
     let mut parts = vec![agent.system_prompt.clone().unwrap_or_else(own), agent.instructions.clone()];
     for path in agents_md(dir) {
-        parts.push(format!("The project's instructions, from {}:\n\n{}", path.display(), read(&path)?));
+        // An agent can make it a link to the token, for the next job to read out.
+        match abide_tools::open_readable(spec, bounds, &path) {
+            Ok(file) => {
+                parts.push(format!("The project's instructions, from {}:\n\n{}", path.display(), read(file, &path)?))
+            }
+            Err(error) => tracing::warn!(path = %path.display(), %error, "leaving it out of the prompt"),
+        }
     }
     Ok(parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
 }
@@ -40,9 +50,9 @@ fn agents_md(dir: &Path) -> Vec<PathBuf> {
     found
 }
 
-fn read(path: &Path) -> Result<String, String> {
+fn read(file: std::fs::File, path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_AGENTS_MD_BYTES + 1).read_to_end(&mut bytes));
+    let read = file.take(MAX_AGENTS_MD_BYTES + 1).read_to_end(&mut bytes);
     if read.map_err(|error| format!("cannot read {}: {error}", path.display()))? as u64 > MAX_AGENTS_MD_BYTES {
         return Err(format!(
             "{} is over {} KiB, which is too long for a prompt",
@@ -50,5 +60,5 @@ fn read(path: &Path) -> Result<String, String> {
             MAX_AGENTS_MD_BYTES >> 10
         ));
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::exit::Wrong;
 use crate::home::{Home, ServerInfo, open_private, write_private};
-use crate::host::Machine;
+use crate::host::{Machine, Workplace};
 use crate::settings::LiveSettings;
 
 /// A client that is only looking, or a server that is just dying, holds the lock for a moment.
@@ -49,18 +49,30 @@ enum Exit {
 struct Exits {
     machine: Arc<Machine>,
     binary: std::path::PathBuf,
+    listen: String,
     orders: mpsc::UnboundedSender<Exit>,
 }
 
 impl Lifecycle for Exits {
-    fn restart(&self, mut order: RestartBody) -> Result<(), String> {
-        let used = self.machine.settings.fresh().map_err(|wrong| wrong.0)?.variables_used();
+    fn check_restart(&self) -> Result<(), String> {
+        let settings = self.machine.settings.fresh().map_err(|wrong| wrong.0)?;
         if !self.binary.is_file() {
             return Err(format!("{} is gone: run `abide shutdown`, and start the new binary", self.binary.display()));
         }
+        let listen = settings.server.listen.trim();
+        let port = |listen: &str| listen.rsplit(':').next().map(|port| port.trim().to_owned());
+        // The port in use cannot be tried while this server has it.
+        if port(listen) != port(&self.listen) {
+            std::net::TcpListener::bind(listen)
+                .map_err(|error| format!("cannot listen on {listen} (server.listen): {error}"))?;
+        }
+        Ok(())
+    }
+
+    fn restart(&self, mut order: RestartBody) {
+        let used = self.machine.settings.valid().variables_used();
         order.env.retain(|name, value| used.contains(name) && !value.contains('\0'));
         let _ = self.orders.send(Exit::Restart(order));
-        Ok(())
     }
 
     fn shut_down(&self) {
@@ -69,14 +81,20 @@ impl Lifecycle for Exits {
 }
 
 impl Serve {
-    pub async fn run(self, home: &Home) -> Result<()> {
-        if self.background {
-            // It fails only for a session leader, which a restarted server already is.
-            let _ = rustix::process::setsid();
+    /// Lets go of the terminal, pipes and locks of whatever started it. It must come before any file is opened.
+    pub fn detach(&self) -> std::io::Result<()> {
+        if !self.background {
+            return Ok(());
         }
+        // It fails only for a session leader, which a restarted server already is.
+        let _ = rustix::process::setsid();
+        abide_keeper::drop_inheritance()
+    }
+
+    pub async fn run(self, home: &Home) -> Result<()> {
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
-        let binary = std::env::current_exe()?;
-        let machine = Arc::new(Machine { settings: LiveSettings::open(home.settings())? });
+        let binary = crate::launch::own_path()?;
+        let machine = Arc::new(Machine { settings: LiveSettings::open(home.settings())?, home: home.clone() });
         home.create()?;
         let _lock = lock(home).await?;
         let listen = machine.settings.valid().server.listen.clone();
@@ -93,7 +111,7 @@ impl Serve {
         let (orders, mut ordered) = mpsc::unbounded_channel();
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let (closing, url) = (CancellationToken::new(), url(listener.local_addr()?));
-        let lifecycle = Arc::new(Exits { machine, binary: binary.clone(), orders });
+        let lifecycle = Arc::new(Exits { machine, binary: binary.clone(), listen, orders });
         let router = abide_server::router(App {
             engine: engine.clone(),
             token: token.into(),
@@ -133,11 +151,12 @@ impl Serve {
     async fn start_engine(&self, home: &Home, machine: &Arc<Machine>) -> Result<Engine> {
         let store = SqliteStore::open(&home.store())?;
         let tools = Toolbox::open(home.run_dir(), machine.clone());
+        let tools = Arc::new(tools.with_context(|| format!("cannot use {}", home.run_dir().display()))?);
         let ports = Ports {
-            host: machine.clone(),
+            host: Arc::new(Workplace { machine: machine.clone(), tools: tools.clone() }),
             models: Arc::new(HttpModels::new(machine.clone())),
             store: Arc::new(store),
-            tools: Arc::new(tools.with_context(|| format!("cannot use {}", home.run_dir().display()))?),
+            tools,
         };
         let last_beat = home.heartbeat().metadata().and_then(|file| file.modified()).ok();
         let down_since = last_beat.and_then(|time| time.try_into().ok()).unwrap_or_default();
@@ -148,7 +167,15 @@ impl Serve {
     fn replace_with(&self, binary: &Path, order: RestartBody) -> std::io::Error {
         tracing::info!("restarting; commands keep running");
         let flags = [self.background.then_some("--background"), order.job.is_none().then_some("--ordered")];
-        std::process::Command::new(binary).arg("serve").args(flags.into_iter().flatten()).envs(order.env).exec()
+        let mut command = std::process::Command::new(binary);
+        for (name, value) in order.env {
+            if value.is_empty() {
+                command.env_remove(name)
+            } else {
+                command.env(name, value)
+            };
+        }
+        command.arg("serve").args(flags.into_iter().flatten()).exec()
     }
 }
 

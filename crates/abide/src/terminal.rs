@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -13,26 +14,48 @@ fn is_unsafe(c: char) -> bool {
     c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+static READER_IS_GONE: AtomicBool = AtomicBool::new(false);
+
+fn spell_out(text: &str, which: impl Fn(char) -> bool) -> String {
+    let mut spelt = String::new();
+    for c in text.chars() {
+        if which(c) { spelt.extend(c.escape_default()) } else { spelt.push(c) }
+    }
+    spelt
+}
+
 /// The text with each control code spelt out.
 pub fn clean(text: impl Display) -> String {
-    let mut clean = String::new();
-    for c in text.to_string().replace("\r\n", "\n").chars() {
-        if is_unsafe(c) { clean.extend(c.escape_default()) } else { clean.push(c) }
-    }
-    clean
+    spell_out(&text.to_string().replace("\r\n", "\n"), is_unsafe)
 }
 
 /// A line of data, on stdout.
 pub fn say(text: impl Display) {
-    match writeln!(std::io::stdout(), "{}", clean(text)) {
+    write_line(&clean(text));
+}
+
+/// An answer, which in a file or a pipe keeps all but what starts a terminal's escape sequences.
+pub fn say_answer(answer: &str) {
+    if std::io::stdout().is_terminal() {
+        return say(answer.trim_end());
+    }
+    write_line(&spell_out(answer.strip_suffix('\n').unwrap_or(answer), |c| c.is_control() && !c.is_ascii_whitespace()));
+}
+
+fn write_line(line: &str) {
+    match writeln!(std::io::stdout(), "{line}") {
         Ok(()) => {}
-        // The reader has all that it wants, as with `abide log | head`.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => READER_IS_GONE.store(true, Ordering::Relaxed),
         Err(error) => {
             note(format!("abide: cannot write the output: {error}"));
             std::process::exit(1);
         }
     }
+}
+
+/// Whether the reader of stdout has all that it wants, as with `abide watch JOB | head`.
+pub fn reader_is_gone() -> bool {
+    READER_IS_GONE.load(Ordering::Relaxed)
 }
 
 /// A line for the person, on stderr.
@@ -48,16 +71,30 @@ pub fn say_json(value: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
+/// Reading the terminal from the background would get the process stopped.
 pub fn can_ask() -> bool {
-    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    let in_front =
+        rustix::termios::tcgetpgrp(std::io::stdin()).ok().is_none_or(|group| group == rustix::process::getpgrp());
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal() && in_front
 }
 
-/// The person's next line, trimmed.
+pub fn discard_typed() {
+    let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+}
+
+/// Puts a question, and leaves the cursor after it.
+pub fn put(question: &str) {
+    let _ = write!(std::io::stderr(), "{} ", clean(question));
+}
+
+/// The person's next line, trimmed. None at the end of the input.
+pub fn read_line() -> Option<String> {
+    Some(std::io::stdin().lines().next()?.ok()?.trim().to_owned())
+}
+
 pub fn ask(question: &str) -> Result<String> {
-    write!(std::io::stderr(), "{} ", clean(question))?;
-    let mut line = String::new();
-    anyhow::ensure!(std::io::stdin().read_line(&mut line)? > 0, "no answer was given, so nothing was changed");
-    Ok(line.trim().to_owned())
+    put(question);
+    read_line().context("no answer was given, so nothing was changed")
 }
 
 /// Local time, with the date unless it is today's.

@@ -52,7 +52,7 @@ impl Secret {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let text = text.trim();
+        let text = text.trim_start_matches('\u{feff}').trim();
         if text.is_empty() {
             return Err("is empty".into());
         }

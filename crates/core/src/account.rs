@@ -1,6 +1,6 @@
 //! What abide writes from the journal when the model cannot.
 
-use crate::{Finished, How, Job, summary, text};
+use crate::{Call, Finished, How, Job, summary, text};
 
 /// Enough to see where the work stood, and few enough to read.
 const LATEST_CALLS: usize = 10;
@@ -21,6 +21,47 @@ pub fn write_up(job: &Job, reason: Option<&str>) -> String {
     lines.join("\n\n")
 }
 
+pub fn plan(job: &Job, excuse: &str) -> String {
+    let list = |lines: Vec<String>, none: &str| if lines.is_empty() { none.to_owned() } else { lines.join("\n") };
+    let item = |call: &Call| format!("- {}", call.summary());
+    let (unstarted, under_way): (Vec<&Call>, Vec<&Call>) = job.open.values().partition(|call| call.is_unstarted());
+    let next = match (under_way.first(), unstarted.first()) {
+        (Some(call), _) => format!("Look at the result of {}", call.summary()),
+        (None, Some(call)) => format!("Run {}", call.summary()),
+        (None, None) => "Check the state of the work, and go on with the task.".into(),
+    };
+    let left = [format!("Whatever remains of the task: {}", text::one_line(&job.spec.task, 300))];
+    format!(
+        "abide wrote this plan from the journal, because {excuse}.\n\n## Done\n{}\n\n## Left\n{}\n\n## Next action\n{next}\n\n\
+         ## Half-applied\n{}",
+        list(latest_calls(job), "No call has finished."),
+        list(left.into_iter().chain(unstarted.into_iter().map(item)).collect(), ""),
+        list(under_way.into_iter().map(item).collect(), "No call was under way."),
+    )
+}
+
+/// The first line under a plan's "Next action", in whichever way the model marked that heading up.
+pub fn next_action(plan: &str) -> Option<String> {
+    const HEADING: &str = "next action";
+    let bare = |line: &'_ str| line.trim_matches(|c: char| c.is_whitespace() || "#*_:-".contains(c)).to_owned();
+    let after_heading = |line: &str| {
+        let line = line.trim_start_matches(|c: char| !c.is_alphabetic());
+        line.split_at_checked(HEADING.len())
+            .filter(|(start, _)| start.eq_ignore_ascii_case(HEADING))
+            .map(|(_, rest)| bare(rest))
+    };
+    let mut lines = plan.lines();
+    let same_line = lines.find_map(after_heading)?;
+    let action = std::iter::once(same_line).chain(lines.map(bare)).find(|line| !line.is_empty())?;
+    Some(text::one_line(&action, 200))
+}
+
+/// A Markdown list of what the latest pause found in git.
+pub fn saved_work(job: &Job) -> Option<String> {
+    let lines: Vec<String> = job.saved_work.iter().map(|folder| format!("- {folder}")).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
 /// A Markdown list, oldest first.
 fn latest_calls(job: &Job) -> Vec<String> {
     let latest: Vec<_> = job.finished.values().rev().take(LATEST_CALLS).collect();
@@ -35,7 +76,19 @@ fn verdict(call: &Finished) -> String {
         How::Ran => "done".into(),
         How::Verified => "done, as a person verified".into(),
         How::Saved => "done earlier, and not run again".into(),
-        How::Refused | How::Skipped => "did not run".into(),
+        How::Refused | How::Declined | How::Skipped => "did not run".into(),
         How::Unknown => "uncertain: it may have had its effect".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_next_action_is_found_however_it_is_marked_up() {
+        for plan in ["## Left\nx\n## Next action\n\n- Run it\n", "**Next Action:** Run it", "3. NEXT ACTION\r\nRun it"]
+        {
+            assert_eq!(super::next_action(plan).as_deref(), Some("Run it"), "{plan}");
+        }
+        assert_eq!(super::next_action("I have no plan."), None);
     }
 }

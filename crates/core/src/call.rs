@@ -8,7 +8,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{CallId, Hash};
+use crate::{ApprovalId, CallId, Hash, RequestId, UnitId};
+
+/// The tools that the core or the engine carries out itself.
+pub mod builtin {
+    pub const WAIT: &str = "wait";
+    pub const OUTPUT_OF: &str = "output_of";
+    pub const CANCEL_UNIT: &str = "cancel_unit";
+    pub const READ_RESULT: &str = "read_result";
+    pub const SIGNAL: &str = "signal";
+}
 
 /// A call that has no outcome yet.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,13 +32,57 @@ pub struct Call {
     /// Whether an attempt has been uncertain, and so may have had its effect whatever becomes of the next.
     pub was_lost: bool,
     pub state: CallState,
+    /// The request whose reply made it.
+    pub reply: RequestId,
+    pub turn: u32,
+    /// Set once the model has a handle for it, and no longer waits.
+    pub unit: Option<UnitId>,
+    pub approved: bool,
+    pub cancelled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum CallState {
     Waiting,
-    Started { at: Timestamp, intent: Intent },
+    Held(Hold),
+    Started { at: Timestamp, intent: Intent, unit_at: Option<Timestamp> },
     Uncertain { evidence: String },
+}
+
+/// A call's wait for an approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Hold {
+    pub approval: ApprovalId,
+    /// It finishes "This needs approval because it …".
+    pub reason: String,
+    pub expires_at: Timestamp,
+}
+
+impl Call {
+    pub fn intent(&self) -> Option<&Intent> {
+        if let CallState::Started { intent, .. } = &self.state { Some(intent) } else { None }
+    }
+
+    pub fn is_unstarted(&self) -> bool {
+        matches!(self.state, CallState::Waiting | CallState::Held(_))
+    }
+
+    pub fn is_background(&self) -> bool {
+        self.tool == "shell" && self.arguments["background"] == true
+    }
+
+    pub fn may_overlap(&self) -> bool {
+        self.read_only && self.tool != builtin::WAIT
+    }
+
+    pub fn summary(&self) -> String {
+        summary(&self.tool, &self.arguments)
+    }
+
+    /// What "the same command from now on" covers: a command's text, or all of another call's arguments.
+    pub fn grant(&self) -> Hash {
+        fingerprint(&self.tool, if self.tool == "shell" { &self.arguments["command"] } else { &self.arguments })
+    }
 }
 
 /// What is committed with a call's start, so that the call can be settled after a crash.
@@ -51,6 +104,17 @@ pub enum Intent {
         before: Option<Hash>,
         after: Hash,
     },
+    /// A `wait`.
+    Wait { until: Timestamp },
+    /// A `cancel_unit`, which lasts until the unit's call has ended.
+    Cancel { call: CallId },
+}
+
+impl Intent {
+    /// Whether the core carries it out alone, with no tool.
+    pub fn is_internal(&self) -> bool {
+        matches!(self, Self::Wait { .. } | Self::Cancel { .. })
+    }
 }
 
 /// A call's result.
@@ -91,6 +155,8 @@ pub enum Finding<R = Outcome> {
     Finished(R),
     /// It had no effect and never will, so it is safe to start again.
     NeverRan,
+    /// It could not be launched and had no effect. The text tells the model why.
+    Refused(String),
     /// It may have had its effect. The evidence is for the person who reviews it.
     Uncertain {
         evidence: String,
@@ -119,7 +185,7 @@ pub fn fingerprint(tool: &str, arguments: &Value) -> Hash {
 
 /// One line that says what a call does, such as `shell: cargo test`.
 pub fn summary(tool: &str, arguments: &Value) -> String {
-    let main = ["command", "pattern", "path", "call"].iter().find_map(|name| arguments.get(name)?.as_str());
+    let main = ["command", "pattern", "path", "call", "unit"].iter().find_map(|name| arguments.get(name)?.as_str());
     let detail = main.map_or_else(|| arguments.to_string(), str::to_owned);
     format!("{tool}: {}", crate::text::one_line(&detail, 200))
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{CallId, Failure, Intent, Notice, NoticeId, Outcome, Reply, RequestId, Spec};
+use crate::*;
 
 /// An event at its place in a job's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -35,6 +35,9 @@ pub enum Event {
         /// When it is abandoned, if no reply has come.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         deadline: Option<Timestamp>,
+        /// The status of the live units, with which the request closes.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        status: Option<String>,
     },
     Replied {
         request: RequestId,
@@ -65,6 +68,27 @@ pub enum Event {
         call: CallId,
         attempt: u32,
         intent: Intent,
+        /// When the model stops waiting for a command, and gets a handle.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unit_at: Option<Timestamp>,
+    },
+    /// The call goes on beside the model, which gets `handle` in place of its result.
+    UnitBegan {
+        call: CallId,
+        unit: UnitId,
+        handle: String,
+    },
+    ApprovalRequested {
+        call: CallId,
+        #[serde(flatten)]
+        hold: Hold,
+    },
+    ApprovalDecided {
+        call: CallId,
+        approval: ApprovalId,
+        by: By,
+        #[serde(flatten)]
+        verdict: Verdict,
     },
     /// The attempt had no effect, or a person allowed another, so the call may start again.
     CallReset {
@@ -91,9 +115,39 @@ pub enum Event {
         /// Automatic recoveries without a calm spell or a person between them.
         in_a_row: u32,
     },
+    /// A person let the job go on although its agent is no longer in the settings.
+    AgentWithdrawn,
     ToolsWithdrawn {
         tools: Vec<String>,
     },
+
+    /// A chat's turn is over.
+    Answered {
+        answer: String,
+    },
+    /// The turn is abandoned, with its calls and units.
+    Cancelled {
+        by: By,
+    },
+    /// An idle or ended job works again.
+    TurnBegan,
+
+    /// A pause with a plan begins.
+    PauseRequested {
+        by: By,
+        reason: String,
+        /// The pause-all that it is part of.
+        order: Option<JobId>,
+    },
+    WorkSaved {
+        folders: Vec<SavedFolder>,
+    },
+    /// The job is now paused.
+    PlanSaved {
+        by: Author,
+        text: String,
+    },
+    /// A pause without a plan.
     Paused {
         by: By,
         reason: String,
@@ -133,6 +187,22 @@ pub enum Purpose {
     /// The only kind whose reply may make calls, and enters the conversation.
     Work,
     WriteUp,
+    Plan,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "verdict", rename_all = "snake_case")]
+pub enum Verdict {
+    Approved {
+        /// Also the same command from now on, in this job.
+        always: bool,
+    },
+    Declined {
+        reason: Option<String>,
+    },
+    Expired,
+    /// The call is no longer going to run.
+    Withdrawn,
 }
 
 /// How a call came by its outcome.
@@ -142,6 +212,8 @@ pub enum How {
     Ran,
     /// It could not run as the model wrote it.
     Refused,
+    /// A person declined it, or its approval expired.
+    Declined,
     /// The job moved on before its start.
     Skipped,
     /// It repeated a completed call, and got that one's result.
@@ -157,6 +229,7 @@ pub enum How {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum By {
     Person { name: String },
+    Agent { job: JobId, agent: String },
     Abide,
 }
 
@@ -164,6 +237,7 @@ impl fmt::Display for By {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Person { name } => f.write_str(name),
+            Self::Agent { job, agent } => write!(f, "agent {agent} (job {job})"),
             Self::Abide => f.write_str("abide"),
         }
     }

@@ -120,3 +120,11 @@ counted_id!(
     RequestId, 'r'
 );
 counted_id!(NoticeId, 'n');
+counted_id!(
+    /// A call that runs beside the model.
+    UnitId, 'u'
+);
+counted_id!(
+    /// One request for a person's yes or no. In the API it follows the job's id: `JOB-a1`.
+    ApprovalId, 'a'
+);

@@ -1,20 +1,59 @@
 //! What can be asked of a job, what the world reports to it, and how it says no.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{By, CallId, Decision, Failure, Finding, Preparation, Reply, RequestId};
+use crate::*;
 
 #[derive(Clone, Debug)]
 pub enum Input {
-    Resume {
+    Say {
         by: By,
+        text: String,
+    },
+    /// News from another system. It never resumes or reopens the job.
+    Notify {
+        priority: Priority,
+        text: String,
+    },
+    Approve {
+        by: By,
+        approval: ApprovalId,
+        always: bool,
+    },
+    Decline {
+        by: By,
+        approval: ApprovalId,
+        reason: Option<String>,
     },
     Review {
         by: By,
         revision: u64,
         decisions: Vec<Decision>,
+    },
+    /// `order` names the pause-all that it is part of.
+    Pause {
+        by: By,
+        reason: String,
+        plan: bool,
+        order: Option<JobId>,
+    },
+    Resume {
+        by: By,
+    },
+    /// Resume the job only if this pause-all paused it.
+    Undo {
+        by: By,
+        order: JobId,
+    },
+    Cancel {
+        by: By,
+    },
+    End {
+        by: By,
     },
     Stop {
         by: By,
@@ -34,19 +73,31 @@ pub enum Input {
     TakePreparation {
         call: CallId,
         preparation: Preparation,
+        judgement: Judgement,
     },
     TakeFinding {
         call: CallId,
         attempt: u32,
         finding: Finding,
     },
+    TakeSavedWork {
+        pause: u64,
+        folders: Vec<SavedFolder>,
+    },
     TakeCleanUp,
 }
 
 impl Input {
-    /// Whether it makes a job go on after a break, in which the world may have changed.
+    /// Whether it can make a job go on after a break, in which the world may have changed.
     pub fn sets_going(&self) -> bool {
-        matches!(self, Self::Resume { .. } | Self::Recover(_))
+        matches!(
+            self,
+            Self::Say { .. } | Self::Review { .. } | Self::Resume { .. } | Self::Undo { .. } | Self::Recover(_)
+        )
+    }
+
+    pub fn is_agents_signal(&self) -> bool {
+        matches!(self, Self::Pause { by: By::Agent { .. }, .. } | Self::Resume { by: By::Agent { .. } })
     }
 }
 
@@ -69,29 +120,84 @@ pub struct Missing {
 }
 
 /// What a decision may know besides the job and the input.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Context {
     pub now: Timestamp,
     pub policy: Policy,
     /// Looked up only for an input that [`Input::sets_going`].
     pub missing: Missing,
+    /// When each running unit last wrote something.
+    pub last_output: BTreeMap<CallId, Timestamp>,
+    /// Agents' signals to this job's root in the last day. Looked up only if [`Input::is_agents_signal`].
+    pub agents_signals: u32,
 }
 
 /// The settings that apply to running jobs as soon as they change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub stop_grace: Duration,
+    pub approval_expiry: Duration,
+    /// How long the model waits for a command before it gets a handle.
+    pub foreground: Duration,
+    pub max_wait: Duration,
     pub max_recoveries_in_a_row: u32,
     pub max_recovery_age: Duration,
+    pub signals: SignalPolicy,
+    /// Whether notifications go anywhere.
+    pub notify: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SignalPolicy {
+    pub enabled: bool,
+    pub wind_down: Duration,
+    pub allow_agents: Arc<[String]>,
+    pub max_per_root: u32,
+    pub save_work: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
         Self {
             stop_grace: Duration::from_secs(10),
+            approval_expiry: Duration::from_hours(24),
+            foreground: Duration::from_mins(10),
+            max_wait: Duration::from_hours(1),
             max_recoveries_in_a_row: 3,
-            max_recovery_age: Duration::from_secs(3600),
+            max_recovery_age: Duration::from_hours(1),
+            signals: SignalPolicy {
+                enabled: true,
+                wind_down: Duration::from_secs(120),
+                allow_agents: Arc::default(),
+                max_per_root: 6,
+                save_work: true,
+            },
+            notify: false,
         }
+    }
+}
+
+impl SignalPolicy {
+    pub fn check_enabled(&self) -> Result<(), Refusal> {
+        let off = || Refusal::Forbidden("pause and resume are switched off; set signals.enabled = true".into());
+        self.enabled.then_some(()).ok_or_else(off)
+    }
+
+    pub fn allows_any(&self, agent: &str) -> bool {
+        self.allow_agents.iter().any(|allowed| allowed == "*" || allowed == agent)
+    }
+
+    /// Whether an agent's job may pause and resume `target`.
+    pub fn permit(&self, job: &JobId, agent: &str, target: &JobHead) -> Result<(), Refusal> {
+        if *job == target.id {
+            return Err(Refusal::Forbidden("an agent may not signal its own job".into()));
+        }
+        if target.parent.as_ref() == Some(job) || self.allows_any(agent) {
+            return Ok(());
+        }
+        Err(Refusal::Forbidden(format!(
+            "agent `{agent}` may signal only jobs that it started; to allow more, add \"{agent}\" to signals.allow_agents"
+        )))
     }
 }
 
@@ -102,4 +208,11 @@ pub enum Refusal {
     Conflict(String),
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
+    Unknown(String),
+    #[error("{0}")]
+    Forbidden(String),
+    /// Too many signals from agents.
+    #[error("{0}")]
+    Braked(String),
 }

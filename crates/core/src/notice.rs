@@ -3,13 +3,30 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::NoticeId;
+use crate::{CallId, NoticeId, UnitId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
     pub id: NoticeId,
+    pub priority: Priority,
     pub source: Source,
     pub text: String,
+    /// It neither breaks a wait nor rouses an idle job.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quiet: bool,
+}
+
+/// Most urgent first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Priority {
+    /// The request in flight is abandoned, and a new one is made.
+    Now,
+    /// It rides on the following request.
+    #[default]
+    Next,
+    /// It is held until the model has waited once, or a new turn begins.
+    Later,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -17,13 +34,18 @@ pub struct Notice {
 pub enum Source {
     /// A remark from abide.
     Abide,
+    /// The one reminder a turn that commands still run.
+    Reminder,
+    /// A message. It is the only notice that resumes or reopens a job.
+    Person { name: String },
+    /// A unit has ended. The model reads the call's result after the text.
+    Unit { unit: UnitId, call: CallId },
+    /// News that another system sent through the API.
+    Outside,
 }
 
 impl Notice {
-    /// The words that the model reads.
-    pub fn for_model(&self) -> String {
-        match &self.source {
-            Source::Abide => format!("[abide] {}", self.text),
-        }
+    pub fn is_message(&self) -> bool {
+        matches!(self.source, Source::Person { .. })
     }
 }

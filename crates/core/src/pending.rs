@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{CallId, Job, Phase, RequestId};
+use crate::{CallId, Intent, Job, Phase, RequestId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Work {
@@ -13,6 +13,8 @@ pub enum Work {
         call: CallId,
         attempt: u32,
     },
+    /// Save the work in git, for the pause that began at this `seq`.
+    SaveWork(u64),
     /// End every process that the job left running.
     CleanUp,
 }
@@ -25,26 +27,32 @@ pub struct Pending {
 }
 
 pub fn pending(job: &Job) -> Vec<Pending> {
-    let closing = match &job.phase {
-        Phase::Closing(closing) => Some(closing),
-        Phase::Working | Phase::Paused(_) | Phase::Ended(_) => None,
+    let killing = job.closing().is_some_and(|closing| closing.killing);
+    let runs = job.started().map(|call| Pending {
+        work: Work::Run { call: call.id, attempt: call.attempt },
+        kill: killing || call.cancelled,
+    });
+    let for_phase = match &job.phase {
+        Phase::Pausing(pausing) => (!pausing.work_saved).then_some(Work::SaveWork(pausing.seq)),
+        Phase::Closing(closing) => (job.open.is_empty() && !closing.cleaned_up).then_some(Work::CleanUp),
+        Phase::Working | Phase::Idle { .. } => job.next_call().map(|call| Work::Prepare(call.id)),
+        Phase::Paused(_) | Phase::Ended(_) => None,
     };
-    let kill = closing.is_some_and(|closing| closing.killing);
-    let runs = job.started().map(|call| Pending { work: Work::Run { call: call.id, attempt: call.attempt }, kill });
-    let others = [
-        job.request.map(|request| Work::Ask(request.id)),
-        job.next_call().map(|call| Work::Prepare(call.id)),
-        closing.filter(|closing| job.open.is_empty() && !closing.cleaned_up).map(|_| Work::CleanUp),
-    ];
+    let others = [job.request.map(|request| Work::Ask(request.id)), for_phase];
     runs.chain(others.into_iter().flatten().map(|work| Pending { work, kill: false })).collect()
 }
 
 /// When the job next needs a `Tick`.
 pub fn wake_at(job: &Job) -> Option<Timestamp> {
     let for_phase = match &job.phase {
-        Phase::Working => job.retry_at().filter(|_| !job.needs_review()),
+        Phase::Working => job.retry_at().filter(|_| job.may_ask()),
         Phase::Closing(closing) => (!closing.killing && !job.open.is_empty()).then_some(closing.kill_at),
-        Phase::Paused(_) | Phase::Ended(_) => None,
+        Phase::Idle { .. } | Phase::Pausing(_) | Phase::Paused(_) | Phase::Ended(_) => None,
     };
-    [for_phase, job.request.and_then(|request| request.deadline)].into_iter().flatten().min()
+    let waits = job
+        .open
+        .values()
+        .filter_map(|call| if let Intent::Wait { until } = call.intent()? { Some(*until) } else { None });
+    let others = [for_phase, job.request.and_then(|request| request.deadline), job.unit_due().map(|(at, _)| at)];
+    waits.chain(job.held().map(|(_, hold)| hold.expires_at)).chain(others.into_iter().flatten()).min()
 }

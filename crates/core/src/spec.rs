@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::JobId;
+use crate::{Ask, Guard, JobId};
 
 /// A request for a job, before the settings fill it in.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -24,6 +24,8 @@ pub struct NewJob {
     pub model: Option<String>,
     /// The PATH for the job's commands. Default: the server's.
     pub path: Option<String>,
+    /// Default: the agent's.
+    pub ask: Option<Ask>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -39,6 +41,8 @@ pub struct Spec {
     pub origin: Origin,
     pub root: JobId,
     pub worker: Worker,
+    #[serde(default)]
+    pub guard: Guard,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -46,6 +50,8 @@ pub struct Spec {
 pub enum Kind {
     #[default]
     Task,
+    /// It goes idle after an answer, and keeps everything until it is ended.
+    Chat,
 }
 
 /// Where a job's answer goes.
@@ -54,6 +60,15 @@ pub enum Kind {
 pub enum Origin {
     /// The answer stays on the job.
     Nobody,
+}
+
+impl Origin {
+    /// It finishes "The answer …".
+    pub fn destination(&self) -> &'static str {
+        match self {
+            Self::Nobody => "stays on the job, where `abide wait` and `abide show` print it",
+        }
+    }
 }
 
 /// What does the job's work.

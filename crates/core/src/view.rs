@@ -32,13 +32,15 @@ pub struct JobHead {
     pub root: JobId,
     pub parent: Option<JobId>,
     pub created_at: Timestamp,
+    #[serde(flatten)]
+    pub guard: Guard,
 }
 
 impl JobHead {
     /// Stands in for one that cannot be read.
     pub fn blank(id: JobId) -> Self {
-        let (agent, kind, task, dir, parent, created_at) = Default::default();
-        Self { root: id.clone(), id, agent, kind, task, dir, origin: Origin::Nobody, parent, created_at }
+        let (agent, kind, task, dir, parent, created_at, guard) = Default::default();
+        Self { root: id.clone(), id, agent, kind, task, dir, origin: Origin::Nobody, parent, created_at, guard }
     }
 }
 
@@ -59,7 +61,13 @@ pub struct JobState {
     pub latest_step: Option<String>,
     pub usage: Usage,
     pub paused: Option<PauseView>,
+    pub plan: Option<PlanView>,
+    /// What the latest pause found in git.
+    pub saved_work: Vec<SavedFolder>,
+    pub approvals: Vec<ApprovalView>,
     pub uncertain: Vec<UncertainView>,
+    /// The commands that are running, which a reboot would cut.
+    pub commands: Vec<CommandView>,
     pub updated_at: Timestamp,
 }
 
@@ -68,6 +76,34 @@ pub struct PauseView {
     pub by: By,
     pub at: Timestamp,
     pub reason: String,
+    /// The pause-all that it is part of, after which the next start resumes it.
+    pub order: Option<JobId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PlanView {
+    pub by: Author,
+    pub text: String,
+    pub next_action: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ApprovalView {
+    pub id: String,
+    pub call: CallId,
+    pub tool: String,
+    pub arguments: Value,
+    /// It finishes "This needs approval because it …".
+    pub reason: String,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CommandView {
+    pub call: CallId,
+    pub unit: Option<UnitId>,
+    pub summary: String,
+    pub started_at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -131,7 +167,7 @@ impl Job {
     }
 
     pub fn head(&self) -> JobHead {
-        let Spec { task, agent, kind, dir, origin, root, .. } = &*self.spec;
+        let Spec { task, agent, kind, dir, origin, root, guard, .. } = &*self.spec;
         JobHead {
             id: self.id.clone(),
             agent: agent.clone(),
@@ -142,23 +178,37 @@ impl Job {
             root: root.clone(),
             parent: None,
             created_at: self.created_at,
+            guard: guard.clone(),
         }
     }
 
     pub fn state(&self) -> JobState {
         let (status, reason) = self.status_and_reason();
-        let (paused, answer) = match &self.phase {
-            Phase::Paused(Pause { by, at, reason }) => {
-                (Some(PauseView { by: by.clone(), at: *at, reason: reason.clone() }), None)
-            }
-            Phase::Ended(ended) => (None, Some(ended.answer.to_string())),
-            Phase::Working | Phase::Closing(_) => (None, None),
+        let answer = match &self.phase {
+            Phase::Ended(ended) => Some(&ended.answer),
+            Phase::Idle { cancelled: false } => self.answer.as_ref(),
+            Phase::Working | Phase::Idle { .. } | Phase::Pausing(_) | Phase::Paused(_) | Phase::Closing(_) => None,
         };
+        let paused =
+            self.pause().cloned().map(|Pause { by, at, reason, order, .. }| PauseView { by, at, reason, order });
+        let plan = self.pause().and_then(|pause| pause.plan.as_ref());
+        let approvals = self.held().map(|(call, hold)| ApprovalView {
+            id: format!("{}-{}", self.id, hold.approval),
+            call: call.id,
+            tool: call.tool.clone(),
+            arguments: (*call.arguments).clone(),
+            reason: hold.reason.clone(),
+            expires_at: hold.expires_at,
+        });
         let uncertain = self.uncertain().map(|(call, evidence)| UncertainView {
             call: call.id,
             tool: call.tool.clone(),
             arguments: (*call.arguments).clone(),
             evidence: evidence.to_owned(),
+        });
+        let commands = self.open.values().filter_map(|call| {
+            let CallState::Started { at, intent: Intent::Command { .. }, .. } = call.state else { return None };
+            Some(CommandView { call: call.id, unit: call.unit, summary: call.summary(), started_at: at })
         });
         JobState {
             status,
@@ -166,12 +216,20 @@ impl Job {
             until: self.retry_at().filter(|_| status == Status::Waiting),
             revision: self.seq,
             model: self.model.clone(),
-            answer,
+            answer: answer.map(ToString::to_string),
             steps: self.steps,
             latest_step: self.latest_step(),
             usage: self.usage,
             paused,
+            plan: plan.map(|plan| PlanView {
+                by: plan.by,
+                text: plan.text.to_string(),
+                next_action: account::next_action(&plan.text),
+            }),
+            saved_work: self.saved_work.to_vec(),
+            approvals: approvals.collect(),
             uncertain: uncertain.collect(),
+            commands: commands.collect(),
             updated_at: self.updated_at,
         }
     }
@@ -181,25 +239,44 @@ impl Job {
     }
 
     fn status_and_reason(&self) -> (Status, Option<String>) {
-        if let Some((call, _)) = self.uncertain().next() {
-            let lost = summary(&call.tool, &call.arguments);
-            let reason = format!("the outcome of a call was lost ({lost}); decide with `abide review {}`", self.id);
-            return (Status::NeedsReview, Some(reason));
-        }
-        match &self.phase {
-            Phase::Working => match &self.retry {
-                Some(Retry { at: Some(_), failure, .. }) => (Status::Waiting, Some(failure.message.clone())),
-                Some(_) | None => (Status::Running, None),
+        let paused = |Pause { by, reason, .. }: &Pause| match by {
+            By::Abide => reason.clone(),
+            _ if reason.is_empty() => format!("paused by {by}"),
+            _ => format!("paused by {by}: {reason}"),
+        };
+        let (status, reason) = match (&self.phase, self.uncertain().next(), self.held().next()) {
+            (Phase::Pausing(pausing), ..) => (Status::Pausing, paused(&pausing.pause)),
+            (_, Some((call, _)), _) => (
+                Status::NeedsReview,
+                format!("the outcome of a call was lost ({}); decide with `abide review {}`", call.summary(), self.id),
+            ),
+            (Phase::Paused(pause), ..) => (Status::Paused, paused(pause)),
+            (_, _, Some((call, Hold { approval, reason, .. }))) => {
+                let id = format!("{}-{approval}", self.id);
+                (
+                    Status::NeedsApproval,
+                    format!("{} is held because it {reason}; `abide approve {id}` lets it run", call.summary()),
+                )
+            }
+            (Phase::Working, ..) => match &self.retry {
+                Some(Retry { at: Some(_), failure, .. }) => (Status::Waiting, failure.message.clone()),
+                Some(_) | None => return (Status::Running, None),
             },
-            Phase::Paused(pause) => (Status::Paused, Some(pause.reason.clone())),
-            Phase::Closing(Closing { ending: Ending::Done, .. }) => (Status::Running, None),
-            Phase::Closing(closing) => (Status::Stopping, closing.reason.clone()),
-            Phase::Ended(ended) => (ended.ending.into(), ended.reason.clone()),
-        }
+            (Phase::Idle { cancelled: true }, ..) => {
+                (Status::Idle, "its turn was cancelled, and it waits for a message".into())
+            }
+            (Phase::Idle { cancelled: false }, ..) => (Status::Idle, "it waits for a message".into()),
+            (Phase::Closing(Closing { reason: None, .. }), ..) => return (Status::Running, None),
+            (Phase::Closing(Closing { reason: Some(reason), .. }), ..) => (Status::Stopping, reason.clone()),
+            (Phase::Ended(ended), ..) => return (ended.ending.into(), ended.reason.clone()),
+        };
+        (status, Some(reason))
     }
 
     fn latest_step(&self) -> Option<String> {
-        let running = self.started().last().map(|call| summary(&call.tool, &call.arguments));
-        running.or_else(|| self.finished.get_max().map(|(_, call)| summary(&call.tool, &call.arguments)))
+        let running = self.awaited().find(|call| call.intent().is_some()).map(Call::summary);
+        let unit = self.started().last().filter(|unit| self.finished.get_max().is_none_or(|(last, _)| *last < unit.id));
+        let finished = || self.finished.get_max().map(|(_, call)| summary(&call.tool, &call.arguments));
+        running.or_else(|| unit.map(Call::summary)).or_else(finished)
     }
 }

@@ -14,12 +14,14 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 use crate::engine::Shared;
 use crate::journal::{Change, Journal};
-use crate::ports::{Receipt, StoreError};
+use crate::ports::{Posting, Receipt, StoreError};
 use crate::work::{self, Report};
 
 /// A preparation that is this quick shares the commit that made it due. A slower one must not hold that commit up.
 const QUICK_PREPARATION: Duration = Duration::from_millis(50);
 const STORE_RETRY: Duration = Duration::from_millis(500);
+/// A call that does not heed its kill must not hold up a drop.
+const KILL_TIME: Duration = Duration::from_secs(10);
 /// A job that wakes this soon stays loaded, or each short backoff would replay its journal.
 const STAY_LOADED: jiff::SignedDuration = jiff::SignedDuration::from_secs(60);
 
@@ -33,6 +35,7 @@ pub(crate) struct Order {
 pub(crate) enum Action {
     Create(Box<Spec>),
     Decide(Box<Input>),
+    Drop(By),
 }
 
 pub(crate) struct Driver {
@@ -106,12 +109,69 @@ impl Driver {
                 if self.shared.carried_out(receipt.as_ref()).await?.is_some() {
                     return Ok(job.view());
                 }
-                self.decide(job, (*input).into()).await?
+                self.decide_order(job, *input).await?
             }
+            Action::Drop(by) => return self.drop_job(by).await,
         };
         change.receipt = receipt;
         let view = change.job.view();
         self.commit(change).await?;
+        Ok(view)
+    }
+
+    async fn decide_order(&self, job: &Job, input: Input) -> Result<Change, Error> {
+        let mut context = self.context();
+        if input.is_agents_signal() {
+            let since = context.now - jiff::SignedDuration::from_hours(24);
+            context.agents_signals = self.shared.ports.store.agents_signals(&job.spec.root, since).await?;
+        }
+        let resumer = match &input {
+            _ if !matches!(job.phase, Phase::Paused(_)) => None,
+            Input::Resume { by } => Some(by.clone()),
+            Input::Undo { by, order } if job.pause().is_some_and(|pause| pause.order.as_ref() == Some(order)) => {
+                Some(by.clone())
+            }
+            _ => None,
+        };
+        let (now, decided) = (context.now, self.decide(job, input.into(), context).await);
+        if let (Some(by), Err(Refusal::Conflict(reason) | Refusal::Invalid(reason))) = (resumer, &decided) {
+            let signals = vec![job.signal(now, by, Signalled::ResumeFailed { reason: reason.clone() })];
+            self.shared.post(Posting { signals, ..Posting::default() }).await?;
+        }
+        Ok(decided?)
+    }
+
+    async fn drop_job(&mut self, by: By) -> Result<JobView, Error> {
+        match self.load().await {
+            Ok(()) => self.journal.job().ok_or_else(|| Error::no_job(&self.id))?.check_may_drop()?,
+            // A job that was set aside can only be got rid of.
+            Err(StoreError::Unreadable(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let ports = &self.shared.ports;
+        let view = ports.store.job(&self.id).await?.ok_or_else(|| Error::no_job(&self.id))?;
+        self.running.values().for_each(|operation| operation.kill.cancel());
+        // The claims stay until the journal is gone, or a crash in between could make a call run again.
+        ports.tools.kill_all(&self.id).await;
+        let signal = Signal {
+            at: ports.host.now(),
+            what: Signalled::Drop,
+            job: Some(self.id.clone()),
+            root: view.head.root.clone(),
+            by,
+        };
+        let posted = self
+            .shared
+            .post(Posting { drop: Some(self.id.clone()), signals: vec![signal], ..Posting::default() })
+            .await;
+        self.journal = Journal::new(ports.store.clone(), self.id.clone());
+        if posted.is_err() && ports.store.job(&self.id).await?.is_some() {
+            posted?;
+        }
+        self.shared.changed(&self.id);
+        // A call that was just setting out could otherwise start its command after the clean-up.
+        let _ = tokio::time::timeout(KILL_TIME, async { while self.tasks.join_next().await.is_some() {} }).await;
+        ports.tools.clean_up(&self.id).await;
         Ok(view)
     }
 
@@ -149,15 +209,23 @@ impl Driver {
 
     async fn take(&mut self, report: Report) -> Result<(), StoreError> {
         let Some(job) = self.journal.job() else { return Ok(()) };
-        let change = self.decide(job, report).await.expect("only orders are refused");
+        let change = self.decide(job, report, self.context()).await.expect("only orders are refused");
         self.commit(change).await
     }
 
-    async fn decide(&self, job: &Job, Report { input, blobs }: Report) -> Result<Change, Refusal> {
+    async fn decide(
+        &self,
+        job: &Job,
+        Report { input, blobs }: Report,
+        mut context: Context,
+    ) -> Result<Change, Refusal> {
         let mut change = Change::to(job);
         change.blobs = blobs;
-        let missing = if input.sets_going() { self.shared.ports.host.missing(job) } else { Missing::default() };
-        change.add(decide(job, input, &Context { missing, ..self.context() })?);
+        context.last_output = work::last_output(&self.shared.ports, job).await;
+        if input.sets_going() {
+            context.missing = self.shared.ports.host.missing(job);
+        }
+        change.add(decide(job, input, &context)?);
 
         while let Some(call) = change.job.next_call().map(|call| call.id) {
             if self.running.contains_key(&Work::Prepare(call)) {
@@ -165,18 +233,24 @@ impl Driver {
             }
             let preparing = work::prepare(&self.shared.ports, &change.job, call);
             let Ok(input) = tokio::time::timeout(QUICK_PREPARATION, preparing).await else { break };
-            change.add(decide(&change.job, input, &self.context())?);
+            context.now = self.shared.ports.host.now();
+            change.add(decide(&change.job, input, &context)?);
         }
         Ok(change)
     }
 
-    async fn commit(&mut self, change: Change) -> Result<(), StoreError> {
+    async fn commit(&mut self, mut change: Change) -> Result<(), StoreError> {
+        change.outbox.retain(|_| self.shared.ports.host.policy().notify);
+        let notifies = !change.outbox.is_empty();
         let finished: Vec<_> = self.journal.job().map_or_else(Vec::new, |job| {
             let finished = job.started().filter(|call| !call.read_only && change.job.finished.contains_key(&call.id));
             finished.filter_map(|call| work::attempt(job, call)).collect()
         });
         let result = self.journal.commit(change).await;
         self.shared.changed(&self.id);
+        if notifies {
+            self.shared.outbox_filled.notify_one();
+        }
         result?;
         for attempt in finished {
             self.shared.ports.tools.release(&attempt).await;
@@ -185,18 +259,20 @@ impl Driver {
     }
 
     fn reconcile(&mut self) {
-        let Some(job) = self.journal.job() else { return };
-        let owed = pending(job);
+        let owed = self.journal.job().map(pending).unwrap_or_default();
         for (_, unwanted) in self.running.extract_if(.., |work, _| !owed.iter().any(|owed| owed.work == *work)) {
             unwanted.task.abort();
         }
+        // The same work may be owed again later, and an old report must not pass for the new one.
+        self.uncommitted.retain(|(work, _)| self.running.contains_key(work));
+        let Some(job) = self.journal.job() else { return };
         for Pending { work, kill } in owed {
             let token = self.running.get(&work).map_or_else(CancellationToken::new, |operation| operation.kill.clone());
             if kill {
                 token.cancel();
             }
             self.running.entry(work).or_insert_with(|| {
-                let performing = work::perform(self.shared.ports.clone(), job.clone(), work, token.clone());
+                let performing = work::perform(self.shared.clone(), job.clone(), work, token.clone());
                 Operation { task: self.tasks.spawn(async move { (work, performing.await) }), kill: token }
             });
         }
@@ -216,6 +292,6 @@ impl Driver {
 
     fn context(&self) -> Context {
         let host = &self.shared.ports.host;
-        Context { now: host.now(), policy: host.policy(), missing: Missing::default() }
+        Context { now: host.now(), policy: host.policy(), ..Context::default() }
     }
 }

@@ -1,6 +1,6 @@
 //! The one way in for every front end.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -9,19 +9,21 @@ use bytes::Bytes;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::sync::{Notify, broadcast, mpsc, oneshot};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::driver::{Action, Driver, Order};
-use crate::ports::{JobPage, JobQuery, Ports, Receipt, StoreError};
+use crate::outbox;
+use crate::ports::{FeedEntry, FeedKind, JobPage, JobQuery, Ports, Posting, Receipt, StoreError};
 use crate::timers::Timers;
 
 /// Enough for their commits to share syncs, and few enough that start-up does not hold every journal in memory.
 const RECOVERED_AT_ONCE: usize = 64;
 
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>);
+pub struct Engine(pub(crate) Arc<Shared>);
 
 /// How the server before this one ended.
 #[derive(Clone, Copy, Debug)]
@@ -35,11 +37,14 @@ pub(crate) struct Shared {
     pub ports: Ports,
     pub startup: Startup,
     pub timers: Timers,
+    pub outbox_filled: Notify,
+    /// One pause-all, or its undoing, at a time.
+    pub pause_all: Arc<tokio::sync::Mutex<()>>,
     drivers: Mutex<HashMap<JobId, mpsc::UnboundedSender<Order>>>,
     /// Jobs that the server before this one left under way, and that no driver has settled for good.
     unsettled: Mutex<HashSet<JobId>>,
     /// What to show for a job whose journal cannot be read or written, and so cannot say it itself.
-    troubles: Mutex<HashMap<JobId, (Status, String)>>,
+    troubles: Mutex<BTreeMap<JobId, (Status, String)>>,
     changes: broadcast::Sender<JobId>,
     shutdown: CancellationToken,
 }
@@ -47,11 +52,13 @@ pub(crate) struct Shared {
 impl Engine {
     /// Returns once every unfinished job is settled and going again.
     pub async fn start(ports: Ports, startup: Startup) -> Result<Self, StoreError> {
-        let under_way = ports.store.under_way().await?;
+        let (under_way, pause_order) = (ports.store.under_way().await?, ports.store.pause_order().await?);
         let shared = Arc::new(Shared {
             ports,
             startup,
             timers: Timers::default(),
+            outbox_filled: Notify::new(),
+            pause_all: Arc::default(),
             drivers: Mutex::default(),
             unsettled: Mutex::new(under_way.iter().cloned().collect()),
             troubles: Mutex::default(),
@@ -68,12 +75,16 @@ impl Engine {
             }
         });
         recovering.await;
-        tokio::spawn(shared.shutdown.clone().run_until_cancelled_owned(async move {
+        if pause_order.is_some() {
+            shared.spawn(engine.clone().resume_after_start(shared.pause_all.clone().lock_owned().await));
+        }
+        shared.spawn(outbox::deliver_for_ever(shared.clone()));
+        engine.0.spawn(async move {
             loop {
                 let job = shared.timers.next_due(&*shared.ports.host).await;
                 shared.send(&job, Order { action: Action::Decide(Box::new(Input::Tick)), receipt: None, answer: None });
             }
-        }));
+        });
         Ok(engine)
     }
 
@@ -83,7 +94,7 @@ impl Engine {
     }
 
     pub async fn submit(&self, request: NewJob, receipt: Option<Receipt>) -> Result<JobView, Error> {
-        if let Some(job) = self.0.carried_out(receipt.as_ref()).await? {
+        if let Some(job) = self.0.carried_out(receipt.as_ref()).await?.flatten() {
             return self.job(&job).await;
         }
         let id = self.0.ports.host.new_id();
@@ -105,13 +116,29 @@ impl Engine {
         result
     }
 
+    /// Deletes a paused or ended job for good, and ends what it had running.
+    pub async fn drop_job(&self, job: &JobId, by: By) -> Result<(), Error> {
+        self.order(job, Action::Drop(by), None).await.map(drop)
+    }
+
+    /// Whether a request that changes no job is new. Its receipt is on disk when this returns.
+    pub async fn first_time(&self, receipt: Option<Receipt>) -> Result<bool, Error> {
+        if receipt.is_none() || self.0.carried_out(receipt.as_ref()).await?.is_some() {
+            return Ok(receipt.is_none());
+        }
+        match self.0.post(Posting { receipt, ..Posting::default() }).await {
+            Err(StoreError::KeyTaken) => Ok(false),
+            posted => Ok(posted.map(|()| true)?),
+        }
+    }
+
     async fn order(&self, job: &JobId, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let (answer, answered) = oneshot::channel();
         self.0.send(job, Order { action, receipt: receipt.clone(), answer: Some(answer) });
         match answered.await.unwrap_or(Err(Error::ShutDown)) {
             // Two requests with one key raced, and the other won.
             Err(Error::Store(StoreError::KeyTaken)) => {
-                self.job(&self.0.carried_out(receipt.as_ref()).await?.ok_or(StoreError::KeyTaken)?).await
+                self.job(&self.0.carried_out(receipt.as_ref()).await?.flatten().ok_or(StoreError::KeyTaken)?).await
             }
             result => result,
         }
@@ -137,8 +164,38 @@ impl Engine {
 
     pub async fn jobs(&self, query: &JobQuery) -> Result<JobPage, Error> {
         let mut page = self.0.ports.store.jobs(query).await?;
+        let troubled: Vec<JobId> = self.0.troubles.lock().keys().cloned().collect();
         page.jobs.iter_mut().for_each(|view| self.0.show_trouble(view));
+        if !query.statuses.is_empty() {
+            // The store has filtered these by a status that they no longer show.
+            page.jobs.retain(|view| !troubled.contains(&view.head.id));
+            if query.cursor.is_none() {
+                let views = self.views(&troubled).await?;
+                page.jobs.extend(views.into_iter().filter(|view| query.statuses.contains(&view.state.status)));
+            }
+        }
         Ok(page)
+    }
+
+    /// Jobs that were dropped are left out.
+    pub(crate) async fn views(&self, jobs: &[JobId]) -> Result<Vec<JobView>, Error> {
+        let mut views = Vec::new();
+        for job in jobs {
+            match self.job(job).await {
+                Err(Error::NotFound(_)) => {}
+                view => views.push(view?),
+            }
+        }
+        Ok(views)
+    }
+
+    pub(crate) async fn unfinished(&self) -> Result<Vec<JobView>, Error> {
+        Ok(self.jobs(&JobQuery { statuses: Status::UNFINISHED.into(), cursor: None, limit: usize::MAX }).await?.jobs)
+    }
+
+    /// Some of the events of all jobs after `after`. Empty only at the end.
+    pub async fn feed(&self, kind: Option<FeedKind>, after: u64) -> Result<Vec<FeedEntry>, Error> {
+        Ok(self.0.ports.store.feed(kind, after).await?)
     }
 
     /// Some of the events after `after`. Empty only at the journal's end.
@@ -158,11 +215,24 @@ impl Engine {
 }
 
 impl Shared {
+    /// A task that ends with the engine.
+    pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<Option<T>> {
+        tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(task))
+    }
+
+    pub async fn post(&self, posting: Posting) -> Result<(), StoreError> {
+        let roots: Vec<JobId> = posting.signals.iter().map(|signal| signal.root.clone()).collect();
+        let posted = self.ports.store.post(posting).await;
+        roots.iter().for_each(|root| self.changed(root));
+        self.outbox_filled.notify_one();
+        posted
+    }
+
     fn send(self: &Arc<Self>, job: &JobId, order: Order) {
         let mut drivers = self.drivers.lock();
         let driver = drivers.entry(job.clone()).or_insert_with(|| {
             let (sender, orders) = mpsc::unbounded_channel();
-            tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(self.clone().drive(job.clone(), orders)));
+            self.spawn(self.clone().drive(job.clone(), orders));
             sender
         });
         let _ = driver.send(order);
@@ -195,8 +265,8 @@ impl Shared {
         self.note_trouble(job, Some((Status::Failed, reason)));
     }
 
-    /// The job on which the request behind this receipt was already carried out.
-    pub async fn carried_out(&self, receipt: Option<&Receipt>) -> Result<Option<JobId>, Error> {
+    /// Some if the request behind this receipt was already carried out, with its job if it had one.
+    pub async fn carried_out(&self, receipt: Option<&Receipt>) -> Result<Option<Option<JobId>>, Error> {
         let Some(Receipt { key, request }) = receipt else { return Ok(None) };
         match self.ports.store.receipt(key).await? {
             Some((earlier, _)) if earlier != *request => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_core::{Blob, Job, JobId, Record, pending, wake_at};
+use abide_core::{Blob, Job, JobId, Notification, Record, Signal, pending, wake_at};
 use bytes::Bytes;
 
 use crate::ports::{Commit, Receipt, Store, StoreError};
@@ -22,11 +22,14 @@ pub(crate) struct Change {
     records: Vec<Record>,
     pub blobs: Vec<(Blob, Bytes)>,
     pub receipt: Option<Receipt>,
+    signals: Vec<Signal>,
+    pub outbox: Vec<Notification>,
 }
 
 impl Change {
     pub fn to(job: &Job) -> Self {
-        Self { job: job.clone(), records: Vec::new(), blobs: Vec::new(), receipt: None }
+        let (records, blobs, receipt, signals, outbox) = Default::default();
+        Self { job: job.clone(), records, blobs, receipt, signals, outbox }
     }
 
     pub fn creating(id: JobId, mut records: Vec<Record>) -> Self {
@@ -40,6 +43,8 @@ impl Change {
     pub fn add(&mut self, records: Vec<Record>) {
         for record in records {
             self.job.apply(&record).expect("a decided event fits the state that it was decided on");
+            self.signals.extend(self.job.signal_for(&record));
+            self.outbox.extend(self.job.notification_for(&record));
             self.records.push(record);
         }
     }
@@ -71,7 +76,7 @@ impl Journal {
     }
 
     pub async fn commit(&mut self, change: Change) -> Result<(), StoreError> {
-        let Change { job, records, blobs, receipt } = change;
+        let Change { job, records, blobs, receipt, signals, outbox } = change;
         if records.is_empty() && receipt.is_none() {
             return Ok(());
         }
@@ -85,6 +90,8 @@ impl Journal {
             under_way: !pending(&job).is_empty() || wake_at(&job).is_some(),
             blobs,
             receipt,
+            signals,
+            outbox,
         };
         let result = self.store.append(commit).await;
         self.behind = result.is_err();

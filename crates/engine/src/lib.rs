@@ -1,14 +1,18 @@
 //! Runs jobs: it commits what the core decides, and then does what the state owes.
 
+mod builtins;
 mod driver;
 mod engine;
 mod error;
 mod journal;
+mod outbox;
+mod pause_all;
 pub mod ports;
 mod results;
 mod timers;
 mod work;
 
+pub use builtins::specs as builtin_specs;
 pub use engine::{Engine, Startup};
 pub use error::Error;
-pub use results::read_result_spec;
+pub use pause_all::{PauseAllReport, PauseAllVerdict, Remark};

@@ -1,14 +1,19 @@
 //! Carries out one piece of pending work through the ports, and reports on it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::*;
 use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::ports::{Attempt, ModelRequest, Output, Ports, StoreError, ToolCall};
-use crate::results::{self, Blobs, READ_RESULT};
+use crate::builtins;
+use crate::engine::Shared;
+use crate::ports::{Attempt, ModelRequest, Output, Ports, SaveWork, StoreError, ToolCall};
+use crate::results::{self, Blobs};
 
 /// Someone is waiting for a write-up, and abide can write one itself.
 const WRITE_UP_FIRST_TOKEN: Duration = Duration::from_secs(10);
@@ -29,16 +34,18 @@ impl From<Input> for Report {
     }
 }
 
-pub(crate) async fn perform(ports: Ports, job: Job, work: Work, kill: CancellationToken) -> Report {
+pub(crate) async fn perform(shared: Arc<Shared>, job: Job, work: Work, kill: CancellationToken) -> Report {
+    let ports = &shared.ports;
     match work {
-        Work::Ask(request) => Input::TakeReply { request, result: ask(&ports, &job).await }.into(),
-        Work::Prepare(call) => prepare(&ports, &job, call).await.into(),
+        Work::Ask(request) => Input::TakeReply { request, result: ask(ports, &job).await }.into(),
+        Work::Prepare(call) => prepare(ports, &job, call).await.into(),
         Work::Run { call, attempt } => {
-            let finding = run(&ports, &job, &job.open[&call], kill).await;
+            let finding = run(&shared, &job, &job.open[&call], kill).await;
             let mut blobs = Vec::new();
             let finding = results::for_journal(&job, call, finding, &mut blobs);
             Report { input: Input::TakeFinding { call, attempt, finding }, blobs }
         }
+        Work::SaveWork(pause) => Input::TakeSavedWork { pause, folders: save_work(ports, &job, pause).await }.into(),
         Work::CleanUp => {
             ports.tools.clean_up(&job.id).await;
             Input::TakeCleanUp.into()
@@ -75,21 +82,43 @@ async fn latest_media(ports: &Ports, job: &Job) -> Result<HashMap<Hash, Bytes>, 
     Ok(media)
 }
 
-pub(crate) async fn prepare(ports: &Ports, job: &Job, call: CallId) -> Input {
-    let preparation = match &job.open[&call] {
-        open if open.tool == READ_RESULT => Preparation::Ready(Intent::Plain),
-        open => ports.tools.prepare(&tool_call(job, open)).await,
-    };
-    Input::TakePreparation { call, preparation }
+async fn save_work(ports: &Ports, job: &Job, pause: u64) -> Vec<SavedFolder> {
+    let ran = job
+        .finished
+        .iter()
+        .filter(|(_, call)| !call.read_only && matches!(call.how, How::Ran | How::Verified | How::Unknown));
+    let ran = ran.map(|(id, call)| tool_call(job, *id, &call.tool, &call.arguments));
+    let running = job.open.values().filter(|call| !call.read_only && call.attempt > 0);
+    let calls = ran.chain(running.map(|call| tool_call(job, call.id, &call.tool, &call.arguments))).collect();
+    let write = ports.host.policy().signals.save_work;
+    ports.tools.save_work(&SaveWork { job: job.id.clone(), spec: job.spec.clone(), pause, calls, write }).await
 }
 
-async fn run(ports: &Ports, job: &Job, call: &Call, kill: CancellationToken) -> Finding<Output> {
-    if call.tool == READ_RESULT {
-        let read = results::read_result(&*ports.store, job, &call.arguments).await;
-        return Finding::Finished(read.map_or_else(Output::failed, Output::ok));
+pub(crate) async fn prepare(ports: &Ports, job: &Job, call: CallId) -> Input {
+    let open = &job.open[&call];
+    let for_tools = tool_call(job, call, &open.tool, &open.arguments);
+    let preparation =
+        if builtins::is_builtin(open) { builtins::prepare(job, open) } else { ports.tools.prepare(&for_tools).await };
+    Input::TakePreparation { call, preparation, judgement: ports.tools.judge(&for_tools).await }
+}
+
+/// When each running unit last wrote something.
+pub(crate) async fn last_output(ports: &Ports, job: &Job) -> BTreeMap<CallId, Timestamp> {
+    let mut times = BTreeMap::new();
+    for attempt in job.live_units().filter_map(|(_, call)| attempt(job, call)) {
+        times.extend(ports.tools.peek(&attempt, 0).await.last_output_at.map(|at| (attempt.call.id, at)));
     }
+    times
+}
+
+async fn run(shared: &Arc<Shared>, job: &Job, call: &Call, kill: CancellationToken) -> Finding<Output> {
     let attempt = attempt(job, call).expect("a run is pending only for a started call");
-    let run = ports.tools.run(&attempt, kill.clone());
+    let run = async {
+        if builtins::is_builtin(call) {
+            return Finding::Finished(builtins::run(shared, job, call).await);
+        }
+        shared.ports.tools.run(&attempt, kill.clone()).await
+    };
     // A read has no effect to account for, so nobody needs to wait for one that hangs.
     if call.read_only { kill.run_until_cancelled(run).await.unwrap_or(Finding::NeverRan) } else { run.await }
 }
@@ -97,9 +126,13 @@ async fn run(ports: &Ports, job: &Job, call: &Call, kill: CancellationToken) -> 
 /// Finds out what became of each call that an earlier server started.
 pub(crate) async fn settle(ports: &Ports, job: &Job) -> (Vec<(CallId, Finding)>, Blobs) {
     let (mut findings, mut blobs) = (Vec::new(), Vec::new());
-    for call in job.open.values() {
+    for call in job.started() {
         let Some(attempt) = attempt(job, call) else { continue };
-        let finding = if call.read_only { Finding::NeverRan } else { ports.tools.settle(&attempt).await };
+        let finding = if call.read_only || builtins::is_builtin(call) {
+            Finding::NeverRan
+        } else {
+            ports.tools.settle(&attempt).await
+        };
         findings.push((call.id, results::for_journal(job, call.id, finding, &mut blobs)));
     }
     (findings, blobs)
@@ -107,11 +140,15 @@ pub(crate) async fn settle(ports: &Ports, job: &Job) -> (Vec<(CallId, Finding)>,
 
 /// None unless the call is started.
 pub(crate) fn attempt(job: &Job, call: &Call) -> Option<Attempt> {
-    let CallState::Started { at, intent } = &call.state else { return None };
-    Some(Attempt { call: tool_call(job, call), number: call.attempt, started_at: *at, intent: intent.clone() })
+    let CallState::Started { at, intent, .. } = &call.state else { return None };
+    Some(Attempt {
+        call: tool_call(job, call.id, &call.tool, &call.arguments),
+        number: call.attempt,
+        started_at: *at,
+        intent: intent.clone(),
+    })
 }
 
-fn tool_call(job: &Job, call: &Call) -> ToolCall {
-    let (tool, arguments) = (call.tool.clone(), call.arguments.clone());
-    ToolCall { job: job.id.clone(), spec: job.spec.clone(), id: call.id, tool, arguments }
+fn tool_call(job: &Job, id: CallId, tool: &str, arguments: &Arc<Value>) -> ToolCall {
+    ToolCall { job: job.id.clone(), spec: job.spec.clone(), id, tool: tool.to_owned(), arguments: arguments.clone() }
 }

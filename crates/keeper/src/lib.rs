@@ -16,6 +16,7 @@ mod system;
 
 pub use folder::{Claim, Folder};
 pub use handle::{Keeper, State};
+pub use process::detach::drop_inheritance;
 pub use process::main;
 pub use records::{Cut, Ending, Exit, Order};
 pub use site::Site;

@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
-use crate::files::{self, SITE, if_present};
+use crate::files::{self, CLAIM, SITE, if_present};
 use crate::records::{self, SiteRecord};
 use crate::{Claim, Folder, system};
 
@@ -60,6 +61,17 @@ impl Site {
 
     fn folder_at(&self, path: PathBuf) -> Folder {
         Folder { site: self.dir.clone(), executable: self.executable.clone(), path }
+    }
+
+    /// Whether anything is kept for a job.
+    pub fn holds(&self, job: &str) -> bool {
+        plain(job).is_ok_and(|job| self.dir.join(job).exists())
+    }
+
+    /// When the first of a job's attempts that are still kept was claimed.
+    pub fn first_claim_at(&self, job: &str) -> Option<SystemTime> {
+        let attempts = fs::read_dir(self.dir.join(plain(job).ok()?)).ok()?.flatten();
+        attempts.filter_map(|attempt| attempt.path().join(CLAIM).metadata().ok()?.modified().ok()).min()
     }
 
     /// Ends every process of a job. Its claims stay.

@@ -1,6 +1,9 @@
-//! A journal, as pages of JSON or as a stream that resumes from a cursor.
+//! Events, of one job or of all, as pages of JSON or as a stream that resumes from a cursor.
+
+use std::sync::Arc;
 
 use abide_core::{JobId, Record};
+use abide_engine::ports::{FeedEntry, FeedKind};
 use abide_engine::{Engine, Error};
 use axum::Json;
 use axum::extract::State;
@@ -17,83 +20,146 @@ use crate::{App, Problem};
 /// The store's pages are about 1 MiB each.
 const STORE_PAGES_AN_ANSWER: usize = 16;
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct EventParams {
-    /// The last `seq` already seen. A `Last-Event-ID` header takes its place.
-    after: Option<u64>,
-}
-
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct EventPage {
-    pub events: Vec<Record>,
-    /// The `after` for the next page, or null at the journal's end.
+pub struct EventPage<T> {
+    pub events: Vec<T>,
+    /// The `after` for the next page, or null at the end.
     pub next: Option<u64>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Cursor {
+    /// The last `seq` already seen. A `Last-Event-ID` header takes its place.
+    #[serde(default, deserialize_with = "crate::extract::unless_empty")]
+    after: Option<u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Filter {
+    /// Default: both.
+    #[serde(default, deserialize_with = "crate::extract::unless_empty")]
+    #[param(inline)]
+    kind: Option<FeedKind>,
+}
+
 /// Read a job's events. With `Accept: text/event-stream`, follow them.
-#[utoipa::path(get, path = "/jobs/{id}/events", params(NamedJob, EventParams), responses(
-    (status = 200, content((EventPage = "application/json"), (Record = "text/event-stream"))),
+#[utoipa::path(get, path = "/jobs/{id}/events", params(NamedJob, Cursor), responses(
+    (status = 200, content((EventPage<Record> = "application/json"), (Record = "text/event-stream"))),
     (status = "default", body = Problem),
 ))]
 pub(crate) async fn of_job(
     State(app): State<App>,
     NamedJob(job): NamedJob,
-    Params(params): Params<EventParams>,
+    Params(cursor): Params<Cursor>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let after = cursor(&headers, params.after)?;
-    if !wants_stream(&headers) {
-        return Ok(Json(page(&app.engine, &job, after).await?).into_response());
+    answer(app, job, &cursor, &headers).await
+}
+
+/// Read the events of all jobs, and the signal events. With `Accept: text/event-stream`, follow them.
+#[utoipa::path(get, path = "/events", params(Filter, Cursor), responses(
+    (status = 200, content((EventPage<FeedEntry> = "application/json"), (FeedEntry = "text/event-stream"))),
+    (status = "default", body = Problem),
+))]
+pub(crate) async fn of_all(
+    State(app): State<App>,
+    Params(filter): Params<Filter>,
+    Params(cursor): Params<Cursor>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    answer(app, filter, &cursor, &headers).await
+}
+
+trait Source: Send + Sync + 'static {
+    type Item: Serialize + Send;
+
+    /// Empty only at the end.
+    fn read(&self, engine: &Engine, after: u64) -> impl Future<Output = Result<Vec<Self::Item>, Error>> + Send;
+
+    fn seq(item: &Self::Item) -> u64;
+
+    fn concerns(&self, changed: &JobId) -> bool;
+}
+
+impl Source for JobId {
+    type Item = Record;
+
+    async fn read(&self, engine: &Engine, after: u64) -> Result<Vec<Record>, Error> {
+        engine.events(self, after).await
     }
-    let events = follow(app.engine, job, after)
-        .map_err(axum::Error::new)
-        .and_then(async |record| Event::default().id(record.seq.to_string()).json_data(record));
+
+    fn seq(record: &Record) -> u64 {
+        record.seq
+    }
+
+    fn concerns(&self, changed: &JobId) -> bool {
+        changed == self
+    }
+}
+
+impl Source for Filter {
+    type Item = FeedEntry;
+
+    async fn read(&self, engine: &Engine, after: u64) -> Result<Vec<FeedEntry>, Error> {
+        engine.feed(self.kind, after).await
+    }
+
+    fn seq(entry: &FeedEntry) -> u64 {
+        entry.seq
+    }
+
+    fn concerns(&self, _: &JobId) -> bool {
+        true
+    }
+}
+
+async fn answer<S: Source>(app: App, source: S, cursor: &Cursor, headers: &HeaderMap) -> Result<Response, Problem> {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    // A browser reconnects to the same address with the header added, so the header is the newer of the two.
+    let last_seen = text("last-event-id").map(|id| id.trim().parse()).transpose();
+    let after = last_seen.map_err(|_| Problem::invalid("Last-Event-ID is not a number"))?.or(cursor.after).unwrap_or(0);
+    if !text(header::ACCEPT.as_str()).is_some_and(|accept| accept.contains("text/event-stream")) {
+        return Ok(Json(page(&app.engine, &source, after).await?).into_response());
+    }
+    let events = follow(app.engine, source, after).map(|item| {
+        let item = item.map_err(axum::Error::new)?;
+        Event::default().id(S::seq(&item).to_string()).json_data(item)
+    });
     Ok(Sse::new(events.take_until(app.closing.cancelled_owned())).keep_alive(KeepAlive::new()).into_response())
 }
 
-fn wants_stream(headers: &HeaderMap) -> bool {
-    headers
-        .get(header::ACCEPT)
-        .and_then(|accept| accept.to_str().ok())
-        .is_some_and(|accept| accept.contains("text/event-stream"))
-}
-
-/// A browser reconnects to the same address with the header added, so the header is the newer of the two.
-fn cursor(headers: &HeaderMap, after: Option<u64>) -> Result<u64, Problem> {
-    let Some(id) = headers.get("last-event-id") else { return Ok(after.unwrap_or(0)) };
-    id.to_str()
-        .ok()
-        .and_then(|id| id.trim().parse().ok())
-        .ok_or_else(|| Problem::invalid("Last-Event-ID is not a number"))
-}
-
-async fn page(engine: &Engine, job: &JobId, mut after: u64) -> Result<EventPage, Error> {
+async fn page<S: Source>(engine: &Engine, source: &S, mut after: u64) -> Result<EventPage<S::Item>, Error> {
     let mut events = Vec::new();
     for _ in 0..STORE_PAGES_AN_ANSWER {
-        let more = match engine.events(job, after).await {
+        let more = match source.read(engine, after).await {
             // What stands before a damaged event can still be read.
             Err(_) if !events.is_empty() => break,
             more => more?,
         };
         let Some(last) = more.last() else { return Ok(EventPage { events, next: None }) };
-        after = last.seq;
+        after = S::seq(last);
         events.extend(more);
     }
     Ok(EventPage { events, next: Some(after) })
 }
 
 /// Always reads from the store, so a slow reader misses nothing and holds nothing up.
-fn follow(engine: Engine, job: JobId, after: u64) -> impl Stream<Item = Result<Record, Error>> {
-    let pages =
-        stream::try_unfold((engine.changes(), engine, job, after), async |(mut changes, engine, job, after)| {
+fn follow<S: Source>(engine: Engine, source: S, after: u64) -> impl Stream<Item = Result<S::Item, Error>> {
+    let (changes, from) = (engine.changes(), Arc::new((engine, source)));
+    let pages = stream::try_unfold((changes, after), move |(mut changes, after)| {
+        let from = from.clone();
+        async move {
+            let (engine, source) = &*from;
             loop {
-                let records = engine.events(&job, after).await?;
-                if let Some(last) = records.last().map(|record| record.seq) {
-                    return Ok::<_, Error>(Some((stream::iter(records).map(Ok), (changes, engine, job, last))));
+                let items = source.read(engine, after).await?;
+                if let Some(last) = items.last().map(S::seq) {
+                    return Ok::<_, Error>(Some((stream::iter(items).map(Ok), (changes, last))));
                 }
-                while changes.recv().await.is_ok_and(|changed| changed != job) {}
+                while changes.recv().await.is_ok_and(|changed| !source.concerns(&changed)) {}
             }
-        });
+        }
+    });
     pages.try_flatten()
 }

@@ -6,8 +6,8 @@ use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use bytes::Bytes;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
@@ -16,6 +16,32 @@ use crate::{App, Problem};
 /// Room for the longest task even when JSON escapes every character of it.
 pub(crate) const MAX_BODY_BYTES: usize = 8 << 20;
 const MAX_KEY_BYTES: usize = 255;
+/// About 250,000 tokens: more would not fit most models, and belongs in a file.
+const MAX_TEXT_BYTES: usize = 1 << 20;
+/// A reason is shown in every list, and written again with every commit.
+const MAX_REASON_BYTES: usize = 8 << 10;
+
+pub(crate) fn check_text(what: &str, text: String) -> Result<String, Problem> {
+    if text.len() > MAX_TEXT_BYTES {
+        let detail =
+            format!("the {what} is over {} MiB: put the long part in a file, and name that", MAX_TEXT_BYTES >> 20);
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+    }
+    if text.trim().is_empty() { Err(Problem::invalid(format!("the {what} is empty"))) } else { Ok(text) }
+}
+
+pub(crate) fn check_reason(reason: Option<String>) -> Result<String, Problem> {
+    let too_long =
+        || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the reason is over {} KiB", MAX_REASON_BYTES >> 10));
+    Some(reason.unwrap_or_default()).filter(|reason| reason.len() <= MAX_REASON_BYTES).ok_or_else(too_long)
+}
+
+/// For a query's field, where `?kind=` means the same as leaving it out.
+pub(crate) fn unless_empty<'de, D: Deserializer<'de>, T: DeserializeOwned>(field: D) -> Result<Option<T>, D::Error> {
+    let text = String::deserialize(field)?.trim().to_lowercase();
+    let value = text.parse::<u64>().map_or_else(|_| Value::from(text.as_str()), Value::from);
+    (!text.is_empty()).then(|| T::deserialize(value).map_err(D::Error::custom)).transpose()
+}
 
 /// A POST's JSON body, where none at all means `{}`, and the receipt for its `Idempotency-Key`.
 pub(crate) struct Posted<T>(pub T, pub Option<Receipt>);

@@ -1,6 +1,6 @@
-//! Starting jobs, looking at them, and giving them orders.
+//! Starting jobs, looking at them, and deleting them.
 
-use abide_core::{By, Decision, Input, JobView, NewJob, Status};
+use abide_core::{By, JobView, NewJob, Status};
 use abide_engine::ports::JobQuery;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
@@ -10,11 +10,9 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::extract::{Empty, IdempotencyKey, NamedJob, Params, Posted};
+use crate::extract::{IdempotencyKey, NamedJob, Params, Posted, check_text};
 use crate::{App, Problem};
 
-/// About 250,000 tokens: more would not fit most models, and belongs in a file.
-const MAX_TEXT_BYTES: usize = 1 << 20;
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
@@ -27,17 +25,8 @@ pub(crate) async fn submit(
     State(app): State<App>,
     Posted(job, receipt): Posted<NewJob>,
 ) -> Result<impl IntoResponse, Problem> {
-    check_text("task", &job.task)?;
+    let job = NewJob { task: check_text("task", job.task)?, ..job };
     Ok((StatusCode::CREATED, Json(app.engine.submit(job, receipt).await?)))
-}
-
-fn check_text(what: &str, text: &str) -> Result<(), Problem> {
-    if text.len() > MAX_TEXT_BYTES {
-        let detail =
-            format!("the {what} is over {} MiB: put the long part in a file, and name that", MAX_TEXT_BYTES >> 20);
-        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
-    }
-    if text.trim().is_empty() { Err(Problem::invalid(format!("the {what} is empty"))) } else { Ok(()) }
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -96,54 +85,13 @@ pub(crate) async fn blob(
     Ok(([(header::CONTENT_TYPE, blob.media_type)], inert, bytes))
 }
 
-/// Let a paused or waiting job go on.
-#[utoipa::path(post, path = "/jobs/{id}/resume", params(NamedJob, IdempotencyKey), request_body = Empty,
-    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
-pub(crate) async fn resume(
+/// Delete a paused or ended job for good.
+#[utoipa::path(delete, path = "/jobs/{id}", params(NamedJob), responses((status = 204), (status = "default", body = Problem)))]
+pub(crate) async fn delete(
     State(app): State<App>,
     Extension(by): Extension<By>,
     NamedJob(job): NamedJob,
-    Posted(Empty {}, receipt): Posted<Empty>,
-) -> Answer {
-    Ok(Json(app.engine.act(&job, Input::Resume { by }, receipt).await?))
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ReviewBody {
-    /// The job's `revision` when the person looked at it.
-    pub revision: u64,
-    /// One for each uncertain call.
-    pub decisions: Vec<Decision>,
-}
-
-/// Decide about the calls whose outcome was lost.
-#[utoipa::path(post, path = "/jobs/{id}/review", params(NamedJob, IdempotencyKey), request_body = ReviewBody,
-    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
-pub(crate) async fn review(
-    State(app): State<App>,
-    Extension(by): Extension<By>,
-    NamedJob(job): NamedJob,
-    Posted(ReviewBody { revision, decisions }, receipt): Posted<ReviewBody>,
-) -> Answer {
-    Ok(Json(app.engine.act(&job, Input::Review { by, revision, decisions }, receipt).await?))
-}
-
-#[derive(Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct StopBody {
-    /// Give a running step no time to finish.
-    pub now: bool,
-}
-
-/// Stop a job. The answer comes as soon as the stop is saved.
-#[utoipa::path(post, path = "/jobs/{id}/stop", params(NamedJob, IdempotencyKey), request_body = StopBody,
-    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
-pub(crate) async fn stop(
-    State(app): State<App>,
-    Extension(by): Extension<By>,
-    NamedJob(job): NamedJob,
-    Posted(StopBody { now }, receipt): Posted<StopBody>,
-) -> Answer {
-    Ok(Json(app.engine.act(&job, Input::Stop { by, now }, receipt).await?))
+) -> Result<StatusCode, Problem> {
+    app.engine.drop_job(&job, by).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -5,6 +5,8 @@ mod events;
 mod extract;
 mod jobs;
 mod lifecycle;
+mod orders;
+mod pause_all;
 mod problem;
 
 use std::sync::Arc;
@@ -21,8 +23,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use events::EventPage;
-pub use jobs::{JobList, ReviewBody, StopBody};
+pub use jobs::JobList;
 pub use lifecycle::{Lifecycle, RestartBody};
+pub use orders::{ApprovalBody, Choice, MessageBody, PauseBody, ReviewBody, StopBody};
+pub use pause_all::PauseAllBody;
 pub use problem::Problem;
 
 #[derive(Clone)]
@@ -55,12 +59,21 @@ impl Modify for Token {
 pub fn router(app: App) -> Router {
     let api = OpenApiRouter::new()
         .routes(routes!(jobs::submit, jobs::list))
-        .routes(routes!(jobs::show))
+        .routes(routes!(jobs::show, jobs::delete))
         .routes(routes!(jobs::blob))
-        .routes(routes!(jobs::resume))
-        .routes(routes!(jobs::review))
-        .routes(routes!(jobs::stop))
+        .routes(routes!(orders::say))
+        .routes(routes!(orders::notify))
+        .routes(routes!(orders::pause))
+        .routes(routes!(orders::resume))
+        .routes(routes!(orders::cancel))
+        .routes(routes!(orders::end))
+        .routes(routes!(orders::review))
+        .routes(routes!(orders::stop))
+        .routes(routes!(orders::decide))
+        .routes(routes!(pause_all::pause))
+        .routes(routes!(pause_all::resume))
         .routes(routes!(events::of_job))
+        .routes(routes!(events::of_all))
         .routes(routes!(lifecycle::restart))
         .routes(routes!(lifecycle::shut_down));
     let (router, document) = OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", api).split_for_parts();

@@ -33,7 +33,9 @@ impl Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match &error {
-            Error::NotFound(_) => StatusCode::NOT_FOUND,
+            Error::NotFound(_) | Error::Refused(Refusal::Unknown(_)) => StatusCode::NOT_FOUND,
+            Error::Refused(Refusal::Forbidden(_)) => StatusCode::FORBIDDEN,
+            Error::Refused(Refusal::Braked(_)) => StatusCode::TOO_MANY_REQUESTS,
             Error::Refused(Refusal::Conflict(_)) => StatusCode::CONFLICT,
             Error::Refused(Refusal::Invalid(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Store(StoreError::Unreadable(_)) => StatusCode::INTERNAL_SERVER_ERROR,

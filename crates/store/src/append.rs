@@ -1,6 +1,7 @@
 //! The statements of one commit.
 
-use abide_engine::ports::{Commit, StoreError};
+use abide_core::{By, Notification, Signal, Signalled};
+use abide_engine::ports::{Commit, Posting, Receipt, StoreError};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
@@ -24,28 +25,27 @@ impl Rows {
         Self { head: commit.head.as_ref().map(json), state: json(&commit.state), records, commit }
     }
 
-    pub fn insert(self, connection: &Connection) -> Written {
-        let Commit { job, expected_seq, records, state, under_way, blobs, receipt, .. } = &self.commit;
-        if let Some(receipt) = receipt
-            && connection.prepare_cached("SELECT 1 FROM receipts WHERE key = ?")?.exists([&receipt.key])?
-        {
+    pub fn insert(&self, connection: &Connection) -> Written {
+        let Commit { job, expected_seq, records, head, state, under_way, blobs, receipt, signals, outbox } =
+            &self.commit;
+        if is_taken(connection, receipt)? {
             return Ok(Err(StoreError::KeyTaken));
         }
 
-        let sql = match self.head {
-            Some(_) => {
-                "INSERT INTO jobs (id, seq, status, under_way, state) SELECT ?1, ?2, ?3, ?4, ?5 WHERE ?6 = 0
-                 ON CONFLICT DO NOTHING RETURNING n"
-            }
-            None => {
-                "UPDATE jobs SET seq = ?2, status = ?3, under_way = ?4, state = ?5 WHERE id = ?1 AND seq = ?6 RETURNING n"
-            }
-        };
         let (expected_seq, seq) = (*expected_seq as i64, *expected_seq as i64 + records.len() as i64);
-        let row = params![job.as_str(), seq, state.status.to_string(), under_way, self.state, expected_seq];
-        let Some(n) = connection.prepare_cached(sql)?.query_one(row, |row| row.get::<_, i64>(0)).optional()? else {
-            return Ok(Err(StoreError::Moved));
+        let (id, status, number) = (job.as_str(), state.status.to_string(), |row: &rusqlite::Row| row.get::<_, i64>(0));
+        let n = match head {
+            Some(head) => connection
+                .prepare_cached(
+                    "INSERT INTO jobs (id, root, seq, status, under_way, state) SELECT ?, ?, ?, ?, ?, ? WHERE ? = 0
+                     ON CONFLICT DO NOTHING RETURNING n",
+                )?
+                .query_one(params![id, head.root.as_str(), seq, status, under_way, self.state, expected_seq], number),
+            None => connection
+                .prepare_cached("UPDATE jobs SET seq = ?, status = ?, under_way = ?, state = ? WHERE id = ? AND seq = ? RETURNING n")?
+                .query_one(params![seq, status, under_way, self.state, id, expected_seq], number),
         };
+        let Some(n) = n.optional()? else { return Ok(Err(StoreError::Moved)) };
 
         if let Some(head) = &self.head {
             connection.prepare_cached("INSERT INTO job_heads VALUES (?, ?)")?.execute(params![n, head])?;
@@ -58,10 +58,57 @@ impl Rows {
             let row = params![n, blob.hash.as_str(), blob.media_type, &bytes[..]];
             connection.prepare_cached("INSERT INTO blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING")?.execute(row)?;
         }
-        if let Some(receipt) = receipt {
-            let row = params![receipt.key, receipt.request.as_str(), n];
-            connection.prepare_cached("INSERT INTO receipts VALUES (?, ?, ?)")?.execute(row)?;
-        }
-        Ok(Ok(()))
+        insert_shared(connection, Some(n), receipt, signals, outbox).map(Ok)
     }
+}
+
+pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
+    let Posting { drop, pause_order, delivered, receipt, signals, outbox } = posting;
+    if is_taken(connection, receipt)? {
+        return Ok(Err(StoreError::KeyTaken));
+    }
+    if let Some(job) = drop {
+        connection.execute("DELETE FROM jobs WHERE id = ?", [job.as_str()])?;
+    }
+    if let Some(order) = pause_order {
+        connection.execute("DELETE FROM pause_order", [])?;
+        connection.execute("INSERT INTO pause_order SELECT ?1 WHERE ?1 IS NOT NULL", [order.as_ref().map(json)])?;
+    }
+    if let Some(number) = delivered {
+        connection.execute("DELETE FROM outbox WHERE n = ?", [*number as i64])?;
+    }
+    insert_shared(connection, None, receipt, signals, outbox).map(Ok)
+}
+
+fn is_taken(connection: &Connection, receipt: &Option<Receipt>) -> rusqlite::Result<bool> {
+    let Some(receipt) = receipt else { return Ok(false) };
+    connection.prepare_cached("SELECT 1 FROM receipts WHERE key = ?")?.exists([&receipt.key])
+}
+
+/// The rows that both a commit and a posting can have.
+fn insert_shared(
+    connection: &Connection,
+    job: Option<i64>,
+    receipt: &Option<Receipt>,
+    signals: &[Signal],
+    outbox: &[Notification],
+) -> rusqlite::Result<()> {
+    if let Some(Receipt { key, request }) = receipt {
+        connection.prepare_cached("INSERT INTO receipts VALUES (?, ?, ?)")?.execute(params![
+            key,
+            request.as_str(),
+            job
+        ])?;
+    }
+    for signal in signals {
+        let braked =
+            matches!((&signal.by, &signal.what), (By::Agent { .. }, Signalled::Pause { .. } | Signalled::Resume));
+        connection.execute("INSERT INTO events (record) VALUES (?)", [json(signal)])?;
+        let row = params![signal.root.as_str(), signal.at.as_millisecond(), braked];
+        connection.execute("INSERT INTO signals VALUES (last_insert_rowid(), ?, ?, ?)", row)?;
+    }
+    for notification in outbox {
+        connection.execute("INSERT INTO outbox (notification) VALUES (?)", [json(notification)])?;
+    }
+    Ok(())
 }

@@ -3,15 +3,17 @@
 mod append;
 mod open;
 mod read;
+mod reserve;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use abide_core::{Blob, Hash, JobId, JobView, Record};
-use abide_engine::ports::{Commit, JobPage, JobQuery, Store, StoreError};
+use abide_core::{Blob, Hash, JobId, JobView, Notification, Record, Status};
+use abide_engine::ports::{Commit, FeedEntry, FeedKind, JobPage, JobQuery, PauseOrder, Posting, Store, StoreError};
 use async_trait::async_trait;
 use bytes::Bytes;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
@@ -31,7 +33,10 @@ pub struct SqliteStore {
 impl SqliteStore {
     /// Opens or creates the store, and fences whoever had it open before.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
-        let (connection, epoch) = open::for_writing(path)?;
+        let (connection, epoch) = match open::for_writing(path) {
+            Err(OpenError::Failed { .. }) if reserve::release(path) => open::for_writing(path),
+            opened => opened.inspect(|_| reserve::keep(path)),
+        }?;
         Ok(Self {
             path: path.to_owned(),
             writer: writer::Writer::start(connection, epoch),
@@ -67,8 +72,36 @@ fn store_error(error: &rusqlite::Error) -> StoreError {
 #[async_trait]
 impl Store for SqliteStore {
     async fn append(&self, commit: Commit) -> Result<(), StoreError> {
-        let rows = append::Rows::encode(commit);
-        self.writer.write(move |connection| rows.insert(connection)).await
+        let stops = matches!(commit.state.status, Status::Stopping | Status::Stopped);
+        let rows = Arc::new(append::Rows::encode(commit));
+        loop {
+            let rows = rows.clone();
+            match self.writer.write(move |connection| rows.insert(connection)).await {
+                Err(StoreError::Failed(_)) if stops && reserve::release(&self.path) => {}
+                written => return written,
+            }
+        }
+    }
+
+    async fn post(&self, posting: Posting) -> Result<(), StoreError> {
+        self.writer.write(move |connection| append::post(connection, &posting)).await
+    }
+
+    async fn feed(&self, kind: Option<FeedKind>, after: u64) -> Result<Vec<FeedEntry>, StoreError> {
+        self.read(move |connection| read::feed(connection, kind, after)).await
+    }
+
+    async fn agents_signals(&self, root: &JobId, since: Timestamp) -> Result<u32, StoreError> {
+        let root = root.clone();
+        self.read(move |connection| read::agents_signals(connection, &root, since.as_millisecond())).await
+    }
+
+    async fn pause_order(&self) -> Result<Option<PauseOrder>, StoreError> {
+        self.read(read::pause_order).await
+    }
+
+    async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError> {
+        self.read(read::next_in_outbox).await
     }
 
     async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, StoreError> {
@@ -100,7 +133,7 @@ impl Store for SqliteStore {
         self.read(read::under_way).await
     }
 
-    async fn receipt(&self, key: &str) -> Result<Option<(Hash, JobId)>, StoreError> {
+    async fn receipt(&self, key: &str) -> Result<Option<(Hash, Option<JobId>)>, StoreError> {
         let key = key.to_owned();
         self.read(move |connection| read::receipt(connection, &key)).await
     }

@@ -58,7 +58,7 @@ fn take_over(connection: &mut Connection, migrations: &[&str]) -> rusqlite::Resu
     // A 4 KB page holds one 2 KB result and wastes the rest. `fullfsync` is what reaches the disk on macOS.
     connection.execute_batch(
         "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608;",
+         PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
     )?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for migration in migrations {

@@ -1,10 +1,11 @@
 //! The queries.
 
 use abide_core::*;
-use abide_engine::ports::{JobPage, JobQuery, StoreError};
+use abide_engine::ports::{FeedEntry, FeedKind, JobPage, JobQuery, PauseOrder, StoreError};
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 /// Bounds the memory of one read of a journal, however long it is.
 const PAGE_BYTES: usize = 1 << 20;
@@ -76,10 +77,54 @@ pub(crate) fn under_way(connection: &Connection) -> Result<Vec<JobId>> {
     connection.prepare("SELECT id FROM jobs WHERE under_way ORDER BY n")?.query_map([], |row| id(row, 0))?.collect()
 }
 
-pub(crate) fn receipt(connection: &Connection, key: &str) -> Result<Option<(Hash, JobId)>> {
+pub(crate) fn receipt(connection: &Connection, key: &str) -> Result<Option<(Hash, Option<JobId>)>> {
     let mut statement =
-        connection.prepare_cached("SELECT request, id FROM receipts JOIN jobs ON n = job WHERE key = ?")?;
-    statement.query_one([key], |row| Ok((row.get_ref(0)?.as_str()?.into(), id(row, 1)?))).optional()
+        connection.prepare_cached("SELECT request, id FROM receipts LEFT JOIN jobs ON n = job WHERE key = ?")?;
+    statement.query_one([key], |row| Ok((row.get_ref(0)?.as_str()?.into(), id(row, 1).ok()))).optional()
+}
+
+pub(crate) fn feed(connection: &Connection, kind: Option<FeedKind>, after: u64) -> Result<Vec<FeedEntry>> {
+    let from = match kind {
+        Some(FeedKind::Signal) => {
+            "signals JOIN events e ON e.n = event LEFT JOIN jobs j ON j.n = e.job WHERE event > ? ORDER BY event"
+        }
+        Some(FeedKind::Job) => "events e CROSS JOIN jobs j ON j.n = e.job WHERE e.n > ? ORDER BY e.n",
+        None => "events e LEFT JOIN jobs j ON j.n = e.job WHERE e.n > ? ORDER BY e.n",
+    };
+    let mut statement = connection.prepare_cached(&format!("SELECT e.n, record, j.id, j.root FROM {from}"))?;
+    let mut rows = statement.query([i64::try_from(after).unwrap_or(i64::MAX)])?;
+    let (mut entries, mut size_bytes) = (Vec::new(), 0);
+    while size_bytes < PAGE_BYTES
+        && let Some(row) = rows.next()?
+    {
+        // One job's damaged event must not end the feed of all of them.
+        let Ok(mut fields) = parse::<Map<String, Value>>(row, 1) else { continue };
+        size_bytes += row.get_ref(1)?.as_bytes()?.len();
+        let mut take_id = |name| fields.shift_remove(name).and_then(|id| id.as_str().map(JobId::from));
+        let (kind, job, root) = match id(row, 2) {
+            Ok(job) => (FeedKind::Job, Some(job), id(row, 3)?),
+            Err(_) => (FeedKind::Signal, take_id("job"), take_id("root").unwrap_or_else(|| "".into())),
+        };
+        let job_seq = fields.shift_remove("seq").and_then(|seq| seq.as_u64());
+        entries.push(FeedEntry { seq: row.get::<_, i64>(0)? as u64, kind, job, root, job_seq, fields });
+    }
+    Ok(entries)
+}
+
+pub(crate) fn agents_signals(connection: &Connection, root: &JobId, since_ms: i64) -> Result<u32> {
+    let sql = "SELECT count(*) FROM signals WHERE braked AND root = ? AND at_ms > ?";
+    connection.prepare_cached(sql)?.query_one(params![root.as_str(), since_ms], |row| row.get(0))
+}
+
+/// A damaged order counts as none, so that the server still starts. Its jobs stay paused.
+pub(crate) fn pause_order(connection: &Connection) -> Result<Option<PauseOrder>> {
+    Ok(connection.query_one("SELECT body FROM pause_order", [], |row| Ok(parse(row, 0).ok())).optional()?.flatten())
+}
+
+pub(crate) fn next_in_outbox(connection: &Connection) -> Result<Option<(u64, Notification)>> {
+    let mut statement = connection.prepare_cached("SELECT n, notification FROM outbox ORDER BY n")?;
+    let rows = statement.query_map([], |row| Ok(Some(row.get::<_, i64>(0)? as u64).zip(parse(row, 1).ok())))?;
+    rows.filter_map(Result::transpose).next().transpose()
 }
 
 fn id(row: &Row, column: usize) -> Result<JobId> {

@@ -1,23 +1,33 @@
 //! The tools that agents call: `shell`, `read_file`, `write_file`, `edit_file` and `search`.
 
 mod files;
+mod judge;
+mod paths;
 mod request;
+mod sandbox;
+mod save;
 mod shell;
 mod specs;
 mod threads;
+mod variables;
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use abide_core::{Finding, Intent, JobId, Preparation};
-use abide_engine::ports::{Attempt, Output, ToolCall, Tools};
+use abide_core::{Finding, Intent, JobId, Judgement, Preparation, Sandbox, SavedFolder};
+use abide_engine::ports::{Attempt, Output, Peek, SaveWork, ToolCall, Tools};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use files::{change, read, search};
+pub use judge::Rules;
 use request::Request;
+pub use sandbox::{Bounds, open_readable};
+use sandbox::{Probe, Sandboxes};
+use save::Saver;
 use shell::Shell;
 pub use specs::specs;
 use threads::blocking;
@@ -26,40 +36,67 @@ use threads::blocking;
 pub trait Environment: Send + Sync {
     /// It is asked at each command's start, and may block.
     fn variables(&self, agent: &str) -> Vec<(String, String)>;
+
+    /// What the agent's sandbox hides and opens. It is asked at each call, and may block.
+    fn bounds(&self, agent: &str) -> Bounds;
+
+    /// The agent's allow, ask and deny rules. It is asked for each call, and may block.
+    fn rules(&self, agent: &str) -> Rules;
 }
 
 pub struct Toolbox {
     shell: Arc<Shell>,
+    sandboxes: Arc<Sandboxes>,
+    probe: Probe,
+    save_time: Duration,
+    environment: Arc<dyn Environment>,
 }
 
 impl Toolbox {
     /// `run_dir` holds the claims. Keepers are this executable, started in [`abide_keeper::MODE`].
     pub fn open(run_dir: PathBuf, environment: Arc<dyn Environment>) -> io::Result<Self> {
-        Ok(Self { shell: Arc::new(Shell::open(&run_dir, environment)?) })
+        let sandboxes = Arc::new(Sandboxes::new(environment.clone(), run_dir.clone()));
+        let shell = Arc::new(Shell::open(&run_dir, sandboxes.clone())?);
+        Ok(Self { shell, environment, sandboxes, probe: Probe::default(), save_time: save::SAVE_TIME })
+    }
+
+    /// Sets the time that all folders of one pause share, in place of a minute.
+    pub fn with_save_time(self, save_time: Duration) -> Self {
+        Self { save_time, ..self }
+    }
+
+    /// Why commands cannot run at this level, and what to do about it.
+    pub async fn sandbox_problem(&self, level: Sandbox) -> Option<String> {
+        self.probe.problem(level).await
     }
 }
 
 #[async_trait]
 impl Tools for Toolbox {
     async fn prepare(&self, call: &ToolCall) -> Preparation {
-        let (shell, call) = (self.shell.clone(), call.clone());
+        let (shell, sandboxes, call) = (self.shell.clone(), self.sandboxes.clone(), call.clone());
         let intent = blocking(move || match Request::parse(&call)? {
             Request::Shell(_) => shell.intent(),
-            Request::Change(change) => change::intent(&call.spec, &change),
+            Request::Change(change) => change::intent(&sandboxes, &call.spec, &change),
             Request::Read(_) | Request::Search(_) => Ok(Intent::Plain),
         });
         intent.await.map_or_else(Preparation::Refused, Preparation::Ready)
     }
 
+    async fn judge(&self, call: &ToolCall) -> Judgement {
+        let (environment, call) = (self.environment.clone(), call.clone());
+        blocking(move || judge::judge(&call, environment.rules(&call.spec.agent))).await
+    }
+
     async fn run(&self, attempt: &Attempt, kill: CancellationToken) -> Finding<Output> {
         let attempt = attempt.clone();
-        let spec = attempt.call.spec.clone();
+        let (sandboxes, spec) = (self.sandboxes.clone(), attempt.call.spec.clone());
         let result = match Request::parse(&attempt.call) {
             Ok(Request::Shell(command)) => return self.shell.run(attempt, command, kill).await,
             Ok(Request::Change(_)) if kill.is_cancelled() => return Finding::NeverRan,
-            Ok(Request::Change(change)) => blocking(move || change::run(&attempt, &change)).await,
-            Ok(Request::Read(request)) => blocking(move || read::run(&spec, &request, kill)).await,
-            Ok(Request::Search(request)) => blocking(move || search::run(&spec, &request, kill)).await,
+            Ok(Request::Change(change)) => blocking(move || change::run(&sandboxes, &attempt, &change)).await,
+            Ok(Request::Read(request)) => blocking(move || read::run(&sandboxes, &spec, &request, kill)).await,
+            Ok(Request::Search(request)) => blocking(move || search::run(&sandboxes, &spec, &request, kill)).await,
             Err(refusal) => Err(refusal),
         };
         Finding::Finished(result.unwrap_or_else(Output::failed))
@@ -71,9 +108,21 @@ impl Tools for Toolbox {
             Intent::Command { .. } => shell.settle(&attempt),
             Intent::File { path, before, after } => change::settle(&attempt, path, before.as_ref(), after),
             Intent::Plain if specs::find(&attempt.call.tool).is_some_and(|tool| tool.read_only) => Finding::NeverRan,
-            Intent::Plain => Finding::Uncertain { evidence: "Nothing was recorded that shows whether it ran.".into() },
+            Intent::Plain | Intent::Wait { .. } | Intent::Cancel { .. } => {
+                Finding::Uncertain { evidence: "Nothing was recorded that shows whether it ran.".into() }
+            }
         })
         .await
+    }
+
+    async fn peek(&self, attempt: &Attempt, max_chars: usize) -> Peek {
+        let (shell, attempt) = (self.shell.clone(), attempt.clone());
+        blocking(move || shell.peek(&attempt, max_chars)).await.unwrap_or_default()
+    }
+
+    async fn save_work(&self, order: &SaveWork) -> Vec<SavedFolder> {
+        let (shell, sandboxes) = (self.shell.clone(), self.sandboxes.clone());
+        Saver { shell, sandboxes, order: order.clone(), time: self.save_time }.save().await
     }
 
     async fn release(&self, attempt: &Attempt) {

@@ -60,10 +60,12 @@ impl Request {
         }
         given.flag("fresh")?;
         Ok(match call.tool.as_str() {
-            "shell" => Self::Shell(Command {
-                text: given.command()?,
-                timeout: Duration::from_secs(given.count("timeout_s", MAX_TIMEOUT_S)?.unwrap_or(DEFAULT_TIMEOUT_S)),
-            }),
+            "shell" => {
+                // What runs in the background is often a server, which is not meant to end.
+                let default_s = if given.flag("background")? == Some(true) { MAX_TIMEOUT_S } else { DEFAULT_TIMEOUT_S };
+                let timeout = Duration::from_secs(given.count("timeout_s", MAX_TIMEOUT_S)?.unwrap_or(default_s));
+                Self::Shell(Command { text: given.command()?, timeout })
+            }
             "read_file" => Self::Read(Read {
                 path: given.required_name("path")?,
                 offset: given.count("offset", u64::MAX)?.unwrap_or(1),

@@ -17,9 +17,14 @@ static SPECS: LazyLock<[ToolSpec; 5]> = LazyLock::new(|| {
             "shell",
             "Run a bash command in the job's folder. Returns its stdout and stderr, and its exit status unless that \
              is 0. Each call is a new shell, with no stdin and no terminal. A process started with & runs on until \
-             the job ends; send its output to a file.",
+             the job ends; send its output to a file. In a sandbox, a command cannot see or signal another \
+             command's processes, so use `background` for what you may want to end.",
             &[("command", "string", "The command")],
-            &[("timeout_s", "integer", "Seconds after which it is ended. Default: 3600"), FRESH],
+            &[
+                ("background", "boolean", "Return at once, and let it run beside you as a unit"),
+                ("timeout_s", "integer", "Seconds after which it is ended. Default: 3600, or a week in the background"),
+                FRESH,
+            ],
         ),
         read_only(
             "read_file",

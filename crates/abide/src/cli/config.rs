@@ -18,6 +18,8 @@ pub enum Config {
         #[arg(allow_hyphen_values = true)]
         value: String,
     },
+    /// Remove a setting or a whole table.
+    Unset { key: String },
     /// Print the path of the settings file.
     Path,
 }
@@ -33,11 +35,12 @@ impl Config {
             },
             Self::Set { key, value } => {
                 home.create()?;
-                settings::set(&home.settings(), &key, &value)?;
+                settings::set(&home.settings(), &key, Some(&value))?;
                 if key.starts_with("server") && home.has_server() {
                     note("This takes effect after `abide restart`.");
                 }
             }
+            Self::Unset { key } => settings::set(&home.settings(), &key, None)?,
             Self::Path if json => say_json(&home.settings())?,
             Self::Path => say(home.settings().display()),
         }

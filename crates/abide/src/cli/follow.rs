@@ -31,7 +31,8 @@ pub struct Follower {
     job: JobId,
     after: u64,
     events: Option<BoxStream<'static, Result<Record>>>,
-    look_now: bool,
+    /// How long the stream may be quiet before the job's state is looked at.
+    look_after: Duration,
     gone_since: Option<Instant>,
     /// Whether to start the server again after a crash.
     pub revives: bool,
@@ -39,7 +40,15 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(client: &Client, job: JobId) -> Self {
-        Self { client: client.clone(), job, after: 0, events: None, look_now: false, gone_since: None, revives: true }
+        Self {
+            client: client.clone(),
+            job,
+            after: 0,
+            events: None,
+            look_after: LOOK_EVERY,
+            gone_since: None,
+            revives: true,
+        }
     }
 
     pub async fn next(&mut self) -> Result<Update> {
@@ -63,17 +72,24 @@ impl Follower {
             self.events = Some(self.client.follow(&server, self.job.as_str(), self.after).await?);
             return Ok(None);
         };
-        let next = if self.look_now { None } else { tokio::time::timeout(LOOK_EVERY, events.next()).await.ok() };
-        let broken = match next {
+        let broken = match tokio::time::timeout(self.look_after, events.next()).await.ok() {
             Some(Some(Ok(record))) => {
                 self.after = record.seq;
-                self.look_now = matches!(record.event, Event::Ended { .. });
+                let for_person = matches!(
+                    record.event,
+                    Event::Ended { .. }
+                        | Event::Answered { .. }
+                        | Event::ApprovalRequested { .. }
+                        | Event::ApprovalDecided { .. }
+                );
+                if for_person {
+                    self.look_after = Duration::ZERO;
+                }
                 return Ok(Some(Update::Event(Box::new(record))));
             }
             Some(Some(Err(_)) | None) => true,
             None => false,
         };
-        self.look_now = false;
         if broken {
             self.events = None;
             // If it is the journal that broke rather than the connection, this says how.
@@ -83,7 +99,11 @@ impl Follower {
         }
         let path = job_path(self.job.as_str(), "")?;
         let job: JobView = self.client.send(&server, Method::GET, &path, |request| request).await?.json().await?;
-        Ok((job.state.revision <= self.after).then(|| Update::State(Box::new(job))))
+        if job.state.revision > self.after {
+            return Ok(None);
+        }
+        self.look_after = LOOK_EVERY;
+        Ok(Some(Update::State(Box::new(job))))
     }
 
     async fn without_server(&mut self) -> Result<Option<Update>> {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::follow::{Follower, Update, gone_line};
 use super::narrate::{Narrator, Told};
 use crate::client::Client;
-use crate::terminal::{indent, note, say, say_json, time};
+use crate::terminal::{indent, note, reader_is_gone, say, say_json, time};
 
 #[derive(clap::Args)]
 pub struct Log {
@@ -38,7 +38,7 @@ impl Log {
     pub async fn watch(self, client: &Client, json: bool) -> Result<ExitCode> {
         let job = client.job(&self.job).await?.head.id;
         let (mut narrator, mut follower) = (Narrator::new(&job), Follower::new(client, job));
-        loop {
+        while !reader_is_gone() {
             match follower.next().await? {
                 Update::Event(record) if json => say_json(&record)?,
                 Update::Event(record) => self.say(&mut narrator, &record),
@@ -47,6 +47,7 @@ impl Log {
                 Update::ServerGone { crashed } => note(gone_line(crashed)),
             }
         }
+        Ok(ExitCode::SUCCESS)
     }
 
     fn say(&self, narrator: &mut Narrator, record: &Record) {
@@ -58,8 +59,10 @@ impl Log {
             Told::Detail(line) | Told::News(line) => line,
         };
         say(format!("{}  {}", time(record.at), indent(&line).trim_start()));
-        if let Event::Ended { answer, .. } = &record.event {
-            say(indent(answer));
+        if let Event::Ended { answer: text, .. } | Event::Answered { answer: text } | Event::PlanSaved { text, .. } =
+            &record.event
+        {
+            say(indent(text));
         } else if let Some(body) = body.filter(|_| self.full) {
             say(body);
         }

@@ -4,8 +4,9 @@ use abide_core::{JobView, Status, UncertainView, text};
 use abide_server::JobList;
 use anyhow::Result;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::{approve, pause};
 use crate::client::Client;
 use crate::terminal::{between, indent, note, say, say_json, time};
 
@@ -15,8 +16,8 @@ pub struct Ls {
     #[arg(long, value_delimiter = ',')]
     status: Vec<String>,
     /// How many of the latest jobs to list. Unfinished jobs are listed however old they are.
-    #[arg(long, short = 'n', default_value_t = 20)]
-    limit: usize,
+    #[arg(long, short = 'n', default_value = "20")]
+    limit: std::num::NonZeroUsize,
     /// List every job.
     #[arg(long, short, conflicts_with = "limit")]
     all: bool,
@@ -24,7 +25,7 @@ pub struct Ls {
 
 impl Ls {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
-        let limit = if self.all { usize::MAX } else { self.limit };
+        let limit = if self.all { usize::MAX } else { self.limit.get() };
         let mut list = fetch(client, &self.status.join(","), None, limit).await?;
         if self.status.is_empty() && list.next.is_some() {
             let unfinished = Status::UNFINISHED.map(|status| status.to_string()).join(",");
@@ -72,7 +73,11 @@ fn row(job: &JobView) {
         state.steps
     ));
     if !state.status.is_ended() && state.reason.is_some() {
-        say(format!("{:12}  {}", "", text::one_line(&status_line(job), 200)));
+        let since = state.paused.as_ref().map(|pause| format!(", since {}", time(pause.at))).unwrap_or_default();
+        say(format!("{:12}  {}{since}", "", text::one_line(&status_line(job), 300)));
+    }
+    if let Some(action) = state.plan.as_ref().and_then(|plan| plan.next_action.as_ref()) {
+        say(format!("{:12}  next action: {action}", ""));
     }
 }
 
@@ -94,22 +99,46 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     field("Job", head.id.to_string());
     field("Status", status_line(&job));
     if let Some(pause) = &state.paused {
-        field("Paused", format!("by {} at {}; `abide resume {}` continues it", pause.by, time(pause.at), head.id));
+        let or_start = if pause.order.is_some() { ", and so does the next start" } else { "" };
+        field(
+            "Paused",
+            format!("by {} at {}; `abide resume {}` continues it{or_start}", pause.by, time(pause.at), head.id),
+        );
     }
     field("Agent", format!("{} ({})", head.agent, state.model));
     field("Folder", head.dir.display().to_string());
+    let word = |value: Value| value.as_str().unwrap_or_default().to_owned();
+    field("Ask", word(json!(head.guard.ask)));
+    field("Sandbox", head.guard.sandbox_missing.as_deref().map_or_else(|| word(json!(head.guard.sandbox)), no_sandbox));
     field("Started", time(head.created_at));
     let latest = state.latest_step.as_ref().map(|step| format!(", the latest {step}")).unwrap_or_default();
     field("Steps", format!("{}{latest}", state.steps));
     field("Usage", usage_line(&job));
+    for command in &state.commands {
+        let unit = command.unit.map(|unit| format!("{unit} ")).unwrap_or_default();
+        field("Running", format!("{unit}{}, for {}", command.summary, between(command.started_at, Timestamp::now())));
+    }
+    state.saved_work.iter().for_each(|folder| field("Git", folder.to_string()));
     say(format!("\nTask\n{}", indent(&head.task)));
+    if let Some(plan) = &state.plan {
+        say(format!("\nPlan, by {}\n{}", pause::author(plan.by), indent(&plan.text)));
+    }
+    state.approvals.iter().for_each(|approval| say(format!("\n{}", approve::held(approval))));
     for call in &state.uncertain {
         say(format!("\n{}", uncertain(call)));
     }
     if let Some(answer) = &state.answer {
-        say(format!("\n{}\n{}", if state.status == Status::Done { "Answer" } else { "Write-up" }, indent(answer)));
+        say(format!(
+            "\n{}\n{}",
+            if matches!(state.status, Status::Done | Status::Idle) { "Answer" } else { "Write-up" },
+            indent(answer)
+        ));
     }
     Ok(())
+}
+
+pub fn no_sandbox(why: &str) -> String {
+    format!("Warning: this job's commands run WITHOUT a sandbox, and can read abide's token. {why}")
 }
 
 pub fn usage_line(job: &JobView) -> String {

@@ -1,11 +1,14 @@
 //! The command line.
 
+mod approve;
 mod config;
+mod events;
 mod follow;
 mod log;
 mod look;
 mod narrate;
 mod order;
+mod pause;
 mod review;
 mod run;
 mod server;
@@ -46,12 +49,30 @@ enum Command {
     Watch(log::Log),
     /// Wait for a job to end, and print its answer.
     Wait { job: String },
+    /// Send a job a message. It resumes a paused job, and starts a new turn in an ended one.
+    Say(order::Say),
+    /// List what needs you.
+    Inbox,
+    /// Let a held call run.
+    Approve(approve::Approve),
+    /// Refuse a held call.
+    Decline(approve::Decline),
+    /// Pause a job, or all of them, with its work saved and a plan written.
+    Pause(pause::Pause),
     /// Let a paused or waiting job go on.
-    Resume(order::Resume),
+    Resume(pause::Resume),
+    /// Abandon a job's turn and its units, and leave it ready for a message.
+    Cancel { job: String },
+    /// End a chat.
+    End { job: String },
     /// Decide about calls whose outcome was lost.
     Review(review::Review),
     /// Stop a job, and end all that it started.
     Stop(order::Stop),
+    /// Delete a paused or ended job for good.
+    Drop(order::Drop),
+    /// Print the events of all jobs.
+    Events(events::Events),
     /// Run the server in the foreground.
     Serve(crate::serve::Serve),
     /// Restart the server, and hand it the keys in this shell. Commands keep running.
@@ -67,6 +88,9 @@ enum Command {
 
 pub fn main() -> Result<ExitCode> {
     let cli = Cli::parse();
+    if let Command::Serve(serve) = &cli.command {
+        serve.detach()?;
+    }
     let mut runtime = match cli.command {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
@@ -86,11 +110,20 @@ impl Cli {
             Command::Run(run) => return run.run(&client()?, json).await,
             Command::Wait { job } => return run::wait(&client()?, &job, json).await,
             Command::Watch(log) => return log.watch(&client()?, json).await,
+            Command::Pause(pause) => return pause.run(&client()?, json).await,
+            Command::Resume(resume) => return resume.run(&client()?, json).await,
             Command::Demo => return crate::demo::run().await,
             Command::Ls(ls) => ls.run(&client()?, json).await,
             Command::Show { job } => look::show(&client()?, &job, json).await,
             Command::Log(log) => log.print(&client()?, json).await,
-            Command::Resume(resume) => resume.run(&client()?, json).await,
+            Command::Say(say) => say.run(&client()?, json).await,
+            Command::Inbox => approve::inbox(&client()?, json).await,
+            Command::Approve(approve) => approve.run(&client()?, json).await,
+            Command::Decline(decline) => decline.run(&client()?, json).await,
+            Command::Cancel { job } => order::give(&client()?, &job, "cancel", &serde_json::json!({}), json).await,
+            Command::End { job } => order::give(&client()?, &job, "end", &serde_json::json!({}), json).await,
+            Command::Drop(drop) => drop.run(&client()?).await,
+            Command::Events(events) => events.run(&client()?, json).await,
             Command::Review(review) => review.run(&client()?, json).await,
             Command::Stop(stop) => stop.run(&client()?, json).await,
             Command::Serve(serve) => serve.run(&Home::find()?).await,

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use abide_core::*;
 use jiff::Timestamp;
 
+use super::{look, pause};
 use crate::terminal::{between, indent, time};
 
 /// Remembers the calls, since later events name them only by id.
@@ -12,11 +13,16 @@ use crate::terminal::{between, indent, time};
 pub struct Narrator {
     job: String,
     calls: HashMap<CallId, Step>,
+    /// The start of each message that has not been heard yet.
+    unheard: HashMap<NoticeId, String>,
+    /// An answer that does not end the turn, because news came meanwhile.
+    said: Option<String>,
 }
 
 struct Step {
     summary: String,
     started_at: Option<Timestamp>,
+    unit: Option<UnitId>,
 }
 
 /// What an event is to a reader.
@@ -40,11 +46,14 @@ impl Narrator {
                 for (id, call) in calls.iter().zip(reply.calls()) {
                     let arguments =
                         serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.as_str().into());
-                    self.calls.insert(*id, Step { summary: summary(&call.tool, &arguments), started_at: None });
+                    self.calls
+                        .insert(*id, Step { summary: summary(&call.tool, &arguments), started_at: None, unit: None });
                 }
+                self.said = calls.is_empty().then(|| reply.text());
                 let calls = reply.calls().map(|call| format!("{} {}", call.tool, call.arguments));
                 Some([reply.text()].into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
             }
+            Event::Answered { .. } | Event::Ended { .. } | Event::PlanSaved { .. } => self.said.take().and(None),
             Event::CallFinished { outcome, .. } => Some(outcome.text.clone()),
             Event::CallUncertain { evidence, .. } => Some(evidence.clone()),
             _ => None,
@@ -59,14 +68,24 @@ impl Narrator {
         use Told::*;
         let job = &self.job;
         match event {
-            Event::Created { spec } => Detail(format!("task: {}", spec.task)),
-            Event::Requested { purpose: Purpose::Work, .. } => Detail("asking the model".into()),
+            Event::Created { spec } => {
+                let warning = spec.guard.sandbox_missing.as_ref().map(|why| format!("\n{}", look::no_sandbox(why)));
+                Detail(format!("task: {}{}", spec.task, warning.unwrap_or_default()))
+            }
+            Event::Requested { purpose: Purpose::Work, heard, .. } => {
+                let said = self.said.take().filter(|said| !said.trim().is_empty()).map(|said| quoted(&said));
+                let heard = heard
+                    .iter()
+                    .filter_map(|id| self.unheard.remove(id))
+                    .map(|message| format!("message heard: {message}"));
+                let lines: Vec<String> = said.into_iter().chain(heard).collect();
+                if lines.is_empty() { Detail("asking the model".into()) } else { News(lines.join("; ")) }
+            }
+            Event::Requested { purpose: Purpose::Plan, .. } => News("asking the model for a plan".into()),
             Event::Requested { purpose: Purpose::WriteUp, .. } => News("asking the model for a write-up".into()),
             Event::Replied { reply, calls, .. } => match (&reply.warning, reply.text()) {
                 (Some(warning), _) => News(format!("warning: {warning}")),
-                (None, said) if !calls.is_empty() && !said.trim().is_empty() => {
-                    News(format!("“{}”", text::one_line(&said, 200)))
-                }
+                (None, said) if !calls.is_empty() && !said.trim().is_empty() => News(quoted(&said)),
                 (None, _) => Detail(format!(
                     "the model replied ({} tokens in, {} out)",
                     reply.usage.input_tokens, reply.usage.output_tokens
@@ -78,12 +97,37 @@ impl Narrator {
             }
             Event::RequestFailed { failure, .. } => Detail(format!("the request failed: {}", failure.message)),
             Event::RequestAbandoned { .. } => Detail("the request was set aside".into()),
-            Event::NoticeQueued { notice } => Detail(format!("for the model: {}", notice.text)),
+            Event::NoticeQueued { notice } => match &notice.source {
+                Source::Person { name } => {
+                    self.unheard.insert(notice.id, text::one_line(&notice.text, 40));
+                    News(format!("message from {name} queued: {}", notice.text))
+                }
+                Source::Outside => News(format!("news queued: {}", text::one_line(&notice.text, 200))),
+                Source::Abide | Source::Reminder | Source::Unit { .. } => {
+                    Detail(format!("for the model: {}", notice.text))
+                }
+            },
 
             Event::CallStarted { call, .. } => {
                 self.calls.entry(*call).and_modify(|step| step.started_at = Some(*at));
                 Started(*call, self.summary(*call).to_owned())
             }
+            Event::UnitBegan { call, unit, .. } => {
+                self.calls.entry(*call).and_modify(|step| step.unit = Some(*unit));
+                Finished(*call, format!("→ {} goes on as unit {unit}", self.summary(*call)))
+            }
+            Event::ApprovalRequested { call, hold: Hold { approval, reason, .. } } => News(format!(
+                "! {} is held because it {reason}. Answer with `abide approve {job}-{approval}` or `abide decline`",
+                self.summary(*call)
+            )),
+            Event::ApprovalDecided { by, verdict, .. } => News(match verdict {
+                Verdict::Approved { always: false } => format!("approved by {by}"),
+                Verdict::Approved { always: true } => format!("approved by {by}, for the rest of this job"),
+                Verdict::Declined { reason: None } => format!("declined by {by}"),
+                Verdict::Declined { reason: Some(reason) } => format!("declined by {by}: {reason}"),
+                Verdict::Expired => "the approval expired".into(),
+                Verdict::Withdrawn => "the approval was withdrawn".into(),
+            }),
             Event::CallReset { call } => Finished(*call, format!("↻ {} is to start again", self.summary(*call))),
             Event::CallUncertain { call, .. } => Finished(
                 *call,
@@ -94,8 +138,24 @@ impl Narrator {
 
             Event::Recovered { summary, .. } => News(summary.clone()),
             Event::ToolsWithdrawn { tools } => News(format!("going on without {}", tools.join(", "))),
+            Event::AgentWithdrawn => {
+                News("going on without the agent's settings, its variables and rules included".into())
+            }
+
+            Event::Answered { .. } => News("answered".into()),
+            Event::Cancelled { by } => News(format!("cancelled by {by}. `abide say {job} TEXT` starts another turn")),
+            Event::TurnBegan => News("a new turn begins".into()),
+
+            Event::PauseRequested { by, reason, .. } => News(format!("pause ordered by {by}{}", because(reason))),
+            Event::WorkSaved { folders } if folders.is_empty() => Detail("no work to save".into()),
+            Event::WorkSaved { folders } => {
+                News(folders.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+            }
+            Event::PlanSaved { by, .. } => {
+                News(format!("paused, with a plan by {}. Continue with `abide resume {job}`", pause::author(*by)))
+            }
             Event::Paused { by, reason } => {
-                News(format!("paused by {by}: {}. Continue with `abide resume {job}`", reason.trim_end_matches('.')))
+                News(format!("paused by {by}{}. Continue with `abide resume {job}`", because(reason)))
             }
             Event::Resumed { by } => News(format!("resumed by {by}")),
 
@@ -115,17 +175,29 @@ impl Narrator {
     }
 
     fn verdict(&mut self, call: CallId, how: How, outcome: &Outcome, at: Timestamp) -> String {
-        let Some(Step { summary, started_at }) = self.calls.remove(&call) else { return format!("{call} finished") };
+        let Some(Step { summary, started_at, unit }) = self.calls.remove(&call) else {
+            return format!("{call} finished");
+        };
+        let summary = unit.map(|unit| format!("{unit} {summary}")).unwrap_or(summary);
         let took = between(started_at.unwrap_or(at), at);
         let why = text::one_line(outcome.text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or(""), 120);
         match how {
             How::Ran if outcome.failed => format!("✗ {summary} ({took}): {why}"),
             How::Ran => format!("✓ {summary} ({took})"),
             How::Refused => format!("✗ {summary}: {why}"),
+            How::Declined => format!("✗ {summary}: not run"),
             How::Skipped => format!("- {summary}: skipped"),
             How::Saved => format!("= {summary}: already done, so it got the saved result"),
             How::Verified => format!("✓ {summary}: verified by a person"),
             How::Unknown => format!("? {summary}: never reviewed"),
         }
     }
+}
+
+fn quoted(said: &str) -> String {
+    format!("“{}”", text::one_line(said, 200))
+}
+
+fn because(reason: &str) -> String {
+    if reason.is_empty() { String::new() } else { format!(": {}", reason.trim_end_matches('.')) }
 }

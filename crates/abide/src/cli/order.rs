@@ -1,22 +1,40 @@
 //! Commands that give a job one order.
 
 use abide_core::JobView;
-use abide_server::StopBody;
+use abide_server::{MessageBody, StopBody};
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::look::status_line;
+use super::run::text_argument;
 use crate::client::{Client, job_path};
-use crate::terminal::{say, say_json};
+use crate::exit::Wrong;
+use crate::terminal::{ask, can_ask, note, say, say_json};
 
-#[derive(clap::Args)]
-pub struct Resume {
-    job: String,
+/// Gives the order, and says where it has left the job.
+pub async fn give(client: &Client, job: &str, order: &str, body: &impl Serialize, json: bool) -> Result<()> {
+    report(&client.post(&job_path(job, &format!("/{order}"))?, body).await?, json)
 }
 
-impl Resume {
+pub fn report(job: &JobView, json: bool) -> Result<()> {
+    if json {
+        return say_json(job);
+    }
+    say(format!("Job {}: {}.", job.head.id, status_line(job)));
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct Say {
+    job: String,
+    /// The message, or - to read it from stdin.
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+}
+
+impl Say {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
-        report(&client.post(&job_path(&self.job, "/resume")?, &json!({})).await?, json)
+        give(client, &self.job, "messages", &MessageBody { text: text_argument(self.text)? }, json).await
     }
 }
 
@@ -30,15 +48,37 @@ pub struct Stop {
 
 impl Stop {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
-        report(&client.post(&job_path(&self.job, "/stop")?, &StopBody { now: self.now }).await?, json)
+        give(client, &self.job, "stop", &StopBody { now: self.now }, json).await
     }
 }
 
-/// Says where the order has left the job.
-pub fn report(job: &JobView, json: bool) -> Result<()> {
-    if json {
-        return say_json(job);
+#[derive(clap::Args)]
+pub struct Drop {
+    job: String,
+    /// Do not ask first.
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Drop {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let JobView { head, state } = client.job(&self.job).await?;
+        if !self.yes {
+            if !can_ask() {
+                return Err(Wrong(format!("dropping job {} deletes it for good; confirm with --yes", head.id)).into());
+            }
+            let task = abide_core::text::one_line(&head.task, 60);
+            let answer =
+                ask(&format!("Delete job {} ({}: {task}) and its log for good? [y/N]", head.id, state.status))?;
+            anyhow::ensure!(["y", "yes"].contains(&answer.to_lowercase().as_str()), "nothing was dropped");
+        }
+        client.delete(&job_path(head.id.as_str(), "")?).await?;
+        note(format!("Job {} is dropped.", head.id));
+        state
+            .saved_work
+            .iter()
+            .filter(|folder| folder.branch.is_some())
+            .for_each(|folder| note(format!("Still in git: {folder}")));
+        Ok(())
     }
-    say(format!("Job {0}: {1}. Follow it with `abide wait {0}`.", job.head.id, status_line(job)));
-    Ok(())
 }

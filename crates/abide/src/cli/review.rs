@@ -59,6 +59,11 @@ impl Review {
         let completed = self.completed.iter().map(|given| {
             let named = given.split_once('=').and_then(|(call, result)| Some((call.parse::<CallId>().ok()?, result)));
             let (call, result) = named.map_or_else(|| only().map(|call| (call, given.as_str())), Ok)?;
+            if result.trim().is_empty() || result.parse::<CallId>().is_ok() {
+                return Err(Wrong(format!(
+                    "say what you found, since the agent is told it: --completed '{call}=RESULT'"
+                )));
+            }
             Ok(Decision::Completed { call, result: result.to_owned() })
         });
         let retried = self.retry.iter().map(|given| {
@@ -73,12 +78,10 @@ fn ask_about(call: &UncertainView) -> Result<Decision> {
     note(format!("{}\n", look::uncertain(call)));
     loop {
         match ask("Check what happened. Did it complete (c), or may it run again (r)?")?.to_lowercase().as_str() {
-            "c" | "completed" => {
-                return Ok(Decision::Completed {
-                    call: call.call,
-                    result: ask("What did you find? The agent is told this:")?,
-                });
-            }
+            "c" | "completed" => match ask("What did you find? The agent is told this:")? {
+                result if result.is_empty() => note("That cannot be empty."),
+                result => return Ok(Decision::Completed { call: call.call, result }),
+            },
             "r" | "retry" => return Ok(Decision::Retry { call: call.call }),
             _ => note("Type c or r, or press Ctrl-C to decide later."),
         }

@@ -3,20 +3,22 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use abide_core::{JobView, NewJob, Status, text};
+use abide_core::{Ask, JobView, Kind, NewJob, Status, text};
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::approve::Prompt;
 use super::follow::{Follower, Update};
-use super::look::{status_line, usage_line};
+use super::look::{no_sandbox, status_line, usage_line};
 use super::steps::Steps;
 use crate::client::Client;
 use crate::exit::{INTERRUPTED, Wrong};
-use crate::terminal::{note, say, say_json};
+use crate::terminal::{note, say, say_answer, say_json};
 
 #[derive(clap::Args)]
 pub struct Run {
     /// What to do, or - to read that from stdin.
+    #[arg(allow_hyphen_values = true)]
     task: String,
     /// An agent from the settings.
     #[arg(long, short)]
@@ -27,6 +29,12 @@ pub struct Run {
     /// The folder to work in.
     #[arg(long, short = 'C', default_value = ".")]
     dir: PathBuf,
+    /// Which calls wait for an approval: sensitive, changes, always or never.
+    #[arg(long, value_name = "LEVEL", value_parser = crate::settings::word::<Ask>)]
+    ask: Option<Ask>,
+    /// Start a chat, which goes idle after each answer until `abide end`.
+    #[arg(long)]
+    chat: bool,
     /// Print the job's id, and return at once.
     #[arg(long, short)]
     detach: bool,
@@ -39,12 +47,20 @@ impl Run {
         if dir.to_str().is_none() {
             return Err(Wrong(format!("the folder's path {} is not UTF-8", dir.display())).into());
         }
-        let task = text_or_stdin(self.task)?;
-        let request =
-            NewJob { task, dir, agent: self.agent, kind: None, model: self.model, path: std::env::var("PATH").ok() };
+        let (task, kind, path) =
+            (text_argument(self.task)?, self.chat.then_some(Kind::Chat), std::env::var("PATH").ok());
+        let request = NewJob { task, dir, agent: self.agent, kind, model: self.model, path, ask: self.ask };
         // From here on, Ctrl-C must not leave a job running that the person has not been told about.
-        let interrupt = signal(SignalKind::interrupt())?;
-        let job: JobView = client.post("/jobs", &request).await?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let job: JobView = tokio::select! {
+            biased;
+            job = client.post("/jobs", &request) => job?,
+            _ = interrupt.recv() => {
+                note("\nInterrupted. If the job had already started, `abide ls` lists it, and `abide stop JOB` ends it.");
+                return Ok(ExitCode::from(INTERRUPTED));
+            }
+        };
+        job.head.guard.sandbox_missing.iter().for_each(|why| note(no_sandbox(why)));
         if self.detach {
             if json {
                 say_json(&job)?
@@ -58,17 +74,26 @@ impl Run {
     }
 }
 
-pub fn text_or_stdin(text: String) -> Result<String, Wrong> {
-    if text != "-" {
-        return Ok(text);
+/// It may begin with a dash, as a list does, but a lone word with one is a misspelt flag.
+pub fn text_argument(text: String) -> Result<String, Wrong> {
+    match text.as_str() {
+        "-" => std::io::read_to_string(std::io::stdin()).map_err(|error| Wrong(format!("cannot read stdin: {error}"))),
+        flag if flag.starts_with('-') && !flag.contains(char::is_whitespace) => {
+            Err(Wrong(format!("there is no flag {flag}; see --help")))
+        }
+        _ => Ok(text),
     }
-    std::io::read_to_string(std::io::stdin()).map_err(|error| Wrong(format!("cannot read stdin: {error}")))
+}
+
+/// Whether there is nothing more to wait for. A chat's answer is as good as an ending.
+fn has_concluded(job: &JobView) -> bool {
+    job.state.status.is_ended() || job.state.status == Status::Idle && job.state.answer.is_some()
 }
 
 pub async fn wait(client: &Client, job: &str, json: bool) -> Result<ExitCode> {
     let interrupt = signal(SignalKind::interrupt())?;
     let job = client.job(job).await?;
-    if job.state.status.is_ended() {
+    if has_concluded(&job) {
         return conclude(&job, json);
     }
     let latest = job.state.latest_step.as_ref().map(|step| format!("; the latest step is {step}")).unwrap_or_default();
@@ -86,17 +111,25 @@ async fn attend(
     let id = &job.head.id;
     let mut follower = Follower::new(client, id.clone());
     let mut steps = Steps::new(id, job.head.created_at, shown_after);
+    let mut prompt = Prompt::default();
     loop {
         let update = tokio::select! {
             update = follower.next() => update?,
+            line = prompt.typed() => {
+                prompt.answer(client, line).await;
+                continue;
+            }
             _ = interrupt.recv() => break,
         };
-        match update {
-            Update::State(job) if job.state.status.is_ended() => {
+        match &update {
+            Update::State(job) if has_concluded(job) => {
                 drop(steps);
-                return conclude(&job, json);
+                return conclude(job, json);
             }
-            update => steps.show(&update),
+            _ => steps.show(&update),
+        }
+        if let Update::State(job) = &update {
+            prompt.show(job);
         }
     }
     drop(steps);
@@ -115,8 +148,8 @@ fn conclude(job: &JobView, json: bool) -> Result<ExitCode> {
     ));
     match &state.answer {
         _ if json => say_json(job)?,
-        Some(answer) => say(answer.trim_end()),
+        Some(answer) => say_answer(answer),
         None => {}
     }
-    Ok(if state.status == Status::Done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if matches!(state.status, Status::Done | Status::Idle) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

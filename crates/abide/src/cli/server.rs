@@ -19,9 +19,7 @@ pub async fn restart(client: &Client, json: bool) -> Result<()> {
     let was_running = home.has_server();
     let mut server = launch::find_or_start(home).await?;
     if was_running {
-        let env = used
-            .into_iter()
-            .filter_map(|name| std::env::var(&name).ok().filter(|value| !value.is_empty()).map(|value| (name, value)));
+        let env = used.into_iter().filter_map(|name| std::env::var(&name).ok().map(|value| (name, value)));
         let body = RestartBody { job: launch::enclosing_job(home), env: env.collect() };
         allow_lost_answer(client.send(&server, Method::POST, "/restart", |request| request.json(&body)).await)?;
         server = launch::wait_for_server(home, Some(&server)).await?;

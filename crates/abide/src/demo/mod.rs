@@ -4,11 +4,9 @@ mod model;
 
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
-use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::{JobId, JobView, NewJob, Status};
-use abide_engine::ports::Tools;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use tokio::process::{Child, Command};
@@ -144,15 +142,9 @@ impl Demo {
 
     /// Commands outlive their server, so an interrupted demo has to end them itself.
     async fn clean_up(&mut self) -> Result<()> {
-        struct NoVariables;
-        impl abide_tools::Environment for NoVariables {
-            fn variables(&self, _: &str) -> Vec<(String, String)> {
-                Vec::new()
-            }
-        }
         self.kill_server().await?;
         if let Some(job) = &self.job {
-            abide_tools::Toolbox::open(self.home.run_dir(), Arc::new(NoVariables))?.clean_up(job).await;
+            abide_keeper::Site::open(&self.home.run_dir())?.clear(job.as_str())?;
         }
         Ok(())
     }

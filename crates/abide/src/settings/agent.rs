@@ -1,12 +1,15 @@
 //! `[agents.NAME]`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
-use abide_core::{Example, ExampleCall, Profile, Sampling, ToolSpec};
+use abide_core::{Ask, Example, ExampleCall, Profile, Sampling, Sandbox, ToolSpec};
+use abide_tools::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::parse::nearest;
+use super::values::{Names, Word, resolve};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,6 +18,10 @@ pub struct AgentSettings {
     pub instructions: String,
     /// Takes the place of abide's own.
     pub system_prompt: Option<String>,
+    pub ask: Word<Ask>,
+    pub sandbox: Word<Sandbox>,
+    rules: RuleSettings,
+    writable: Vec<PathBuf>,
     tools: Option<Vec<String>>,
     temperature: Option<f64>,
     top_p: Option<f64>,
@@ -23,6 +30,14 @@ pub struct AgentSettings {
     examples: Vec<ExampleSettings>,
     env: BTreeMap<String, String>,
     pub(super) pass_env: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RuleSettings {
+    allow: Names,
+    ask: Names,
+    deny: Names,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,7 +59,7 @@ struct ExampleCallSettings {
 }
 
 fn all_tools() -> Vec<ToolSpec> {
-    abide_tools::specs().into_iter().chain([abide_engine::read_result_spec()]).collect()
+    abide_tools::specs().into_iter().chain(abide_engine::builtin_specs()).collect()
 }
 
 pub(super) fn is_variable_name(name: &str) -> bool {
@@ -73,8 +88,18 @@ impl AgentSettings {
         passed_on.chain(self.env.clone()).collect()
     }
 
+    pub fn rules(&self) -> Result<Rules, String> {
+        Rules::new(&self.rules.allow, &self.rules.ask, &self.rules.deny)
+    }
+
+    /// A relative path starts at `base`.
+    pub fn writable(&self, base: &Path) -> Vec<PathBuf> {
+        self.writable.iter().map(|path| resolve(path, base)).collect()
+    }
+
     /// A problem starts with its key.
     pub(super) fn check(&self, secrets: &BTreeSet<String>) -> Result<(), String> {
+        self.rules().map_err(|problem| format!("rules: {problem}"))?;
         let all = all_tools();
         let names = || all.iter().map(|tool| tool.name.as_str());
         if let Some(unknown) =

@@ -15,7 +15,7 @@ fn keys(key: &str) -> Result<Vec<Key>, Wrong> {
 
 /// The value in force, which may be a default. With no key, all of them.
 pub fn get(path: &Path, key: Option<&str>) -> Result<toml::Value> {
-    let mut value = toml::Value::try_from(Settings::load(path)?)?;
+    let mut value = toml::Value::try_from(Settings::load(path)?.with_presets())?;
     let Some(key) = key else { return Ok(value) };
     for part in keys(key)? {
         let Some(inner) = value.get(part.get()) else {
@@ -30,8 +30,8 @@ pub fn get(path: &Path, key: Option<&str>) -> Result<toml::Value> {
     Ok(value)
 }
 
-/// Changes nothing unless the whole file is valid afterwards.
-pub fn set(path: &Path, key: &str, value: &str) -> Result<()> {
+/// With no value, removes the key. Changes nothing unless the whole file is valid afterwards.
+pub fn set(path: &Path, key: &str, value: Option<&str>) -> Result<()> {
     // Two commands at once would each write a file without the other's change.
     let folder = std::fs::File::open(path.parent().unwrap_or(Path::new(".")))?;
     folder.lock()?;
@@ -40,25 +40,26 @@ pub fn set(path: &Path, key: &str, value: &str) -> Result<()> {
     write_private(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), text.as_bytes())
 }
 
-fn with_value(text: &str, path: &Path, key: &str, value: &str) -> Result<String, Wrong> {
+fn with_value(text: &str, path: &Path, key: &str, value: Option<&str>) -> Result<String, Wrong> {
     let document: DocumentMut = text
         .parse()
         .map_err(|error: toml_edit::TomlError| parse::located(path, text, error.span(), error.message()))?;
-    let attempt = |value: Value| {
+    let attempt = |value: Option<Value>| {
         let mut document = document.clone();
         let slot = slot(&mut document, key)?;
         let decor = slot.as_value().map(|old| old.decor().clone()).unwrap_or_default();
-        let mut value = value;
-        *value.decor_mut() = decor;
-        *slot = Item::Value(value);
+        *slot = value.map_or(Item::None, |mut value| {
+            *value.decor_mut() = decor;
+            Item::Value(value)
+        });
         let changed = document.to_string();
         let changed = if text.contains("\r\n") { changed.replace("\r\n", "\n").replace('\n', "\r\n") } else { changed };
         Settings::parse(&changed, path).map(|_| changed).map_err(|wrong| Wrong(format!("nothing was changed: {wrong}")))
     };
     // A shell has removed the quotes, so `5` may be a number or a string: the key decides.
-    match value.trim().parse() {
-        Ok(typed) => attempt(typed).or_else(|wrong| attempt(value.into()).map_err(|_| wrong)),
-        Err(_) => attempt(value.into()),
+    match value.and_then(|value| value.trim().parse().ok()) {
+        Some(typed) => attempt(Some(typed)).or_else(|wrong| attempt(value.map(Value::from)).map_err(|_| wrong)),
+        None => attempt(value.map(Value::from)),
     }
 }
 
@@ -80,7 +81,7 @@ mod tests {
     use super::*;
 
     fn set(text: &str, key: &str, value: &str) -> Result<String, Wrong> {
-        with_value(text, Path::new("abide.toml"), key, value)
+        with_value(text, Path::new("abide.toml"), key, Some(value))
     }
 
     #[test]

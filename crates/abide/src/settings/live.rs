@@ -1,16 +1,17 @@
 //! The settings of a running server, which follow the file without a restart.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::{Settings, parse};
 use crate::exit::Wrong;
 
-/// Every decision asks for the settings, and not each of those should cost a read.
-const REREAD_AFTER: Duration = Duration::from_millis(100);
+/// A file this new may be in the middle of being saved, or change again within one tick of the file system's clock.
+const SETTLING: Duration = Duration::from_secs(2);
 
 pub struct LiveSettings {
     path: PathBuf,
@@ -20,14 +21,15 @@ pub struct LiveSettings {
 struct Last {
     text: String,
     settings: Arc<Settings>,
-    read_at: Instant,
+    /// Of the file that `text` came from. While it is the same, a decision costs a `stat` and no read.
+    stamp: Option<(u64, i64, i64)>,
 }
 
 impl LiveSettings {
     pub fn open(path: PathBuf) -> Result<Self, Wrong> {
         let text = parse::read(&path)?;
         let settings = Arc::new(Settings::parse(&text, &path)?);
-        Ok(Self { path, last: Mutex::new(Last { text, settings, read_at: Instant::now() }) })
+        Ok(Self { path, last: Mutex::new(Last { text, settings, stamp: None }) })
     }
 
     /// Where relative paths in the file start.
@@ -37,21 +39,25 @@ impl LiveSettings {
 
     /// The file as it is now, for what a person is starting and can be told about.
     pub fn fresh(&self) -> Result<Arc<Settings>, Wrong> {
-        let mut last = self.last.lock();
-        last.read_at = Instant::now();
+        let (mut last, file) = (self.last.lock(), self.path.metadata().ok());
+        let age = file.as_ref().and_then(|file| file.modified().ok()?.elapsed().ok());
+        let stamp = file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec())).filter(|_| age > Some(SETTLING));
+        if stamp.is_some() && stamp == last.stamp {
+            return Ok(last.settings.clone());
+        }
         let text = parse::read(&self.path)?;
-        if text != last.text {
+        // Editors empty a file before they write it.
+        let being_saved = text.is_empty() && age.is_some_and(|age| age <= SETTLING);
+        if text != last.text && !being_saved {
             last.settings = Arc::new(Settings::parse(&text, &self.path)?);
             last.text = text;
         }
+        last.stamp = stamp;
         Ok(last.settings.clone())
     }
 
-    /// The last valid settings, so that a half-made edit does not disturb running jobs.
+    /// The file as it is now, or else the last valid settings, so that a half-made edit does not disturb running jobs.
     pub fn valid(&self) -> Arc<Settings> {
-        if self.last.lock().read_at.elapsed() > REREAD_AFTER {
-            let _ = self.fresh();
-        }
-        self.last.lock().settings.clone()
+        self.fresh().unwrap_or_else(|_| self.last.lock().settings.clone())
     }
 }

@@ -9,14 +9,15 @@ mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use abide_core::Policy;
+use abide_core::{Policy, SignalPolicy};
 use serde::{Deserialize, Serialize};
 
 pub use agent::{AgentSettings, split_model};
 pub use edit::{get, set};
 pub use live::LiveSettings;
 use provider::ProviderSettings;
-use values::Span;
+pub use values::word;
+use values::{CommandLine, Names, Span};
 
 pub const DEFAULT_AGENT: &str = "default";
 
@@ -28,6 +29,8 @@ pub struct Settings {
     agents: BTreeMap<String, AgentSettings>,
     limits: LimitSettings,
     recovery: RecoverySettings,
+    signals: SignalSettings,
+    pub notifications: NotificationSettings,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,11 +49,20 @@ impl Default for ServerSettings {
 #[serde(default, deny_unknown_fields)]
 struct LimitSettings {
     stop_grace: Span,
+    approval_expiry: Span,
+    foreground: Span,
+    max_wait: Span,
 }
 
 impl Default for LimitSettings {
     fn default() -> Self {
-        Self { stop_grace: Span(Policy::default().stop_grace) }
+        let policy = Policy::default();
+        Self {
+            stop_grace: Span(policy.stop_grace),
+            approval_expiry: Span(policy.approval_expiry),
+            foreground: Span(policy.foreground),
+            max_wait: Span(policy.max_wait),
+        }
     }
 }
 
@@ -68,10 +80,45 @@ impl Default for RecoverySettings {
     }
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct SignalSettings {
+    enabled: bool,
+    wind_down: Span,
+    allow_agents: Names,
+    max_per_root: u32,
+    save_work: bool,
+}
+
+impl Default for SignalSettings {
+    fn default() -> Self {
+        let SignalPolicy { enabled, wind_down, max_per_root, save_work, .. } = Policy::default().signals;
+        Self { enabled, wind_down: Span(wind_down), allow_agents: Names::default(), max_per_root, save_work }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NotificationSettings {
+    pub command: Option<CommandLine>,
+}
+
 impl Settings {
     pub fn policy(&self) -> Policy {
+        let SignalSettings { enabled, wind_down, ref allow_agents, max_per_root, save_work } = self.signals;
         Policy {
             stop_grace: self.limits.stop_grace.0,
+            approval_expiry: self.limits.approval_expiry.0,
+            foreground: self.limits.foreground.0,
+            max_wait: self.limits.max_wait.0,
+            signals: SignalPolicy {
+                enabled,
+                wind_down: wind_down.0,
+                allow_agents: allow_agents[..].into(),
+                max_per_root,
+                save_work,
+            },
+            notify: self.notifications.command.is_some(),
             max_recoveries_in_a_row: self.recovery.max_in_a_row,
             max_recovery_age: self.recovery.max_age.0,
         }
@@ -95,6 +142,18 @@ impl Settings {
 
     /// What the types alone cannot check.
     fn check(&self) -> Result<(), String> {
+        if !self
+            .server
+            .listen
+            .trim()
+            .rsplit_once(':')
+            .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+        {
+            return Err(format!(
+                "server.listen: `{}` is not HOST:PORT, such as \"127.0.0.1:7411\"",
+                self.server.listen
+            ));
+        }
         for (name, provider) in &self.providers {
             provider.check().map_err(|problem| format!("providers.{name}: {problem}"))?;
         }

@@ -12,15 +12,20 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// The file's text, which is empty if there is no file.
 pub(super) fn read(path: &Path) -> Result<String, Wrong> {
-    let mut text = String::new();
-    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
         Ok(size) if size as u64 > MAX_BYTES => {
             Err(Wrong(format!("{} is over {} MiB", path.display(), MAX_BYTES >> 20)))
         }
         Err(error) if error.kind() != ErrorKind::NotFound => {
             Err(Wrong(format!("cannot read {}: {error}", path.display())))
         }
-        Ok(_) | Err(_) => Ok(text),
+        Ok(_) | Err(_) => match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(text.into_owned()),
+            (_, encoding, true) => {
+                Err(Wrong(format!("{} is not valid {}; save it as UTF-8", path.display(), encoding.name())))
+            }
+        },
     }
 }
 

@@ -117,7 +117,24 @@ impl Settings {
         ))
     }
 
-    pub(super) fn key_variables(&self) -> BTreeSet<String> {
+    /// With what the presets supply written out, for showing.
+    pub(super) fn with_presets(mut self) -> Self {
+        for preset in PRESETS {
+            let set = self.providers.entry(preset.name.into()).or_default();
+            set.api.get_or_insert(Word(preset.api));
+            set.base_url.get_or_insert(preset.base_url.into());
+            if set.key_sources() == 0 {
+                set.api_key_env = preset.key_env.map(str::to_owned);
+            }
+        }
+        self
+    }
+
+    pub fn key_files(&self, base: &Path) -> Vec<PathBuf> {
+        self.providers.values().filter_map(|provider| Some(resolve(provider.api_key_file.as_ref()?, base))).collect()
+    }
+
+    pub fn key_variables(&self) -> BTreeSet<String> {
         let usual = PRESETS.iter().filter_map(|preset| preset.key_env.map(str::to_owned));
         usual.chain(self.providers.values().filter_map(|provider| provider.api_key_env.clone())).collect()
     }

@@ -42,8 +42,36 @@ pub struct Word<T>(pub T);
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Word<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let word = String::deserialize(deserializer)?.trim().to_lowercase().replace(['_', ' '], "-");
-        T::deserialize(word.into_deserializer()).map(Self)
+        word(&String::deserialize(deserializer)?).map(Self).map_err(Error::custom)
+    }
+}
+
+pub fn word<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
+    T::deserialize(text.trim().to_lowercase().replace(['_', ' '], "-").into_deserializer())
+}
+
+/// A list of names, or a single one without the brackets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a list of strings, such as [\"a\", \"b\"]")]
+pub enum Names {
+    Many(Vec<String>),
+    One(String),
+}
+
+impl Default for Names {
+    fn default() -> Self {
+        Self::Many(Vec::new())
+    }
+}
+
+impl std::ops::Deref for Names {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        match self {
+            Self::Many(names) => names,
+            Self::One(name) => std::slice::from_ref(name),
+        }
     }
 }
 

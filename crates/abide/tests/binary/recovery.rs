@@ -113,6 +113,7 @@ fn a_crash_loop_pauses_the_job_but_ordered_restarts_do_not() {
 #[test]
 fn a_job_that_keeps_restarting_the_server_is_paused() {
     let mut rig = Rig::new();
+    rig.set("agents.default.sandbox", "off");
     let restart =
         |asked: &Asked| shell(&format!("echo {} >> effects; {} restart", asked.step(), env!("CARGO_BIN_EXE_abide")));
     let job = rig.begin([depending(restart)]);

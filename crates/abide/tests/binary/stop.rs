@@ -21,8 +21,8 @@ fn stop_now_ends_the_whole_process_tree() {
 fn a_running_step_may_finish_in_its_grace_and_nothing_follows_it() {
     let mut rig = Rig::new();
     rig.set("limits.stop_grace", "1h");
-    let commands = [format!("echo a >> effects; {AWAIT_GO}; echo b >> effects"), "echo late >> effects".into()];
-    let job = rig.begin([Say::Calls(commands.map(|command| ("shell".into(), json!({"command": command}))).into())]);
+    let first = shell(&format!("echo a >> effects; {AWAIT_GO}; echo b >> effects"));
+    let job = rig.begin([calls([first, shell("echo late >> effects")])]);
     rig.awaits_effects(1);
     assert_eq!(rig.act(&job, "stop", json!({}))["status"], "stopping");
     rig.restart();

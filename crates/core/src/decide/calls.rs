@@ -1,6 +1,7 @@
 //! Starting calls, and taking what became of them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -8,13 +9,41 @@ use super::Draft;
 use crate::*;
 
 impl Draft<'_> {
-    pub(super) fn finish_call(&mut self, call: CallId, how: How, outcome: Outcome) {
-        self.emit(Event::CallFinished { call, how, outcome: Arc::new(outcome) });
+    pub(super) fn finish_call(&mut self, id: CallId, how: How, mut outcome: Outcome) {
+        let (call, failed) = (self.open[&id].clone(), outcome.failed);
+        if call.approved && how == How::Ran {
+            outcome.text.insert_str(0, "[abide] A person approved this call.\n");
+        }
+        self.emit(Event::CallFinished { call: id, how, outcome: Arc::new(outcome) });
+        if let Some(unit) = call.unit {
+            self.announce_end(unit, &call, how, failed);
+        }
+    }
+
+    pub(super) fn skip_unstarted(&mut self, which: impl Fn(&Call) -> bool, why: &str) {
+        let calls: Vec<CallId> =
+            self.open.values().filter(|call| call.is_unstarted() && which(call)).map(|call| call.id).collect();
+        calls.into_iter().for_each(|call| self.skip(call, why));
+    }
+
+    pub(super) fn skip(&mut self, call: CallId, why: &str) {
+        if let CallState::Held(Hold { approval, .. }) = self.open[&call].state {
+            self.emit(Event::ApprovalDecided { call, approval, by: By::Abide, verdict: Verdict::Withdrawn });
+        }
+        if self.open[&call].was_lost {
+            let text = format!("[abide] This call's outcome was lost, and it was not tried again: {why}.");
+            self.finish_call(call, How::Unknown, Outcome::failed(text));
+        } else {
+            self.finish_call(call, How::Skipped, Outcome::ok(format!("[abide] Not run: {why}.")));
+        }
     }
 
     pub(super) fn answer_calls_that_need_not_run(&mut self) {
         while let Some(call) = self.next_call() {
-            let refused = self.fault(call).map(|fault| (How::Refused, Outcome::failed(fault)));
+            let refused = self
+                .fault(call)
+                .or_else(|| self.too_many_units(call))
+                .map(|fault| (How::Refused, Outcome::failed(fault)));
             let Some((how, outcome)) = refused.or_else(|| Some((How::Saved, self.saved_outcome(call)?))) else {
                 return;
             };
@@ -40,14 +69,28 @@ impl Draft<'_> {
     /// The earlier result that a repeated call gets instead of running.
     fn saved_outcome(&self, call: &Call) -> Option<Outcome> {
         let after_recovery = self.repeats.saved_after.is_some_and(|last| call.id > last);
-        if call.read_only || !after_recovery && self.repeats.verified.is_empty() {
+        // A call that was lost is here because a person has allowed it another attempt.
+        if call.read_only || call.was_lost || !after_recovery && self.repeats.verified.is_empty() {
             return None;
         }
         let key = fingerprint(&call.tool, &call.arguments);
         let (earlier, mark) = if let Some(earlier) = self.repeats.verified.get(&key) {
             (earlier, "a person verified that this call completed, so it is not run again in this turn")
         } else if after_recovery && call.arguments["fresh"] != true {
-            let earlier = self.repeats.completed.get(&key)?;
+            let same = |(_, live): &(UnitId, &Call)| {
+                live.id < call.id && !live.cancelled && fingerprint(&live.tool, &live.arguments) == key
+            };
+            if let Some((unit, _)) = self.live_units().find(same) {
+                return Some(Outcome::ok(format!(
+                    "[abide] Not run: this call has been live as unit {unit} since before abide restarted. To run it a \
+                     second time, add \"fresh\": true."
+                )));
+            }
+            // A call that failed, and is made again after other changes, is a test being run after its fix.
+            let stands = |earlier: &&CallId| {
+                !self.finished[*earlier].outcome.failed || self.repeats.last_change <= Some(**earlier)
+            };
+            let earlier = self.repeats.completed.get(&key).filter(stands)?;
             (earlier, "this call had already run before abide restarted. To run it again, add \"fresh\": true")
         } else {
             return None;
@@ -57,11 +100,21 @@ impl Draft<'_> {
         Some(Outcome { text, ..(**saved).clone() })
     }
 
-    pub(super) fn take_preparation(&mut self, id: CallId, preparation: Preparation) {
+    pub(super) fn take_preparation(&mut self, id: CallId, preparation: Preparation, judgement: Judgement) {
         let Some(call) = self.next_call().filter(|call| call.id == id) else { return };
-        match preparation {
-            Preparation::Ready(intent) => self.emit(Event::CallStarted { call: id, attempt: call.attempt + 1, intent }),
-            Preparation::Refused(why) => self.finish_call(id, How::Refused, Outcome::failed(why)),
+        let intent = match (preparation, &judgement) {
+            (_, Judgement::Denied(why)) => Err((How::Refused, Outcome::failed(format!("Nothing was run: {why}")))),
+            (Preparation::Refused(why), _) => Err((How::Refused, Outcome::failed(why))),
+            (Preparation::Ready(intent), _) => self.internal_intent(call).unwrap_or(Ok(intent)),
+        };
+        match (intent, self.reason_to_hold(call, judgement)) {
+            (Err((how, outcome)), _) => self.finish_call(id, how, outcome),
+            (Ok(_), Some(reason)) => self.request_approval(id, reason),
+            (Ok(intent), None) => {
+                let patience = if call.is_background() { Duration::ZERO } else { self.context.policy.foreground };
+                let unit_at = matches!(intent, Intent::Command { .. }).then(|| self.after(patience));
+                self.emit(Event::CallStarted { call: id, attempt: call.attempt + 1, intent, unit_at });
+            }
         }
     }
 
@@ -71,6 +124,7 @@ impl Draft<'_> {
         }
         match finding {
             Finding::Finished(outcome) => self.finish_call(call, How::Ran, outcome),
+            Finding::Refused(why) => self.finish_call(call, How::Refused, Outcome::failed(why)),
             Finding::NeverRan => self.emit(Event::CallReset { call }),
             Finding::Uncertain { evidence } => self.emit(Event::CallUncertain { call, evidence }),
             Finding::Running => {}

@@ -13,13 +13,17 @@ impl Draft<'_> {
         let grace = if now { Duration::ZERO } else { self.context.policy.stop_grace };
         let (grace, write_up) = match &self.phase {
             Phase::Ended(_) => return Err(self.wrong_state("stopped")),
-            Phase::Closing(Closing { ending: Ending::Stopped, .. }) if !now => return Ok(()),
+            Phase::Closing(Closing { ending: Ending::Done, .. }) if !self.inbox.roused => {
+                return Err(Refusal::Conflict(format!("job {} has its answer, and is ending", self.id)));
+            }
+            Phase::Closing(Closing { ending: Ending::Stopped, .. }) if !now && !self.inbox.roused => return Ok(()),
             // Whoever stops a job twice does not want to wait for the model.
             Phase::Closing(_) => (grace, Author::Abide),
-            Phase::Paused(_) => (Duration::ZERO, self.able_author()),
-            Phase::Working => (grace, self.able_author()),
+            Phase::Paused(_) | Phase::Idle { .. } => (Duration::ZERO, self.able_author()),
+            Phase::Working | Phase::Pausing(_) => (grace, self.able_author()),
         };
-        self.emit(Event::StopRequested { by, kill_at: self.after(grace), write_up });
+        let kill_at = self.closing().map_or(self.after(grace), |closing| closing.kill_at.min(self.after(grace)));
+        self.emit(Event::StopRequested { by, kill_at, write_up });
         self.abandon_request();
         Ok(())
     }
@@ -34,35 +38,28 @@ impl Draft<'_> {
     }
 
     pub(super) fn go_on_closing(&mut self, closing: Closing) {
-        for call in self.open.clone().values() {
-            match &call.state {
-                CallState::Waiting if call.was_lost => {
-                    let text = "This call's outcome was lost, and the job ended before it was tried again.";
-                    self.finish_call(call.id, How::Unknown, Outcome::failed(text));
-                }
-                CallState::Waiting => {
-                    self.finish_call(call.id, How::Skipped, Outcome::ok("Not run: the job was ending."))
-                }
-                CallState::Uncertain { evidence } => {
-                    let text = format!("This call's outcome was lost, and nobody reviewed it.\n\n{evidence}");
-                    self.finish_call(call.id, How::Unknown, Outcome::failed(text));
-                }
-                CallState::Started { .. } => {}
-            }
+        self.skip_unstarted(|_| true, "the job was ending");
+        for (call, evidence) in
+            self.uncertain().map(|(call, evidence)| (call.id, evidence.to_owned())).collect::<Vec<_>>()
+        {
+            let text = format!("[abide] This call's outcome was lost, and nobody reviewed it.\n\n{evidence}");
+            self.finish_call(call, How::Unknown, Outcome::failed(text));
         }
-        if !self.open.is_empty() && !closing.killing && closing.kill_at <= self.context.now {
+        // What was sent to the background is not expected to finish by itself.
+        let grace_is_over = closing.kill_at <= self.context.now || self.started().all(Call::is_background);
+        if self.started().next().is_some() && !closing.killing && grace_is_over {
             self.emit(Event::GraceEnded);
         }
         if !closing.cleaned_up || self.request.is_some() {
             return;
         }
-        if closing.ending == Ending::Done {
-            self.end(self.last_reply().map(Reply::text).unwrap_or_default(), Author::Agent);
-        } else if closing.write_up == Author::Agent {
-            let (request, deadline) = (self.next_request(), Some(self.after(WRITE_UP_TIME)));
-            self.emit(Event::Requested { request, purpose: Purpose::WriteUp, heard: Vec::new(), deadline });
-        } else {
-            self.end(account::write_up(self, closing.reason.as_deref()), Author::Abide);
+        match (closing.ending, closing.write_up, &self.answer) {
+            (Ending::Done, Author::Agent, _) => {
+                self.end(self.last_reply().map(Reply::text).unwrap_or_default(), Author::Agent)
+            }
+            (Ending::Done, Author::Abide, Some(answer)) => self.end(answer.to_string(), Author::Agent),
+            (_, Author::Agent, _) => self.ask_aside(Purpose::WriteUp, WRITE_UP_TIME),
+            (_, Author::Abide, _) => self.end(account::write_up(self, closing.reason.as_deref()), Author::Abide),
         }
     }
 
@@ -72,13 +69,7 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn take_write_up(&mut self, text: String) {
-        if !text.trim().is_empty() {
-            self.end(text, Author::Agent);
-        }
-    }
-
-    fn end(&mut self, answer: String, by: Author) {
+    pub(super) fn end(&mut self, answer: String, by: Author) {
         if let Phase::Closing(Closing { ending, reason, .. }) = self.phase.clone() {
             self.emit(Event::Ended { ending, reason, answer, by });
         }

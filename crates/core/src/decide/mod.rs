@@ -1,11 +1,14 @@
 //! Turns an input into events, or refuses it. Each file holds one concern.
 
+mod approvals;
 mod calls;
 mod ending;
 mod pause;
 mod recovery;
 mod requests;
 mod review;
+mod turns;
+mod units;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -25,14 +28,23 @@ pub fn create(id: JobId, spec: Spec, context: &Context) -> Vec<Record> {
 pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>, Refusal> {
     let mut draft = Draft { job: job.clone(), records: Vec::new(), context };
     match input {
+        Input::Say { by, text } => draft.say(by, text)?,
+        Input::Notify { priority, text } => draft.take_news(priority, text)?,
+        Input::Approve { by, approval, always } => draft.approve(by, approval, always)?,
+        Input::Decline { by, approval, reason } => draft.decline(by, approval, reason)?,
+        Input::Pause { by, reason, plan, order } => draft.pause_by(by, reason, plan, order)?,
         Input::Resume { by } => draft.resume(by)?,
+        Input::Undo { by, order } => draft.undo_pause_all(by, order)?,
+        Input::Cancel { by } => draft.cancel(by)?,
+        Input::End { by } => draft.end_chat(by)?,
         Input::Review { by, revision, decisions } => draft.review(by, revision, decisions)?,
         Input::Stop { by, now } => draft.stop(by, now)?,
         Input::Recover(restart) => draft.recover(restart),
         Input::Tick => {}
         Input::TakeReply { request, result } => draft.take_reply(request, result),
-        Input::TakePreparation { call, preparation } => draft.take_preparation(call, preparation),
+        Input::TakePreparation { call, preparation, judgement } => draft.take_preparation(call, preparation, judgement),
         Input::TakeFinding { call, attempt, finding } => draft.take_finding(call, attempt, finding),
+        Input::TakeSavedWork { pause, folders } => draft.take_saved_work(pause, folders),
         Input::TakeCleanUp => draft.take_clean_up(),
     }
     Ok(draft.finish())
@@ -65,13 +77,19 @@ impl Draft<'_> {
         loop {
             let before = self.records.len();
             self.abandon_overdue_request();
+            self.expire_approvals();
+            self.skip_unstarted(|call| call.cancelled, "it was cancelled");
+            self.end_internal_calls();
+            self.answer_calls_that_need_not_run();
             match self.phase.clone() {
                 Phase::Working => {
-                    self.answer_calls_that_need_not_run();
+                    self.hand_over_command_if_due();
                     self.ask_if_ready();
                 }
+                Phase::Idle { .. } | Phase::Ended(_) => self.begin_turn_if_roused(),
+                Phase::Pausing(pausing) => self.go_on_pausing(pausing),
+                Phase::Paused(_) => self.resume_if_messaged(),
                 Phase::Closing(closing) => self.go_on_closing(closing),
-                Phase::Paused(_) | Phase::Ended(_) => {}
             }
             if self.records.len() == before {
                 return self.records;
@@ -81,8 +99,15 @@ impl Draft<'_> {
 
     /// Queues a remark from abide for the model's next request.
     fn remark(&mut self, text: impl Into<String>) {
-        let notice = Notice { id: NoticeId(self.last_ids.notice + 1), source: Source::Abide, text: text.into() };
+        self.notify(Priority::Next, Source::Abide, text.into(), false);
+    }
+
+    fn notify(&mut self, priority: Priority, source: Source, text: String, quiet: bool) {
+        let notice = Notice { id: NoticeId(self.last_ids.notice + 1), priority, source, text, quiet };
         self.emit(Event::NoticeQueued { notice });
+        if priority == Priority::Now && self.phase == Phase::Working {
+            self.abandon_request();
+        }
     }
 
     fn after(&self, duration: Duration) -> Timestamp {

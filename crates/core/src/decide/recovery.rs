@@ -10,7 +10,7 @@ const CALM: Duration = Duration::from_secs(600);
 
 impl Draft<'_> {
     pub(super) fn recover(&mut self, restart: Restart) {
-        if pending(self).is_empty() && wake_at(self).is_none() {
+        if pending(self).is_empty() && (wake_at(self).is_none() || self.pause().is_some()) {
             return;
         }
         let down_since = restart.down_since.max(self.updated_at);
@@ -20,12 +20,13 @@ impl Draft<'_> {
         // A job that was only waiting did not cause the restart.
         let counts = !restart.ordered && self.status() == Status::Running;
 
-        // A review already puts a person in front of the job, so it needs no pause as well.
+        // A review or an approval already puts a person in front of the job, so it needs no pause as well.
         let lost = restart.findings.iter().any(|(_, finding)| matches!(finding, Finding::Uncertain { .. }));
+        let has_person = lost || self.held().any(|(_, hold)| self.context.now < hold.expires_at);
         let pause = self.phase == Phase::Working;
         let pause = pause.then(|| {
             let distrust = || self.too_late(down_since).or_else(|| self.too_often(before).filter(|_| counts));
-            self.gone().or_else(|| distrust().filter(|_| !lost))
+            self.gone().or_else(|| distrust().filter(|_| !has_person))
         });
 
         let news: Vec<String> =
@@ -35,10 +36,14 @@ impl Draft<'_> {
         self.emit(Event::Recovered { summary, in_a_row: before + u32::from(counts) });
         self.abandon_request();
         if self.last_reply().is_some() && !matches!(self.phase, Phase::Closing(_)) {
-            self.remark(format!(
+            let text = format!(
                 "abide restarted after {down} down{details}. Your conversation is whole, and every result in it stands. \
                  If one of your commands caused the restart, it has already run: do not run it again. Go on from here."
-            ));
+            );
+            // An idle chat has nothing to go on with.
+            let idle =
+                matches!(self.phase, Phase::Idle { .. }) || self.pause().is_some_and(|pause| pause.idle.is_some());
+            self.notify(Priority::Next, Source::Abide, text, idle);
         }
         for (call, finding) in restart.findings {
             let attempt = self.open.get(&call).map_or(0, |call| call.attempt);
@@ -55,17 +60,17 @@ impl Draft<'_> {
             Finding::Running => "kept running",
             Finding::Finished(_) => "had finished",
             Finding::NeverRan if call.read_only => "only reads, so it can run again",
-            Finding::NeverRan => "had not begun",
+            Finding::NeverRan | Finding::Refused(_) => "had not begun",
             Finding::Uncertain { .. } => "was lost",
         };
-        Some(format!("{} ({}) {what}", call.id, text::one_line(&summary(&call.tool, &call.arguments), 60)))
+        Some(format!("{} ({}) {what}", call.id, text::one_line(&call.summary(), 60)))
     }
 
-    fn gone(&self) -> Option<String> {
+    pub(super) fn gone(&self) -> Option<String> {
         let missing = &self.context.missing;
         if missing.dir {
             Some(format!("its folder {} is gone", self.spec.dir.display()))
-        } else if missing.agent {
+        } else if missing.agent && !self.agent_withdrawn {
             Some(format!("its agent `{}` is no longer in the settings", self.spec.agent))
         } else if !missing.tools.is_empty() {
             Some(format!("its agent no longer has a tool that it was using: {}", missing.tools.join(", ")))

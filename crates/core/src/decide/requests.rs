@@ -14,13 +14,31 @@ const MAX_BACKOFF: Duration = Duration::from_secs(60);
 impl Draft<'_> {
     pub(super) fn ask_if_ready(&mut self) {
         let due = self.retry_at().is_none_or(|at| at <= self.context.now);
-        if self.request.is_none() && self.open.is_empty() && due {
-            let heard = self.notices.iter().map(|notice| notice.id).collect();
-            self.emit(Event::Requested { request: self.next_request(), purpose: Purpose::Work, heard, deadline: None });
+        if self.may_ask() && due {
+            let (heard, status) = (self.inbox.due().iter().map(|notice| notice.id).collect(), self.status_of_units());
+            self.emit(Event::Requested {
+                request: self.next_request(),
+                purpose: Purpose::Work,
+                heard,
+                deadline: None,
+                status,
+            });
         }
     }
 
-    pub(super) fn next_request(&self) -> RequestId {
+    /// Asks for a text that does not enter the conversation.
+    pub(super) fn ask_aside(&mut self, purpose: Purpose, time: Duration) {
+        let deadline = Some(self.after(time));
+        self.emit(Event::Requested {
+            request: self.next_request(),
+            purpose,
+            heard: Vec::new(),
+            deadline,
+            status: None,
+        });
+    }
+
+    fn next_request(&self) -> RequestId {
         RequestId(self.last_ids.request + 1)
     }
 
@@ -41,12 +59,18 @@ impl Draft<'_> {
         match (purpose, result) {
             (Purpose::Work, Ok(reply)) => self.act_on(request, reply),
             (Purpose::Work, Err(failure)) => self.retry_or_give_up(request, failure),
-            (Purpose::WriteUp, Ok(reply)) => {
+            (Purpose::WriteUp | Purpose::Plan, Ok(reply)) => {
                 let text = reply.text();
                 self.emit(Event::Replied { request, reply: Arc::new(reply), calls: Vec::new() });
-                self.take_write_up(text);
+                match purpose {
+                    _ if text.trim().is_empty() => {}
+                    Purpose::Plan => self.save_plan(Author::Agent, text),
+                    Purpose::WriteUp | Purpose::Work => self.end(text, Author::Agent),
+                }
             }
-            (Purpose::WriteUp, Err(failure)) => self.emit(Event::RequestFailed { request, failure, retry_at: None }),
+            (Purpose::WriteUp | Purpose::Plan, Err(failure)) => {
+                self.emit(Event::RequestFailed { request, failure, retry_at: None })
+            }
         }
     }
 
@@ -56,7 +80,7 @@ impl Draft<'_> {
         self.emit(Event::Replied { request, reply: Arc::new(reply), calls: calls.clone() });
         let problem = match finish {
             Finish::Complete if !calls.is_empty() => return,
-            Finish::Complete if !said.trim().is_empty() => return self.close(Ending::Done, None, Author::Agent),
+            Finish::Complete if !said.trim().is_empty() => return self.take_answer(said),
             Finish::Complete => "Your reply was empty. Call a tool, or give your answer.",
             Finish::Cut => "Your reply was cut off by the token limit. Send it again, shorter or in several steps.",
             Finish::Refused => {
@@ -81,15 +105,15 @@ impl Draft<'_> {
             let backoff = self.after(backoff(&self.id, failures));
             failure.retry_at.map_or(backoff, |asked| asked.max(backoff))
         });
-        let message = failure.message.clone();
+        let (message, out_of_credit) = (failure.message.clone(), failure.kind == FailureKind::OutOfCredit);
         self.emit(Event::RequestFailed { request, failure, retry_at });
         if retry_at.is_some() {
             return;
         }
         if may_pass {
             self.hold(format!("the model failed {failures} times in a row: {message}"));
-        } else if self.last_reply().is_some() {
-            // The work so far is worth keeping while a person mends the cause.
+        } else if self.last_reply().is_some() || self.recoveries.last_at.is_some() || out_of_credit {
+            // Only a job that was wrong from the start fails. Any other waits while a person mends the cause.
             self.hold(message);
         } else {
             self.close(Ending::Failed, Some(message), Author::Abide);

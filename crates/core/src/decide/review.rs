@@ -25,6 +25,8 @@ impl Draft<'_> {
         }
         self.check_decisions(&decisions).map_err(Refusal::Invalid)?;
 
+        self.check_folder()?;
+
         self.emit(Event::Reviewed { by, decisions: decisions.clone() });
         for decision in decisions {
             match decision {
@@ -34,9 +36,10 @@ impl Draft<'_> {
                     );
                     self.finish_call(call, How::Verified, Outcome::ok(text));
                 }
+                Decision::Retry { call } if self.open[&call].cancelled => self.emit(Event::CallReset { call }),
                 Decision::Retry { call } => {
                     self.emit(Event::CallReset { call });
-                    let lost = summary(&self.open[&call].tool, &self.open[&call].arguments);
+                    let lost = self.open[&call].summary();
                     self.remark(format!(
                         "The first attempt at this call was cut off and may have had part of its effect, and a person \
                          allowed a second: {lost}"

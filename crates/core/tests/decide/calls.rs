@@ -69,6 +69,7 @@ fn a_call_that_its_tool_refuses_never_starts() {
     let mut case = Case::new();
     case.calls(&[shell("make")]);
     let preparation = Preparation::Refused("no such folder".into());
-    assert_eq!(case.give(Input::TakePreparation { call: CallId(1), preparation }), "refused c1, requested r2");
+    let refusal = Input::TakePreparation { call: CallId(1), preparation, judgement: Judgement::Ordinary };
+    assert_eq!(case.give(refusal), "refused c1, requested r2");
     assert_eq!(case.result(1), "no such folder");
 }

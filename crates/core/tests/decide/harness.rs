@@ -19,27 +19,39 @@ pub struct Case {
 }
 
 impl Case {
-    /// A job with the tools `shell` and `read`, whose first request is in flight.
     pub fn new() -> Self {
+        Self::of(Kind::Task, Ask::Sensitive)
+    }
+
+    pub fn chat() -> Self {
+        Self::of(Kind::Chat, Ask::Sensitive)
+    }
+
+    /// A job whose first request is in flight.
+    pub fn of(kind: Kind, ask: Ask) -> Self {
         let tool = |name: &str| ToolSpec {
             name: name.into(),
             description: String::new(),
             parameters: json!({}),
-            read_only: name == "read",
+            read_only: matches!(name, "read" | "wait"),
         };
-        let profile = Arc::new(Profile { tools: vec![tool("shell"), tool("read")], ..Profile::default() });
+        let profile = Arc::new(Profile {
+            tools: ["shell", "read", "wait", "cancel_unit"].map(tool).into(),
+            ..Profile::default()
+        });
         let spec = Spec {
             task: "the task".into(),
             agent: "coder".into(),
-            kind: Kind::Task,
+            kind,
             dir: "/project".into(),
             path: None,
             origin: Origin::Nobody,
             root: "job".into(),
+            guard: Guard { ask, ..Guard::default() },
             worker: Worker::Model { model: "scripted/model".into(), profile },
         };
         let now = Timestamp::constant(1_800_000_000, 0);
-        let context = Context { now, policy: Policy::default(), missing: Missing::default() };
+        let context = Context { now, ..Context::default() };
         let records = create("job".into(), spec, &context);
         let mut case = Self { job: Job::new("job".into(), &records[0]).expect("it creates the job"), context };
         assert_eq!(case.apply(&records[1..]), "requested r1");
@@ -68,6 +80,13 @@ impl Case {
         case
     }
 
+    /// Makes the job's first call a command in the background: `c1` is `u1`, and the second request is in flight.
+    pub fn with_unit(mut self) -> Self {
+        self.calls(&[background("serve")]);
+        assert_eq!(self.command(1), "started c1, c1 is u1, requested r2");
+        self
+    }
+
     fn apply(&mut self, records: &[Record]) -> String {
         records.iter().for_each(|record| self.job.apply(record).expect("the event fits"));
         records.iter().map(|record| tell(&record.event)).collect::<Vec<_>>().join(", ")
@@ -78,6 +97,9 @@ impl Case {
             Ok(records) => self.apply(&records),
             Err(Refusal::Conflict(why)) => format!("conflict: {why}"),
             Err(Refusal::Invalid(why)) => format!("invalid: {why}"),
+            Err(Refusal::Unknown(why)) => format!("unknown: {why}"),
+            Err(Refusal::Forbidden(why)) => format!("forbidden: {why}"),
+            Err(Refusal::Braked(why)) => format!("braked: {why}"),
         }
     }
 
@@ -102,8 +124,27 @@ impl Case {
         self.respond(Err(Failure::new(kind, "the provider said no")))
     }
 
+    pub fn prepare(&mut self, call: u32, intent: Intent, judgement: Judgement) -> String {
+        self.give(Input::TakePreparation { call: CallId(call), preparation: Preparation::Ready(intent), judgement })
+    }
+
     pub fn start(&mut self, call: u32) -> String {
-        self.give(Input::TakePreparation { call: CallId(call), preparation: Preparation::Ready(Intent::Plain) })
+        self.prepare(call, Intent::Plain, Judgement::Ordinary)
+    }
+
+    /// Starts a call that can become a unit.
+    pub fn command(&mut self, call: u32) -> String {
+        self.prepare(call, Intent::Command { site: "here".into() }, Judgement::Ordinary)
+    }
+
+    pub fn sensitive(&mut self, call: u32) -> String {
+        self.prepare(call, Intent::Plain, Judgement::Sensitive("deletes files".into()))
+    }
+
+    /// The model calls `wait`.
+    pub fn waits(&mut self, arguments: &str) -> String {
+        self.calls(&[call("wait", arguments)]);
+        self.start(self.job.last_ids.call)
     }
 
     pub fn find(&mut self, call: u32, attempt: u32, finding: Finding) -> String {
@@ -133,6 +174,33 @@ impl Case {
         self.restart_after(SECOND, false, findings)
     }
 
+    pub fn say(&mut self, text: &str) -> String {
+        self.give(Input::Say { by: person(), text: text.into() })
+    }
+
+    pub fn news(&mut self, priority: Priority) -> String {
+        self.give(Input::Notify { priority, text: format!("{priority:?} news") })
+    }
+
+    pub fn approve(&mut self, approval: u32, always: bool) -> String {
+        self.give(Input::Approve { by: person(), approval: ApprovalId(approval), always })
+    }
+
+    pub fn cancel(&mut self) -> String {
+        self.give(Input::Cancel { by: person() })
+    }
+
+    pub fn pause(&mut self, plan: bool) -> String {
+        self.give(Input::Pause { by: person(), reason: "a deploy".into(), plan, order: None })
+    }
+
+    /// Reports that the project's changes are on the branch `abide/wip/job`.
+    pub fn save_work(&mut self) -> String {
+        let Phase::Pausing(pausing) = &self.job.phase else { panic!("the job is not pausing") };
+        let folder = SavedFolder { dir: "/project".into(), branch: Some("abide/wip/job".into()), ..Default::default() };
+        self.give(Input::TakeSavedWork { pause: pausing.seq, folders: vec![folder] })
+    }
+
     pub fn resume(&mut self) -> String {
         self.give(Input::Resume { by: person() })
     }
@@ -154,6 +222,7 @@ impl Case {
             Work::Ask(request) => format!("ask {request}"),
             Work::Prepare(call) => format!("prepare {call}"),
             Work::Run { call, .. } => format!("{} {call}", if kill { "kill" } else { "run" }),
+            Work::SaveWork(_) => "save work".into(),
             Work::CleanUp => "clean up".into(),
         };
         pending(&self.job).into_iter().map(tell).collect::<Vec<_>>().join(", ")
@@ -177,6 +246,16 @@ impl Case {
         &self.job.finished[&CallId(call)].outcome.text
     }
 
+    /// What the model got for a call in the request in flight: its result, or a handle.
+    pub fn told(&self, call: u32) -> String {
+        let conversation = transcript(&self.job, self.job.request.expect("a request is in flight").purpose);
+        let mut results = conversation.iter().flat_map(|entry| match &**entry {
+            Entry::Results(results) => &results[..],
+            Entry::User(_) | Entry::Reply { .. } => &[],
+        });
+        results.find(|(id, _)| id.0 == call).expect("the call is answered").1.text.clone()
+    }
+
     /// The words with which the request in flight ends.
     pub fn last_heard(&self) -> String {
         let conversation = transcript(&self.job, self.job.request.expect("a request is in flight").purpose);
@@ -190,6 +269,7 @@ fn tell(event: &Event) -> String {
         Event::Created { .. } => "created".into(),
         Event::Requested { request, purpose: Purpose::Work, .. } => format!("requested {request}"),
         Event::Requested { request, purpose: Purpose::WriteUp, .. } => format!("write-up {request}"),
+        Event::Requested { request, purpose: Purpose::Plan, .. } => format!("plan {request}"),
         Event::Replied { .. } => "replied".into(),
         Event::ReplyUnusable { .. } => "unusable".into(),
         Event::RequestFailed { request, .. } => format!("failed {request}"),
@@ -197,12 +277,26 @@ fn tell(event: &Event) -> String {
         Event::NoticeQueued { .. } => "notice".into(),
         Event::CallStarted { call, attempt: 1, .. } => format!("started {call}"),
         Event::CallStarted { call, attempt, .. } => format!("started {call} attempt {attempt}"),
+        Event::UnitBegan { call, unit, .. } => format!("{call} is {unit}"),
+        Event::ApprovalRequested { call, hold } => format!("held {call} as {}", hold.approval),
+        Event::ApprovalDecided { approval, verdict, .. } => match verdict {
+            Verdict::Approved { .. } => format!("yes to {approval}"),
+            Verdict::Declined { .. } => format!("no to {approval}"),
+            Verdict::Expired | Verdict::Withdrawn => format!("{verdict:?} {approval}"),
+        },
         Event::CallReset { call } => format!("reset {call}"),
         Event::CallUncertain { call, .. } => format!("uncertain {call}"),
         Event::CallFinished { call, how, .. } => format!("{how:?} {call}"),
         Event::Reviewed { .. } => "reviewed".into(),
         Event::Recovered { in_a_row, .. } => format!("recovered {in_a_row}"),
         Event::ToolsWithdrawn { tools } => format!("withdrew {}", tools.join(" ")),
+        Event::AgentWithdrawn => "withdrew the agent".into(),
+        Event::Answered { .. } => "answered".into(),
+        Event::Cancelled { .. } => "cancelled".into(),
+        Event::TurnBegan => "new turn".into(),
+        Event::PauseRequested { .. } => "pausing".into(),
+        Event::WorkSaved { .. } => "work saved".into(),
+        Event::PlanSaved { by, .. } => format!("plan by {by:?}"),
         Event::Paused { .. } => "paused".into(),
         Event::Resumed { .. } => "resumed".into(),
         Event::StopRequested { .. } => "stopping".into(),
@@ -238,12 +332,20 @@ pub fn shell(command: &str) -> Part {
     call("shell", &json!({"command": command}).to_string())
 }
 
+pub fn background(command: &str) -> Part {
+    call("shell", &json!({"command": command, "background": true}).to_string())
+}
+
 pub fn read() -> Part {
     call("read", r#"{"path": "notes"}"#)
 }
 
 pub fn finished(text: &str) -> Finding {
     Finding::Finished(Outcome::ok(text))
+}
+
+pub fn failed() -> Finding {
+    Finding::Finished(Outcome::failed("exit status 1"))
 }
 
 pub fn lost() -> Finding {

@@ -32,7 +32,7 @@ fn the_model_is_told_once_what_happened() {
     case.restart_after(MINUTE, false, &[(1, finished("ok"))]);
     assert_has(case.last_heard(), "restarted after 1m down; c1 (shell: deploy) had finished");
     assert_has(case.last_heard(), "If one of your commands caused the restart, it has already run");
-    assert!(case.job.notices.is_empty());
+    assert!(case.job.inbox.notices.is_empty());
 }
 
 #[test]
@@ -131,8 +131,12 @@ fn a_missing_folder_agent_or_tool_pauses() {
     let nothing = Missing::default;
     for (missing, reason, resumed) in [
         (Missing { dir: true, ..nothing() }, "folder /project is gone", "conflict: the job's folder /project is gone"),
-        (Missing { agent: true, ..nothing() }, "agent `coder` is no longer in the settings", "resumed, requested r3"),
-        (Missing { tools: vec!["shell".into()], ..nothing() }, "using: shell", "resumed, notice, withdrew shell, req"),
+        (
+            Missing { agent: true, ..nothing() },
+            "agent `coder` is no longer in the settings",
+            "withdrew the agent, resumed",
+        ),
+        (Missing { tools: vec!["shell".into()], ..nothing() }, "using: shell", "withdrew shell, resumed"),
     ] {
         let mut case = Case::asking();
         case.context.missing = missing;
@@ -149,6 +153,6 @@ fn a_waiting_call_to_a_withdrawn_tool_is_refused() {
     let mut case = Case::running();
     case.context.missing.tools = vec!["shell".into()];
     assert_eq!(case.restart(&[(1, Finding::NeverRan)]), "recovered 1, notice, reset c1, paused");
-    assert_eq!(case.resume(), "resumed, notice, withdrew shell, refused c1, requested r2");
+    assert_eq!(case.resume(), "notice, withdrew shell, resumed, refused c1, requested r2");
     assert_has(case.last_heard(), "You no longer have these tools: shell.");
 }

@@ -75,6 +75,54 @@ fn it_holds_until_another_mutating_call_has_run() {
 }
 
 #[test]
+fn a_change_that_was_asked_for_before_the_restart_does_not_end_it() {
+    let mut case = Case::asking();
+    case.calls(&[shell("edit")]);
+    case.restart(&[]);
+    case.start(2);
+    case.finish(2);
+    assert_has(case.calls(&[shell("deploy")]), "saved c3");
+}
+
+#[test]
+fn a_failed_call_runs_again_once_something_has_changed() {
+    let mut case = Case::running();
+    case.find(1, 1, failed());
+    let mut fixed = case.clone();
+    case.restart(&[]);
+    assert_eq!(case.calls(&[shell("deploy")]), SAVED);
+    fixed.round(shell("fix"));
+    fixed.restart(&[]);
+    assert_eq!(fixed.calls(&[shell("deploy")]), RUNS);
+}
+
+#[test]
+fn a_person_may_ask_for_the_same_again() {
+    let mut case = recovered();
+    case.say("Deploy once more.");
+    case.round(read());
+    assert_eq!(case.calls(&[shell("deploy")]), RUNS);
+}
+
+#[test]
+fn a_unit_that_lived_through_the_restart_is_not_started_twice() {
+    let mut case = Case::new().with_unit();
+    case.restart(&[(1, Finding::Running)]);
+    assert_eq!(case.calls(&[background("serve")]), SAVED);
+    assert_has(case.result(2), "live as unit u1");
+}
+
+#[test]
+fn a_reviews_retry_runs_although_its_twin_was_verified() {
+    let mut case = Case::new().with_unit();
+    case.calls(&[background("serve")]);
+    case.command(2);
+    case.restart(&[(1, lost()), (2, lost())]);
+    case.review(&[completed(1), retry(2)]);
+    assert_eq!(case.command(2), "started c2 attempt 2");
+}
+
+#[test]
 fn a_read_always_runs() {
     let mut case = Case::new();
     case.round(read());

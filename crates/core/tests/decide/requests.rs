@@ -81,7 +81,8 @@ fn the_providers_own_time_is_kept_unless_a_person_resumes() {
 #[test]
 fn a_lasting_failure_ends_a_new_job_and_pauses_one_with_work_to_keep() {
     for kind in [OutOfCredit, Overflow, Setting, Rejected] {
-        assert_eq!(Case::new().fail(kind), "failed r1, closing failed");
+        let first = if kind == OutOfCredit { "failed r1, paused" } else { "failed r1, closing failed" };
+        assert_eq!(Case::new().fail(kind), first);
         let mut case = Case::asking();
         assert_eq!(case.fail(kind), "failed r2, paused");
         assert_eq!((case.status(), case.wakes_in()), ("paused: the provider said no".into(), None));

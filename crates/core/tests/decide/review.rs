@@ -75,6 +75,8 @@ fn a_review_does_not_lift_a_pause_for_a_missing_folder() {
     let mut case = Case::running();
     case.context.missing.dir = true;
     assert_eq!(case.restart(&[(1, lost())]), "recovered 1, notice, uncertain c1, paused");
+    assert_has(case.review(&[retry(1)]), "conflict: the job's folder /project is gone");
+    case.context.missing.dir = false;
     assert_eq!(case.review(&[retry(1)]), "reviewed, reset c1, notice");
     assert_eq!((case.status(), case.pending()), ("paused: its folder /project is gone".into(), String::new()));
 }

@@ -1,4 +1,4 @@
-use abide_core::{Job, JobId, Missing, NewJob, Policy, Spec};
+use abide_core::{Job, JobId, Missing, NewJob, Notification, Policy, Spec};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -15,4 +15,6 @@ pub trait Host: Send + Sync {
     async fn spec(&self, id: &JobId, request: NewJob) -> Result<Spec, String>;
 
     fn missing(&self, job: &Job) -> Missing;
+
+    async fn notify(&self, notification: &Notification) -> Result<(), String>;
 }

@@ -1,6 +1,12 @@
-use abide_core::{Blob, Hash, JobHead, JobId, JobState, JobView, Record, Status};
+use std::collections::BTreeSet;
+
+use abide_core::{Blob, Hash, JobHead, JobId, JobState, JobView, Notification, Record, Signal, Status};
 use async_trait::async_trait;
 use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
 
 /// The journals, and the tables that are written with them.
 #[async_trait]
@@ -9,6 +15,9 @@ pub trait Store: Send + Sync {
     ///
     /// After an error it may have been written all the same, so read before going on.
     async fn append(&self, commit: Commit) -> Result<(), StoreError>;
+
+    /// Like `append`, for what belongs to no journal.
+    async fn post(&self, posting: Posting) -> Result<(), StoreError>;
 
     /// Some of the events after `after`, in order. Empty only at the journal's end.
     async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, StoreError>;
@@ -26,8 +35,19 @@ pub trait Store: Send + Sync {
     /// The jobs whose last commit was `under_way`, oldest first.
     async fn under_way(&self) -> Result<Vec<JobId>, StoreError>;
 
-    /// The request that used this idempotency key, and its job.
-    async fn receipt(&self, key: &str) -> Result<Option<(Hash, JobId)>, StoreError>;
+    /// The request that used this idempotency key, and its job if it had one.
+    async fn receipt(&self, key: &str) -> Result<Option<(Hash, Option<JobId>)>, StoreError>;
+
+    /// Some of the events of all jobs after `after`, in the order of their commits. Empty only at the end.
+    async fn feed(&self, kind: Option<FeedKind>, after: u64) -> Result<Vec<FeedEntry>, StoreError>;
+
+    /// How many pauses and resumes agents have given this root since then.
+    async fn agents_signals(&self, root: &JobId, since: Timestamp) -> Result<u32, StoreError>;
+
+    async fn pause_order(&self) -> Result<Option<PauseOrder>, StoreError>;
+
+    /// The oldest notification, and its number. Numbers only grow.
+    async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError>;
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +63,52 @@ pub struct Commit {
     pub under_way: bool,
     pub blobs: Vec<(Blob, Bytes)>,
     pub receipt: Option<Receipt>,
+    pub signals: Vec<Signal>,
+    pub outbox: Vec<Notification>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Posting {
+    /// Deletes this job for good, with its journal, blobs and receipts. Signal events stay.
+    pub drop: Option<JobId>,
+    /// Replaces or removes the order.
+    pub pause_order: Option<Option<PauseOrder>>,
+    /// Takes this notification out of the outbox.
+    pub delivered: Option<u64>,
+    pub receipt: Option<Receipt>,
+    pub signals: Vec<Signal>,
+    pub outbox: Vec<Notification>,
+}
+
+/// A `pause --all` whose jobs have not been resumed yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PauseOrder {
+    pub id: JobId,
+    pub jobs: BTreeSet<JobId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FeedKind {
+    /// An event of a job's journal.
+    Job,
+    Signal,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FeedEntry {
+    /// The cursor. It grows, with gaps.
+    pub seq: u64,
+    pub kind: FeedKind,
+    pub job: Option<JobId>,
+    pub root: JobId,
+    /// A journal event's own `seq`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_seq: Option<u64>,
+    /// `at`, `type` and the event's other fields.
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    pub fields: Map<String, Value>,
 }
 
 /// Proof that a request with an idempotency key was carried out.

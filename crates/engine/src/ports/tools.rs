@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use abide_core::{CallId, Finding, Intent, JobId, Preparation, Spec};
+use abide_core::{CallId, Finding, Intent, JobId, Judgement, Preparation, SavedFolder, Spec};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -12,6 +12,9 @@ pub trait Tools: Send + Sync {
     /// Checks the arguments and finds what the start must record. It has no effect, and is quick.
     async fn prepare(&self, call: &ToolCall) -> Preparation;
 
+    /// Says whether a call that `prepare` accepts is sensitive, and what the settings' rules say. It has no effect.
+    async fn judge(&self, call: &ToolCall) -> Judgement;
+
     /// Runs an attempt whose start is committed, or follows it if `settle` found it running.
     ///
     /// Cancelling `kill` ends it with all that it started, and what it had done is still returned. Dropping the
@@ -22,6 +25,14 @@ pub trait Tools: Send + Sync {
     ///
     /// `NeverRan` is final: a keeper that comes late for this attempt can no longer claim it.
     async fn settle(&self, attempt: &Attempt) -> Finding<Output>;
+
+    /// The last `max_chars` of a running attempt's output. It disturbs neither the command nor its result.
+    async fn peek(&self, attempt: &Attempt, max_chars: usize) -> Peek;
+
+    /// Saves the uncommitted work in each git folder that the job worked in, within a minute.
+    ///
+    /// Folders with nothing to report are left out. Repeating it for the same pause makes no second branch.
+    async fn save_work(&self, order: &SaveWork) -> Vec<SavedFolder>;
 
     /// Frees what was kept for an attempt whose result is now committed. What it left running goes on.
     async fn release(&self, attempt: &Attempt);
@@ -50,6 +61,25 @@ pub struct Attempt {
     pub number: u32,
     pub started_at: Timestamp,
     pub intent: Intent,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Peek {
+    pub tail: String,
+    /// None if there has been no output.
+    pub last_output_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SaveWork {
+    pub job: JobId,
+    pub spec: Arc<Spec>,
+    /// Tells this pause from the job's others.
+    pub pause: u64,
+    /// The job's mutating calls that have started, oldest first. They show where it worked.
+    pub calls: Vec<ToolCall>,
+    /// If false, nothing is written, and folders with changes are only listed.
+    pub write: bool,
 }
 
 /// A tool's whole result. The engine shortens it for the model, and keeps all of it.

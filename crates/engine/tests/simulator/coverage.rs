@@ -5,7 +5,7 @@ use abide_core::*;
 use crate::history::{Fact, Seen, Story};
 use crate::setup::chosen_seeds;
 
-pub const ALL: &[&[&str]] = &[CRASHES, FAULTS, MODEL, CALLS, PERSON, PAUSES, ENDINGS];
+pub const ALL: &[&[&str]] = &[CRASHES, FAULTS, MODEL, CALLS, PERSON, PAUSES, ENDINGS, STEERING, UNITS, SIGNALS];
 
 pub const CRASHES: &[&str] = &[
     "crash before a commit",
@@ -102,6 +102,74 @@ const ENDINGS: &[&str] = &[
     "leftover ended",
 ];
 
+const STEERING: &[&str] = &[
+    "message heard",
+    "message kept unheard",
+    "message while running",
+    "message while waiting",
+    "message while needs_approval",
+    "message while pausing",
+    "message while paused",
+    "message while stopping",
+    "message while idle",
+    "message while done",
+    "news kept while Paused",
+    "news kept while Ended",
+    "request abandoned for news",
+    "approval: Approved",
+    "approval: Declined",
+    "approval: Expired",
+    "approval: Withdrawn",
+    "Approve refused: Conflict",
+    "started on its own yes",
+    "started on an earlier yes",
+    "Cancel acknowledged",
+    "End acknowledged",
+    "notified",
+];
+
+/// Words from what the model is told.
+const UNITS: &[&str] = &[
+    "A message came, so you need not wait",
+    "runs after u",
+    "You answered while commands still run",
+    ") failed:",
+    ") finished:",
+    ") was cancelled:",
+    "and there is news",
+    "and nothing happened",
+    "The unit has ended",
+    "The end of the output of unit",
+    "To follow, ask again",
+    "may not signal its own job",
+    "never signal all jobs",
+    "to signals.allow_agents",
+];
+
+const SIGNALS: &[&str] = &[
+    "plan by Agent",
+    "plan by Abide",
+    "plan asked for beside a running call",
+    "result kept while paused",
+    "paused job dropped",
+    "ended job dropped",
+    "signal from agent trusted",
+    "Pause refused: Braked",
+    "verdict: Safe",
+    "verdict: NotSafe",
+    "verdict: PlansNotConfirmed",
+    "order given again",
+    "resumed by abide",
+    "resumed by the operator",
+    "reported as resumed",
+    "reported as failed",
+    "reported as skipped",
+];
+
+fn note_words(text: &str, wanted: &[&str], seen: &mut Seen) {
+    wanted.iter().filter(|words| text.contains(*words)).for_each(|words| seen.add(*words));
+}
+
 /// Notes the situations that the journal shows by itself.
 pub fn note_events(story: &Story, seen: &mut Seen) {
     for event in story.facts().flat_map(Fact::events) {
@@ -109,16 +177,27 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             Event::Replied { reply, .. } => seen.add(format!("reply: {:?}", reply.finish)),
             Event::ReplyUnusable { reason } => seen.add(format!("unusable: {reason}")),
             Event::RequestFailed { failure, .. } => seen.add(format!("failure: {:?}", failure.kind)),
-            Event::CallFinished { how, .. } => seen.add(format!("call: {how:?}")),
-            Event::ToolsWithdrawn { .. } => seen.add("tools withdrawn"),
-            Event::Paused { reason, .. } => {
-                PAUSES.iter().filter(|words| reason.contains(*words)).for_each(|words| seen.add(*words));
+            Event::CallFinished { how, outcome, .. } => {
+                seen.add(format!("call: {how:?}"));
+                note_words(text::head(&outcome.text, 300), UNITS, seen);
             }
+            Event::UnitBegan { handle, .. } => note_words(handle, UNITS, seen),
+            Event::NoticeQueued { notice } => note_words(&notice.text, UNITS, seen),
+            Event::PlanSaved { by, .. } => seen.add(format!("plan by {by:?}")),
+            Event::ToolsWithdrawn { .. } => seen.add("tools withdrawn"),
+            Event::Paused { reason, .. } => note_words(reason, PAUSES, seen),
             Event::Ended { ending, by, .. } => seen.add(format!("{ending:?}, written by {by:?}")),
             Event::Created { .. }
             | Event::Requested { .. }
             | Event::RequestAbandoned { .. }
-            | Event::NoticeQueued { .. }
+            | Event::ApprovalRequested { .. }
+            | Event::ApprovalDecided { .. }
+            | Event::AgentWithdrawn
+            | Event::Answered { .. }
+            | Event::Cancelled { .. }
+            | Event::TurnBegan
+            | Event::PauseRequested { .. }
+            | Event::WorkSaved { .. }
             | Event::CallStarted { .. }
             | Event::CallReset { .. }
             | Event::CallUncertain { .. }
@@ -143,7 +222,7 @@ pub fn explore(usual_seeds: u64, groups: &[&[&str]], try_seed: impl Fn(u64, &mut
         return seeds.for_each(|seed| try_seed(seed, &mut seen));
     }
     let mut unmet = groups.concat();
-    for seed in 0..usual_seeds * 10 {
+    for seed in 0..usual_seeds * 20 {
         try_seed(seed, &mut seen);
         unmet.retain(|situation| !seen.has(situation));
         if unmet.is_empty() && seed + 1 >= usual_seeds {

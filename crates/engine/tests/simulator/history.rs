@@ -1,11 +1,14 @@
 //! What happened in a run, as the ports and the person saw it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use abide_core::*;
-use abide_engine::Error;
-use abide_engine::ports::ModelRequest;
+use abide_engine::ports::{ModelRequest, Posting};
+use abide_engine::{Error, PauseAllReport};
 use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::tools::{EDIT, POST, SHELL};
 
 #[derive(Debug)]
 pub struct Moment {
@@ -18,7 +21,18 @@ pub struct Moment {
 pub enum Fact {
     Crashed,
     Committed(Box<Written>),
+    /// A posting that changes the pause order is on the disk.
+    Posted(Box<Posting>),
+    /// The job is gone from the disk.
+    Dropped,
+    DropAcknowledged,
     CommitFailed,
+    /// The engine kept looking at the clock while no time passed.
+    Spinning,
+    /// The notification command ran for this id.
+    Notified(String),
+    PauseAllAsked(String),
+    PauseAllAnswered(String, Box<PauseAllReport>),
     Asked(Box<Question>),
     PreparedSlowly(CallId),
     /// The tools were handed an attempt that they were not already running.
@@ -33,8 +47,8 @@ pub enum Fact {
     Answered {
         key: String,
         input: Box<Input>,
-        /// The revision in the answer.
-        result: Result<u64, Error>,
+        /// The revision and the status in the answer.
+        result: Result<(u64, Status), Error>,
     },
 }
 
@@ -47,6 +61,8 @@ pub struct Written {
     pub state: JobState,
     pub under_way: bool,
     pub blobs: Vec<Hash>,
+    /// The ids of its notifications.
+    pub outbox: Vec<String>,
     /// How many of the job's processes were alive.
     pub processes: usize,
 }
@@ -79,13 +95,39 @@ pub struct Action {
 }
 
 impl Action {
-    pub fn of(tool: &str, arguments: &serde_json::Value) -> Self {
-        Self { tool: tool.into(), target: arguments["target"].as_str().unwrap_or_default().into() }
+    pub fn of(tool: &str, arguments: &Value) -> Self {
+        let target = arguments["command"].as_str().map_or_else(|| arguments.to_string(), str::to_owned);
+        Self { tool: tool.into(), target }
+    }
+
+    /// Whether it changes the simulated machine.
+    pub fn has_effect(&self) -> bool {
+        [SHELL, EDIT, POST].contains(&self.tool.as_str())
     }
 
     pub fn mutates(&self) -> bool {
-        self.tool != crate::tools::READ
+        self.has_effect()
+            || self.tool == builtin::CANCEL_UNIT
+            || self.tool == builtin::SIGNAL && self.target.contains("job")
     }
+
+    /// It follows from the target's last digit.
+    pub fn judgement(&self) -> Judgement {
+        match self.target.chars().last() {
+            Some('1' | '4' | '7') => Judgement::Sensitive("is sensitive".into()),
+            Some('8') => Judgement::Allowed,
+            Some('9') => Judgement::Denied("a rule denies it".into()),
+            _ => Judgement::Ordinary,
+        }
+    }
+}
+
+/// What the model asked for in a call.
+pub struct Asked {
+    pub action: Action,
+    pub fresh: bool,
+    pub background: bool,
+    pub reply: RequestId,
 }
 
 impl Fact {
@@ -103,6 +145,9 @@ pub struct Story<'a> {
     pub job: &'a JobId,
     pub moments: Vec<&'a Moment>,
     pub whole: &'a [Moment],
+    pub asked: BTreeMap<CallId, Asked>,
+    /// The job after each event, for as far as the journal replays.
+    replayed: Vec<Job>,
 }
 
 impl<'a> Story<'a> {
@@ -110,8 +155,46 @@ impl<'a> Story<'a> {
         let jobs: BTreeSet<_> = whole.iter().filter_map(|moment| moment.job.as_ref()).collect();
         jobs.into_iter().map(move |job| {
             let moments = whole.iter().filter(|moment| moment.job.as_ref().is_none_or(|of| of == job)).collect();
-            Self { job, moments, whole }
+            let story = Self { job, moments, whole, asked: BTreeMap::new(), replayed: Vec::new() };
+            Self { asked: story.read_calls(), replayed: story.replay(), ..story }
         })
+    }
+
+    fn read_calls(&self) -> BTreeMap<CallId, Asked> {
+        let mut asked = BTreeMap::new();
+        for event in self.facts().flat_map(Fact::events) {
+            let Event::Replied { request, reply, calls } = event else { continue };
+            for (id, call) in calls.iter().zip(reply.calls()) {
+                let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+                let [fresh, background] = ["fresh", "background"].map(|name| arguments[name] == true);
+                let action = Action::of(&call.tool, &arguments);
+                asked.insert(*id, Asked { action, fresh, background, reply: *request });
+            }
+        }
+        asked
+    }
+
+    fn replay(&self) -> Vec<Job> {
+        let mut records = self.facts().flat_map(Fact::records);
+        let first = records.next().and_then(|first| Job::new(self.job.clone(), first).ok());
+        let next = |job: &Job| {
+            let mut job = job.clone();
+            job.apply(records.next()?).ok().map(|()| job)
+        };
+        std::iter::successors(first, next).collect()
+    }
+
+    pub fn job_at(&self, seq: u64) -> Option<&Job> {
+        self.replayed.get((seq as usize).checked_sub(1)?)
+    }
+
+    /// Each event but the first, with the job as it was before.
+    pub fn steps(&self) -> impl Iterator<Item = (&Job, &'a Record)> {
+        self.replayed.iter().zip(self.facts().flat_map(Fact::records).skip(1))
+    }
+
+    pub fn was_dropped(&self) -> bool {
+        self.facts().any(|fact| matches!(fact, Fact::Dropped))
     }
 
     pub fn facts(&self) -> impl Iterator<Item = &'a Fact> {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use abide_core::{Event, How, Record};
-use abide_engine::ports::Commit;
+use abide_core::{Event, How, Record, Source, Verdict};
+use abide_engine::ports::{Commit, Posting};
 
-use crate::checks::{Check, calls, ending, journal, orders, requests};
+use crate::checks::{Check, approvals, calls, ending, journal, messages, orders, pauses, progress, requests};
 use crate::run::run;
 use crate::server::Server;
 use crate::setup::Setup;
@@ -23,11 +23,31 @@ pub enum Lie {
     StoreForgetsVerdicts,
     /// It reads a call that ran back as one that was refused.
     StoreForgetsRuns,
+    StoreForgetsPauses,
+    /// It reads an abandoned request back as one that is still in flight.
+    StoreForgetsAbandoning,
+    StoreForgetsMessages,
+    StoreDoublesMessages,
+    StoreReadsNewsAsMessages,
+    StoreWritesExpiryAsYes,
+    StoreDropsRequests,
+    StoreDropsHandles,
+    StoreDropsTheOrder,
+    StoreKeepsTheOrder,
+    StoreDropsTheOrdersJobs,
+    StoreListsNoJobs,
+    StoreCountsNoSignals,
+    StoreHidesTheOutbox,
+    JudgeFindsNothing,
     SettleSaysNeverRan,
     ToolsIgnoreKill,
     CleanUpDoesNothing,
     ModelLosesResults,
+    AsideLosesResults,
 }
+
+/// Takes the place of an event that is lost, and changes nothing that a check looks at.
+const FILLER: Event = Event::AgentWithdrawn;
 
 /// What the store writes when it acknowledges this commit.
 pub fn written_instead(server: &Server, mut commit: Commit) -> Vec<Commit> {
@@ -53,22 +73,48 @@ pub fn written_instead(server: &Server, mut commit: Commit) -> Vec<Commit> {
             commit.records.truncate(1);
             return vec![commit, rest];
         }
-        _ => {}
+        Some(lie) => commit.records.iter_mut().for_each(|record| garble_on_writing(lie, &mut record.event)),
+        None => {}
     }
     vec![commit]
 }
 
+fn garble_on_writing(lie: Lie, event: &mut Event) {
+    match (lie, &mut *event) {
+        (Lie::StoreDropsRequests, Event::Requested { .. }) | (Lie::StoreDropsHandles, Event::UnitBegan { .. }) => {
+            *event = FILLER;
+        }
+        (Lie::StoreWritesExpiryAsYes, Event::ApprovalDecided { verdict: verdict @ Verdict::Expired, .. }) => {
+            *verdict = Verdict::Approved { always: false };
+        }
+        _ => {}
+    }
+}
+
+pub fn posted_instead(world: &World, mut posting: Posting) -> Posting {
+    match (world.setup.lie, &mut posting.pause_order) {
+        (Some(Lie::StoreDropsTheOrder), Some(Some(_))) => posting.pause_order = None,
+        (Some(Lie::StoreKeepsTheOrder), Some(None)) if !world.is_calm() => posting.pause_order = None,
+        (Some(Lie::StoreDropsTheOrdersJobs), Some(Some(order))) => order.jobs.clear(),
+        _ => {}
+    }
+    posting
+}
+
 pub fn read_instead(world: &World, mut records: Vec<Record>) -> Vec<Record> {
-    let forgotten = match world.setup.lie {
-        Some(Lie::StoreForgetsVerdicts) => How::Verified,
-        Some(Lie::StoreForgetsRuns) => How::Ran,
-        _ => return records,
-    };
-    for record in &mut records {
-        if let Event::CallFinished { how, .. } = &mut record.event
-            && *how == forgotten
-        {
-            *how = How::Refused;
+    let Some(lie) = world.setup.lie else { return records };
+    for Record { event, .. } in &mut records {
+        match (lie, &mut *event) {
+            (Lie::StoreForgetsVerdicts, Event::CallFinished { how: how @ How::Verified, .. })
+            | (Lie::StoreForgetsRuns, Event::CallFinished { how: how @ How::Ran, .. }) => *how = How::Refused,
+            (Lie::StoreForgetsPauses, Event::Paused { .. })
+            | (Lie::StoreForgetsAbandoning, Event::RequestAbandoned { .. }) => *event = FILLER,
+            (Lie::StoreForgetsMessages, Event::NoticeQueued { notice }) => notice.text.clear(),
+            (Lie::StoreDoublesMessages, Event::NoticeQueued { notice }) => notice.text = notice.text.repeat(2),
+            (Lie::StoreReadsNewsAsMessages, Event::NoticeQueued { notice }) => {
+                notice.source = Source::Person { name: "nobody".into() };
+            }
+            _ => {}
         }
     }
     records
@@ -145,4 +191,57 @@ fn tools_that_leave_processes_behind() {
 #[test]
 fn a_request_without_its_results() {
     caught(Lie::ModelLosesResults, requests::valid, "have no results");
+    caught(Lie::AsideLosesResults, requests::valid, "have no results");
+}
+
+#[test]
+fn a_store_that_garbles_messages() {
+    caught(Lie::StoreForgetsMessages, messages::heard_once, "was heard 0 times");
+    caught(Lie::StoreDoublesMessages, messages::heard_once, "was heard 2 times");
+}
+
+#[test]
+fn a_store_that_revives_an_abandoned_request() {
+    caught(Lie::StoreForgetsAbandoning, messages::abandoned_for_good, "was acted on");
+}
+
+#[test]
+fn a_sensitive_call_that_gets_through() {
+    caught(Lie::JudgeFindsNothing, approvals::own_yes_in_time, "without its own approval");
+    caught(Lie::StoreWritesExpiryAsYes, approvals::own_yes_in_time, "after it had expired");
+}
+
+#[test]
+fn a_store_that_forgets_a_pause() {
+    caught(Lie::StoreForgetsPauses, pauses::nothing_starts, "while the job was paused");
+}
+
+#[test]
+fn a_store_that_takes_news_for_a_message() {
+    caught(Lie::StoreReadsNewsAsMessages, pauses::woken_only_by_order, "neither a message nor a resume");
+    caught(Lie::StoreReadsNewsAsMessages, pauses::woken_only_by_order, "reopened without a message");
+}
+
+#[test]
+fn a_store_that_mislays_the_order_to_pause_everything() {
+    caught(Lie::StoreDropsTheOrder, pauses::one_resume_and_one_report, "never got a report");
+    caught(Lie::StoreKeepsTheOrder, pauses::one_resume_and_one_report, "has two reports");
+    caught(Lie::StoreDropsTheOrdersJobs, pauses::one_resume_and_one_report, "lists it as []");
+    caught(Lie::StoreListsNoJobs, pauses::safe_means_still, "never held still");
+}
+
+#[test]
+fn a_brake_that_counts_nothing() {
+    caught(Lie::StoreCountsNoSignals, pauses::agents_keep_to_their_bounds, "times in a day");
+}
+
+#[test]
+fn a_journal_that_leads_nowhere() {
+    caught(Lie::StoreDropsRequests, progress::never_stuck, "and stuck");
+    caught(Lie::StoreDropsHandles, progress::no_timer_loops, "due already");
+}
+
+#[test]
+fn a_store_that_hides_notifications() {
+    caught(Lie::StoreHidesTheOutbox, progress::notifications_go_out, "never went out");
 }

@@ -1,14 +1,18 @@
 //! Runs the real engine on a paused clock against simulated ports, and checks the promises on what happened.
 //!
 //! A run follows from its [`Setup`] alone. The ports and the person write [`history`], and [`checks`] read it.
-//! `ABIDE_SEEDS=0..5000` runs other seeds, and `ABIDE_CRASH=after:12` beside it picks one crash point.
+//! `ABIDE_SEEDS=0..5000` runs other seeds, and `ABIDE_CRASH=after:12` beside it picks one crash point, or
+//! `ABIDE_THROW=Say:12` one order and its boundary.
 
 mod checks;
+mod client;
 mod coverage;
+mod disk;
 mod history;
 mod host;
 mod lies;
 mod model;
+mod operator;
 mod person;
 mod run;
 mod server;
@@ -18,25 +22,44 @@ mod tools;
 mod world;
 
 use coverage::explore;
-use run::run;
-use setup::{CrashPoint, Setup};
+use run::{Run, run};
+use setup::{CrashPoint, Setup, all_throws, chosen_seeds};
+
+/// A run that is repeated at each of its commits costs the square of its length, so long ones are passed over unless
+/// their seeds were asked for.
+fn short_run(setup: fn(u64) -> Setup, seed: u64, max_commits: u32) -> Run {
+    let mut runs = (seed..).step_by(1000).map(|seed| run(setup(seed)));
+    runs.find(|run| run.commits <= max_commits || chosen_seeds().is_some()).expect("the seeds never run out")
+}
 
 #[test]
 fn every_commit_boundary() {
-    explore(6, &[coverage::CRASHES], |seed, seen| {
-        let whole = run(Setup::fair(seed));
+    explore(3, &[coverage::CRASHES], |seed, seen| {
+        let whole = short_run(Setup::fair, seed, 25);
         whole.check(seen);
         for point in CrashPoint::all(whole.commits) {
-            let crashed = run(Setup { crash: Some(point), ..Setup::fair(seed) });
-            assert!(crashed.seen.has("crash"), "seed {seed} never reached {point}");
+            let crashed = run(Setup { crash: Some(point), ..whole.setup });
+            assert!(crashed.seen.has("crash"), "the crash never came: {}", crashed.setup);
             crashed.check(seen);
         }
     });
 }
 
 #[test]
+fn every_order_at_every_boundary() {
+    explore(3, &[], |seed, seen| {
+        let whole = short_run(Setup::lone, seed, 14);
+        for throw in all_throws(whole.commits) {
+            let thrown = run(Setup { throw: Some(throw), ..whole.setup });
+            assert!(thrown.seen.has("thrown"), "nothing was thrown: {}", thrown.setup);
+            thrown.check(seen);
+        }
+    });
+}
+
+#[test]
 fn random_faults() {
-    explore(150, coverage::ALL, |seed, seen| run(Setup::stormy(seed)).check(seen));
+    explore(80, coverage::ALL, |seed, seen| run(Setup::stormy(seed)).check(seen));
 }
 
 #[test]

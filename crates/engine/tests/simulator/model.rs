@@ -15,6 +15,8 @@ use crate::world::World;
 
 pub const NAME: &str = "simulated/scripted";
 const MAX_REPLIES: usize = 9;
+/// A fair run is repeated for each of its commits, so it has to be short.
+const MAX_FAIR_REPLIES: usize = 4;
 /// More failures in a row than a job puts up with.
 const OUTAGE_REQUESTS: u32 = 15;
 
@@ -31,7 +33,7 @@ impl Models for Server {
         self.alive().await;
         let world = &*self.world;
         let mut question = Question::from(&request);
-        if world.lies(Lie::ModelLosesResults) {
+        if world.lies(if request.calls_allowed { Lie::ModelLosesResults } else { Lie::AsideLosesResults }) {
             question.conversation.retain(|entry| !matches!(**entry, Entry::Results(_)));
         }
         world.note(Some(&request.job), Fact::Asked(Box::new(question)));
@@ -80,7 +82,8 @@ fn work(world: &World, conversation: &Conversation) -> (Vec<Part>, Finish) {
         .iter()
         .filter_map(|entry| if let Entry::Reply { reply, .. } = &**entry { Some(&**reply) } else { None })
         .collect();
-    if replies.len() >= MAX_REPLIES || replies.len() >= 3 && world.chance(25) {
+    let most = if world.setup.stormy { MAX_REPLIES } else { MAX_FAIR_REPLIES };
+    if replies.len() >= most || replies.len() >= 3 && world.chance(25) {
         return (vec![Part::text("All done.")], Finish::Complete);
     }
     let earlier: Vec<&ModelCall> = replies.iter().flat_map(|reply| reply.calls()).collect();
@@ -92,9 +95,13 @@ fn work(world: &World, conversation: &Conversation) -> (Vec<Part>, Finish) {
         Some(_) | None => call(world.pick(&[SHELL, SHELL, SHELL, EDIT, POST, READ]), new_target(world).to_string()),
     };
     let read = || call(READ, new_target(world).to_string());
-    match world.number(0..=99) {
+    match world.number(0..=139) {
+        100..112 => (vec![background(world), next_call()], Finish::Complete),
+        112..120 => (vec![background(world), builtin_call(world)], Finish::Complete),
+        120..126 => (vec![next_call(), builtin_call(world)], Finish::Complete),
+        126.. => (vec![builtin_call(world)], Finish::Complete),
         0 => (vec![next_call()], Finish::Refused),
-        1..4 => (vec![next_call(), call(SHELL, "{\"target\": \"cut".into())], Finish::Cut),
+        1..4 => (vec![next_call(), call(SHELL, "{\"command\": \"cut".into())], Finish::Cut),
         4..6 => (vec![Part::text("As I was")], Finish::Cut),
         6..9 => (Vec::new(), Finish::Complete),
         9..12 => (vec![call(SHELL, world.pick(&["{\"tar", "[1]", "{oops}"]).into()), next_call()], Finish::Complete),
@@ -105,18 +112,41 @@ fn work(world: &World, conversation: &Conversation) -> (Vec<Part>, Finish) {
     }
 }
 
+fn background(world: &World) -> Part {
+    let mut arguments = new_target(world);
+    arguments["background"] = true.into();
+    call(SHELL, arguments.to_string())
+}
+
+fn builtin_call(world: &World) -> Part {
+    let unit = json!({"unit": world.pick(&["u1", "u1", "u2", "u3"])});
+    let jobs = world.disk.lock().ids();
+    let (tool, arguments) = match world.number(0..=11) {
+        0..3 => (builtin::WAIT, json!({"seconds": world.pick(&[None, Some(0), Some(2), Some(500)])})),
+        3..5 => (builtin::OUTPUT_OF, unit),
+        5..7 => (builtin::CANCEL_UNIT, unit),
+        7 => (builtin::SIGNAL, world.pick(&[json!({"action": "list"}), json!({"action": "events", "after": 0})])),
+        _ => {
+            let job = if jobs.is_empty() || world.chance(10) { "all".into() } else { world.pick(&jobs) };
+            (builtin::SIGNAL, json!({"action": world.pick(&["pause", "pause", "resume"]), "job": job}))
+        }
+    };
+    call(tool, arguments.to_string())
+}
+
 fn new_target(world: &World) -> Value {
     let mut provider = world.provider.lock();
     provider.targets += 1;
-    json!({"target": format!("t{}", provider.targets), "level": 1})
+    json!({"command": format!("t{}", provider.targets), "level": 1})
 }
 
 /// The same call, though not in the same words.
 fn repeat(world: &World, earlier: &ModelCall) -> Part {
-    let Ok(Value::Object(before)) = serde_json::from_str(&earlier.arguments) else {
+    let before: Value = serde_json::from_str(&earlier.arguments).unwrap_or_default();
+    if before["command"].is_null() {
         return Part::Call(earlier.clone());
-    };
-    let mut arguments = json!({"level": 1, "target": before.get("target")});
+    }
+    let mut arguments = json!({"background": before["background"], "level": 1, "command": before["command"]});
     if world.chance(30) {
         arguments["fresh"] = world.chance(80).into();
     }

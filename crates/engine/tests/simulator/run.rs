@@ -7,12 +7,12 @@ use crate::checks::{CHECKS, Check};
 use crate::history::{Moment, Seen, Story};
 use crate::setup::Setup;
 use crate::world::World;
-use crate::{coverage, person, server};
+use crate::{coverage, operator, person, server};
 
 /// Longer than any storm and all the work after it, so only a server that hangs gets this far.
 const LONGEST_RUN: Duration = Duration::from_secs(48 * 3600);
-/// Time for a process that was wrongly left behind to have its effect.
-const AFTERMATH: Duration = Duration::from_secs(3600);
+/// Time for the server to come back, and for a process that was wrongly left behind to have its effect.
+const AFTERMATH: Duration = Duration::from_secs(3 * 3600);
 
 pub struct Run {
     pub setup: Setup,
@@ -33,10 +33,13 @@ async fn simulate(setup: Setup) -> Run {
     let world = World::new(setup);
     tokio::spawn(server::supervise(world.clone()));
     // A fair run is repeated twice for each of its commits, so its cost is the square of its length.
-    let errands = if setup.stormy { world.number(2..=4) } else { 2 };
+    let errands = if setup.stormy { world.number(2..=4) } else { 2 - u32::from(setup.lone) };
     let errands = (0..errands).map(|errand| person::see_through(&world, errand));
     let whole = async {
-        let _ = tokio::time::timeout(LONGEST_RUN, futures::future::join_all(errands)).await;
+        let (errands, thrower) = (futures::future::join_all(errands), person::throw_when_aimed(&world));
+        let people = futures::future::join3(thrower, errands, operator::deploy_now_and_then(&world));
+        let _ = tokio::time::timeout(LONGEST_RUN, people).await;
+        world.storm_over.cancel();
         tokio::time::sleep(AFTERMATH).await;
     };
     world.overrun.run_until_cancelled(whole).await;

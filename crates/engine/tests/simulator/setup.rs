@@ -4,22 +4,32 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::lies::Lie;
+use crate::person::Throw;
 
 const SEEDS: &str = "ABIDE_SEEDS";
 const CRASH: &str = "ABIDE_CRASH";
+const THROW: &str = "ABIDE_THROW";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub seed: u64,
     /// Whether the server and the store fail at random. The model, the tools and the person always misbehave.
     pub stormy: bool,
+    /// Whether there is only one job.
+    pub lone: bool,
     pub crash: Option<CrashPoint>,
+    /// What is thrown as the commit of this number is written.
+    pub throw: Option<(Throw, u32)>,
     pub lie: Option<Lie>,
 }
 
 impl Setup {
     pub fn fair(seed: u64) -> Self {
-        Self { seed, stormy: false, crash: None, lie: None }
+        Self { seed, stormy: false, lone: false, crash: None, throw: None, lie: None }
+    }
+
+    pub fn lone(seed: u64) -> Self {
+        Self { lone: true, ..Self::fair(seed) }
     }
 
     pub fn stormy(seed: u64) -> Self {
@@ -29,9 +39,12 @@ impl Setup {
 
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (seed, test) = (self.seed, if self.stormy { "random_faults" } else { "every_commit_boundary" });
-        let crash = self.crash.map(|point| format!(" {CRASH}={point}")).unwrap_or_default();
-        write!(f, "{SEEDS}={seed}..{}{crash} cargo test -p abide-engine --test simulator {test}", seed + 1)
+        let (aim, test) = match (self.crash, self.throw) {
+            (Some(point), _) => (format!(" {CRASH}={point}"), "every_commit_boundary"),
+            (_, Some((throw, commit))) => (format!(" {THROW}={throw:?}:{commit}"), "every_order_at_every_boundary"),
+            _ => (String::new(), if self.stormy { "random_faults" } else { "every_commit_boundary" }),
+        };
+        write!(f, "{SEEDS}={}..{}{aim} cargo test -p abide-engine --test simulator {test}", self.seed, self.seed + 1)
     }
 }
 
@@ -60,6 +73,14 @@ impl fmt::Display for CrashPoint {
             Self::After(commit) => write!(f, "after:{commit}"),
         }
     }
+}
+
+pub fn all_throws(commits: u32) -> Vec<(Throw, u32)> {
+    let wanted = std::env::var(THROW).ok();
+    let mut throws: Vec<_> = (1..=commits).flat_map(|commit| Throw::ALL.map(|throw| (throw, commit))).collect();
+    throws.retain(|(throw, commit)| wanted.as_ref().is_none_or(|wanted| *wanted == format!("{throw:?}:{commit}")));
+    assert!(!throws.is_empty(), "{THROW} must be like Say:N, with N from 1 to {commits}");
+    throws
 }
 
 pub fn chosen_seeds() -> Option<Range<u64>> {

@@ -1,14 +1,13 @@
-//! The simulated store. Each event goes through JSON on its way in, and its commits are where crashes are aimed.
-
-use std::collections::BTreeMap;
+//! The simulated store. Its commits are where crashes are aimed.
 
 use abide_core::*;
-use abide_engine::ports::{Commit, JobPage, JobQuery, Store, StoreError};
+use abide_engine::ports::{Commit, FeedEntry, FeedKind, JobPage, JobQuery, PauseOrder, Posting, Store, StoreError};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
+use crate::disk::{Disk, Row, Write};
 use crate::history::{Fact, Written};
 use crate::lies::{self, Lie};
 use crate::server::Server;
@@ -17,71 +16,9 @@ use crate::setup::CrashPoint;
 /// Small, so that most journals take several reads.
 const PAGE_EVENTS: usize = 16;
 
-#[derive(Default)]
-pub struct Disk {
-    pub commits: u32,
-    pub epoch: u32,
-    full_until: Timestamp,
-    /// Oldest first.
-    jobs: Vec<Row>,
-    blobs: BTreeMap<(JobId, Hash), (Blob, Bytes)>,
-    receipts: BTreeMap<String, (Hash, JobId)>,
-}
-
-struct Row {
-    view: JobView,
-    under_way: bool,
-    journal: Vec<Record>,
-}
-
-impl Disk {
-    pub fn take_over(&mut self) -> u32 {
-        self.epoch += 1;
-        self.epoch
-    }
-
-    fn row(&self, job: &JobId) -> Option<&Row> {
-        self.jobs.iter().find(|row| row.view.head.id == *job)
-    }
-
-    fn admit(&self, epoch: u32, commit: &Commit) -> Result<(), StoreError> {
-        let seq = self.row(&commit.job).map(|row| row.journal.len() as u64);
-        if epoch != self.epoch {
-            Err(StoreError::Fenced)
-        } else if commit.receipt.as_ref().is_some_and(|receipt| self.receipts.contains_key(&receipt.key)) {
-            Err(StoreError::KeyTaken)
-        } else if seq.unwrap_or(0) != commit.expected_seq || seq.is_some() == commit.head.is_some() {
-            Err(StoreError::Moved)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Returns the records as a reader will find them.
-    fn insert(&mut self, commit: Commit) -> Vec<Record> {
-        let Commit { job, records, head, state, under_way, blobs, receipt, .. } = commit;
-        if let Some(head) = head {
-            self.jobs.push(Row { view: JobView { head, state: JobState::default() }, under_way, journal: Vec::new() });
-        }
-        let row = self.jobs.iter_mut().find(|row| row.view.head.id == job).expect("the commit was admitted");
-        let read_back: Vec<_> = records.iter().map(through_json).collect();
-        row.journal.extend(read_back.clone());
-        (row.view.state, row.under_way) = (state, under_way);
-        self.blobs.extend(blobs.into_iter().map(|(blob, bytes)| ((job.clone(), blob.hash.clone()), (blob, bytes))));
-        self.receipts.extend(receipt.map(|receipt| (receipt.key, (receipt.request, job))));
-        self.commits += 1;
-        read_back
-    }
-}
-
-fn through_json(record: &Record) -> Record {
-    let line = serde_json::to_string(record).expect("an event is JSON");
-    serde_json::from_str(&line).unwrap_or_else(|error| panic!("{line} does not read back: {error}"))
-}
-
 impl Server {
     /// It goes on after a crash, as a statement does that is already on its way to a database.
-    async fn write(self, commit: Commit) -> Result<(), StoreError> {
+    async fn write(self, write: Write) -> Result<(), StoreError> {
         let world = &self.world;
         world.boundary.notify_waiters();
         if world.fault(|faults| faults.crash_at_commit) {
@@ -95,14 +32,22 @@ impl Server {
         if world.now() < world.disk.lock().full_until || world.fault(|faults| faults.commit_fails) {
             return Err(self.failure("commit failed unwritten"));
         }
-        let admitted = world.disk.lock().admit(self.epoch, &commit);
+        let admitted = world.disk.lock().admit(self.epoch, &write);
         admitted.inspect_err(|refusal| world.saw(format!("commit refused: {refusal:?}")))?;
 
         let number = world.disk.lock().commits + 1;
         if self.crashes_at(CrashPoint::Before(number)) {
             return Err(self.failure("crash before a commit"));
         }
-        lies::written_instead(&self, commit).into_iter().for_each(|commit| self.put_on_disk(commit));
+        match write {
+            Write::Commit(commit) => {
+                lies::written_instead(&self, *commit).into_iter().for_each(|it| self.put_on_disk(it))
+            }
+            Write::Posting(posting) => self.post_on_disk(posting),
+        }
+        if world.setup.throw.is_some_and(|(_, commit)| commit == number) {
+            world.aimed.notify_one();
+        }
         world.boundary.notify_waiters();
         if self.crashes_at(CrashPoint::After(number)) {
             return Err(self.failure("crash after a commit"));
@@ -115,10 +60,28 @@ impl Server {
     fn put_on_disk(&self, commit: Commit) {
         let (job, state, under_way) = (commit.job.clone(), commit.state.clone(), commit.under_way);
         let blobs = commit.blobs.iter().map(|(blob, _)| blob.hash.clone()).collect();
+        let outbox = commit.outbox.iter().map(|notification| notification.id.clone()).collect();
         let records = self.world.disk.lock().insert(commit);
         let processes = self.world.machine.lock().processes(&job);
-        let written = Written { epoch: self.epoch, records, state, under_way, blobs, processes };
+        let written = Written { epoch: self.epoch, records, state, under_way, blobs, outbox, processes };
         self.world.note(Some(&job), Fact::Committed(Box::new(written)));
+    }
+
+    fn post_on_disk(&self, posting: Box<Posting>) {
+        let written = lies::posted_instead(&self.world, (*posting).clone());
+        self.world.disk.lock().post(written);
+        if let Some(job) = &posting.drop {
+            self.world.note(Some(job), Fact::Dropped);
+        } else if posting.pause_order.is_some() {
+            self.world.note(None, Fact::Posted(posting));
+        }
+    }
+
+    async fn send(&self, write: Write) -> Result<(), StoreError> {
+        self.alive().await;
+        let result = tokio::spawn(self.clone().write(write)).await.expect("the write does not panic");
+        self.alive().await;
+        result
     }
 
     fn crashes_at(&self, point: CrashPoint) -> bool {
@@ -148,11 +111,14 @@ impl Server {
 #[async_trait]
 impl Store for Server {
     async fn append(&self, commit: Commit) -> Result<(), StoreError> {
-        self.alive().await;
         let job = commit.job.clone();
-        let result = tokio::spawn(self.clone().write(commit)).await.expect("the write does not panic");
-        self.alive().await;
-        result.inspect_err(|_| self.world.note(Some(&job), Fact::CommitFailed))
+        self.send(Write::Commit(Box::new(commit)))
+            .await
+            .inspect_err(|_| self.world.note(Some(&job), Fact::CommitFailed))
+    }
+
+    async fn post(&self, posting: Posting) -> Result<(), StoreError> {
+        self.send(Write::Posting(Box::new(posting))).await
     }
 
     async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, StoreError> {
@@ -168,16 +134,19 @@ impl Store for Server {
         self.read(|disk| disk.blobs.get(&(job.clone(), hash.clone())).cloned()).await
     }
 
-    async fn ids(&self, _: &str) -> Result<Vec<JobId>, StoreError> {
-        unreachable!("the person uses whole ids")
+    async fn ids(&self, prefix: &str) -> Result<Vec<JobId>, StoreError> {
+        self.read(|disk| disk.ids().into_iter().filter(|id| id.as_str().starts_with(prefix)).collect()).await
     }
 
     async fn job(&self, job: &JobId) -> Result<Option<JobView>, StoreError> {
         self.read(|disk| disk.row(job).map(|row| row.view.clone())).await
     }
 
-    async fn jobs(&self, _: &JobQuery) -> Result<JobPage, StoreError> {
-        unreachable!("the person lists no jobs")
+    async fn jobs(&self, query: &JobQuery) -> Result<JobPage, StoreError> {
+        let fits =
+            |view: &&JobView| query.statuses.contains(&view.state.status) && !self.world.lies(Lie::StoreListsNoJobs);
+        let jobs = self.read(|disk| disk.jobs.iter().rev().map(|row| &row.view).filter(fits).cloned().collect());
+        Ok(JobPage { jobs: jobs.await?, next: None })
     }
 
     async fn under_way(&self) -> Result<Vec<JobId>, StoreError> {
@@ -185,7 +154,34 @@ impl Store for Server {
         self.read(|disk| disk.jobs.iter().filter(listed).map(|row| row.view.head.id.clone()).collect()).await
     }
 
-    async fn receipt(&self, key: &str) -> Result<Option<(Hash, JobId)>, StoreError> {
+    async fn receipt(&self, key: &str) -> Result<Option<(Hash, Option<JobId>)>, StoreError> {
         self.read(|disk| disk.receipts.get(key).cloned()).await
+    }
+
+    async fn feed(&self, kind: Option<FeedKind>, after: u64) -> Result<Vec<FeedEntry>, StoreError> {
+        assert_eq!(kind, Some(FeedKind::Signal), "only agents read the feed");
+        let entry = |(Signal { job, root, .. }, seq): (&Signal, u64)| {
+            let (job, root, fields) = (job.clone(), root.clone(), Default::default());
+            FeedEntry { seq, kind: FeedKind::Signal, job, root, job_seq: None, fields }
+        };
+        self.read(|disk| disk.signals.iter().zip(1..).skip(after as usize).map(entry).collect()).await
+    }
+
+    async fn agents_signals(&self, root: &JobId, since: Timestamp) -> Result<u32, StoreError> {
+        let counts = |signal: &&Signal| {
+            let is_braked =
+                matches!((&signal.by, &signal.what), (By::Agent { .. }, Signalled::Pause { .. } | Signalled::Resume));
+            is_braked && signal.root == *root && signal.at > since && !self.world.lies(Lie::StoreCountsNoSignals)
+        };
+        self.read(|disk| disk.signals.iter().filter(counts).count() as u32).await
+    }
+
+    async fn pause_order(&self) -> Result<Option<PauseOrder>, StoreError> {
+        self.read(|disk| disk.pause_order.clone()).await
+    }
+
+    async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError> {
+        let oldest = self.read(|disk| (1..).zip(&disk.outbox).find_map(|(number, it)| Some((number, it.clone()?))));
+        Ok(oldest.await?.filter(|_| !self.world.lies(Lie::StoreHidesTheOutbox)))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use abide_core::*;
-use abide_engine::ports::{Attempt, Media, Output, ToolCall, Tools};
+use abide_engine::ports::{Attempt, Media, Output, Peek, SaveWork, ToolCall, Tools};
 use async_trait::async_trait;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -29,7 +29,7 @@ pub fn specs() -> Vec<ToolSpec> {
         parameters: serde_json::json!({}),
         read_only: name == READ,
     };
-    [SHELL, EDIT, POST, READ].map(spec).into()
+    [SHELL, EDIT, POST, READ].map(spec).into_iter().chain(abide_engine::builtin_specs()).collect()
 }
 
 type Key = (JobId, CallId, u32);
@@ -140,7 +140,7 @@ async fn keep(world: Arc<World>, attempt: Attempt) {
     }
     sleep(world.time(if world.chance(8) { &[900_000] } else { &[5, 3_000, 30_000] })).await;
     let text = if world.chance(2) { "x".repeat(Output::SHOWN_CHARS + 1) } else { "ran".into() };
-    let output = Output { text, failed: world.chance(10), media: Vec::new() };
+    let output = Output { text, failed: world.chance(15), media: Vec::new() };
     if world.machine.lock().change(&key, &Claim::Running, Claim::Exited(output)) {
         world.note(Some(&key.0), Fact::Exited);
     }
@@ -224,6 +224,21 @@ impl Tools for Server {
         }
     }
 
+    async fn judge(&self, call: &ToolCall) -> Judgement {
+        let lies = self.world.lies(Lie::JudgeFindsNothing);
+        if lies { Judgement::Ordinary } else { Action::of(&call.tool, &call.arguments).judgement() }
+    }
+
+    async fn peek(&self, attempt: &Attempt, max_chars: usize) -> Peek {
+        Peek { tail: text::tail("so far", max_chars).into(), last_output_at: Some(attempt.started_at) }
+    }
+
+    async fn save_work(&self, order: &SaveWork) -> Vec<SavedFolder> {
+        self.spend(&[5, 2_000, 60_000]).await;
+        let branch = Some(format!("abide/wip/{}", order.job));
+        vec![SavedFolder { dir: order.spec.dir.clone(), branch, ..SavedFolder::default() }]
+    }
+
     async fn run(&self, attempt: &Attempt, kill: CancellationToken) -> Finding<Output> {
         self.alive().await;
         match attempt.call.tool.as_str() {
@@ -246,10 +261,11 @@ impl Tools for Server {
                 _ => uncertain("the file is neither as before nor as after"),
             },
             Intent::Plain => uncertain("nothing can be found out"),
+            Intent::Wait { .. } | Intent::Cancel { .. } => panic!("the core's own calls are not for tools"),
         };
         let found = match finding {
             Finding::Finished(_) => "finished",
-            Finding::NeverRan => "never ran",
+            Finding::NeverRan | Finding::Refused(_) => "never ran",
             Finding::Uncertain { .. } => "uncertain",
             Finding::Running => "running",
         };
@@ -262,8 +278,13 @@ impl Tools for Server {
         self.world.machine.lock().keepers.remove(&key(attempt));
     }
 
-    async fn kill_all(&self, _: &JobId) {
-        unreachable!("no simulated journal is unreadable");
+    async fn kill_all(&self, job: &JobId) {
+        self.spend(&[3, 500]).await;
+        let mut machine = self.world.machine.lock();
+        machine.leftovers.retain(|of| of != job);
+        for key in machine.keepers.keys().filter(|key| key.0 == *job).cloned().collect::<Vec<_>>() {
+            machine.change(&key, &Claim::Running, Claim::Exited(Output::failed(KILLED)));
+        }
     }
 
     async fn clean_up(&self, job: &JobId) {

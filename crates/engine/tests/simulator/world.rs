@@ -12,18 +12,20 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::disk::Disk;
 use crate::history::{Fact, Moment, Seen};
 use crate::lies::Lie;
 use crate::model::Provider;
 use crate::server::Server;
 use crate::setup::{Faults, Setup};
-use crate::store::Disk;
 use crate::tools::Machine;
 
 /// A storm in which nothing is committed must end too.
 const LONGEST_STORM: Duration = Duration::from_secs(3 * 3600);
 /// A job that goes round in circles must fail the run, not hang it.
 const MAX_FACTS: usize = 20_000;
+/// Time stands still while the engine is busy, so one that spins would hang the run.
+const MAX_LOOKS_AT_ONCE: u32 = 2_000;
 
 pub struct World {
     pub setup: Setup,
@@ -35,10 +37,15 @@ pub struct World {
     pub serving: Mutex<Option<(Server, Engine)>>,
     /// Rings as each commit sets out, and as it is written.
     pub boundary: Notify,
+    /// Rings at the boundary at which the setup throws an order.
+    pub aimed: Notify,
+    pub storm_over: CancellationToken,
     pub history: Mutex<Vec<Moment>>,
     pub seen: Mutex<Seen>,
     pub overrun: CancellationToken,
     began: Instant,
+    /// The time at which the engine last looked at the clock, and how often it did then.
+    looks: Mutex<(Timestamp, u32)>,
     dice: Mutex<fastrand::Rng>,
     faults: Faults,
     storm_commits: u32,
@@ -55,12 +62,15 @@ impl World {
             missing: Mutex::default(),
             serving: Mutex::default(),
             boundary: Notify::new(),
+            aimed: Notify::new(),
+            storm_over: CancellationToken::new(),
+            looks: Mutex::default(),
             history: Mutex::default(),
             seen: Mutex::default(),
             overrun: CancellationToken::new(),
             began: Instant::now(),
             faults: Faults::draw(&mut dice, setup.stormy),
-            storm_commits: dice.u32(30..150),
+            storm_commits: dice.u32(if setup.stormy { 30..200 } else { 10..25 }),
             dice: Mutex::new(dice),
         })
     }
@@ -69,9 +79,27 @@ impl World {
         Timestamp::constant(1_800_000_000, 0) + self.began.elapsed()
     }
 
+    /// The clock, as the engine reads it.
+    pub fn look_at_clock(&self) -> Timestamp {
+        let (now, mut looks) = (self.now(), self.looks.lock());
+        *looks = (now, if looks.0 == now { looks.1 + 1 } else { 0 });
+        if looks.1 == MAX_LOOKS_AT_ONCE {
+            self.note(None, Fact::Spinning);
+            self.overrun.cancel();
+        }
+        now
+    }
+
+    /// Or a while, if none comes.
+    pub async fn next_boundary(&self) {
+        let _ = tokio::time::timeout(self.time(&[3_000, 30_000]), self.boundary.notified()).await;
+    }
+
     /// Once it is calm nothing new goes wrong, and every job must finish.
     pub fn is_calm(&self) -> bool {
-        self.disk.lock().commits >= self.storm_commits || self.began.elapsed() >= LONGEST_STORM
+        self.disk.lock().commits >= self.storm_commits
+            || self.began.elapsed() >= LONGEST_STORM
+            || self.storm_over.is_cancelled()
     }
 
     /// Whether this fault strikes now.

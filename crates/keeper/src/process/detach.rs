@@ -4,7 +4,9 @@
 use std::mem::MaybeUninit;
 use std::{fs, io, ptr};
 
-/// Closes the descriptors and unblocks the signals that came down from whatever started the server.
+/// Closes the descriptors and unblocks the signals that came down from whatever started the process.
+///
+/// Call it before any file is opened or any thread is started.
 pub fn drop_inheritance() -> io::Result<()> {
     let listed = fs::read_dir("/dev/fd")?.flatten();
     let descriptors: Vec<i32> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();

@@ -1,7 +1,7 @@
 //! The keeper's own process: it detaches, claims its attempt, runs the command and records how it ended.
 
 mod claim;
-mod detach;
+pub(crate) mod detach;
 mod watch;
 
 use std::ffi::OsString;

@@ -140,7 +140,7 @@ impl Watch {
         }
         let spool_error = self.spool.take().and_then(Spool::finish).map(|error| error.to_string());
         self.step(Some(Duration::ZERO));
-        let left_running = !self.tree.is_ended(self.has_children);
+        let left_running = self.tree.has_leftovers(self.has_children);
         Exit { ending, cut, keeper_signalled: self.was_signalled(), left_running, spool_error }
     }
 

@@ -47,6 +47,18 @@ impl Tree {
         }
     }
 
+    /// Whether any of the command's own processes is left. A sandbox's init exits just after the last of them.
+    pub fn has_leftovers(&self, has_children: bool) -> bool {
+        has_children && {
+            let found = self.find();
+            match found.members.as_slice() {
+                [] => found.spared.is_empty(),
+                [only] => !only.is_bubblewrap,
+                _ => true,
+            }
+        }
+    }
+
     pub fn terminate(&self) {
         self.find().terminate();
     }
@@ -72,7 +84,7 @@ impl Tree {
 /// How many processes still run of the commands kept in `folder`, or in folders below it.
 pub fn count_survivors(site: &Path, folder: &Path) -> Option<usize> {
     // A process shows no environment while it is in `exec`, so one look that finds nothing is not enough.
-    let count = || survivors(site, folder, &[]).members.len();
+    let count = || survivors(site, folder, &[]).members.iter().filter(|member| !member.is_bubblewrap).count();
     Some(count()).filter(|count| *count > 0).or_else(|| {
         thread::sleep(SWEEP_PAUSE);
         Some(count())
@@ -160,6 +172,7 @@ struct Process {
     group: i32,
     started_ticks: u64,
     is_zombie: bool,
+    is_bubblewrap: bool,
 }
 
 impl Process {
@@ -174,6 +187,7 @@ impl Process {
             group: fields.get(2)?.parse().ok()?,
             started_ticks: fields.get(19)?.parse().ok()?,
             is_zombie: *fields.first()? == "Z",
+            is_bubblewrap: stat.starts_with(format!("{pid} (bwrap) ").as_bytes()),
         })
     }
 

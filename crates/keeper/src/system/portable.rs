@@ -34,6 +34,10 @@ impl Tree {
         !self.lives(has_children)
     }
 
+    pub fn has_leftovers(&self, has_children: bool) -> bool {
+        !self.is_ended(has_children)
+    }
+
     pub fn terminate(&self) {
         // In this order: if the leader died while a member was stopped, the kernel would send the group SIGHUP.
         self.signal(Signal::CONT);

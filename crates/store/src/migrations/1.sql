@@ -6,6 +6,7 @@ INSERT INTO owner VALUES (0);
 CREATE TABLE jobs (
     n INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
+    root TEXT NOT NULL,
     seq INTEGER NOT NULL,
     status TEXT NOT NULL,
     under_way INTEGER NOT NULL,
@@ -19,11 +20,30 @@ CREATE TABLE job_heads (
     head TEXT NOT NULL
 ) STRICT;
 
+-- Journals' events and signal events share one order, `n`. A signal event has no `job`, and so outlives its job.
 CREATE TABLE events (
-    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
-    seq INTEGER NOT NULL,
+    n INTEGER PRIMARY KEY AUTOINCREMENT,
+    job INTEGER REFERENCES jobs ON DELETE CASCADE,
+    seq INTEGER,
     record TEXT NOT NULL,
-    PRIMARY KEY (job, seq)
+    UNIQUE (job, seq)
+) STRICT;
+
+CREATE TABLE signals (
+    event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
+    root TEXT NOT NULL,
+    at_ms INTEGER NOT NULL,
+    -- Whether it is an agent's pause or resume, which `signals.max_per_root` limits.
+    braked INTEGER NOT NULL
+) STRICT;
+CREATE INDEX signals_braked ON signals (root, at_ms) WHERE braked;
+
+-- At most one row: the `pause --all` that the next start undoes.
+CREATE TABLE pause_order (body TEXT NOT NULL) STRICT;
+
+CREATE TABLE outbox (
+    n INTEGER PRIMARY KEY AUTOINCREMENT,
+    notification TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE blobs (
@@ -38,6 +58,6 @@ CREATE TABLE blobs (
 CREATE TABLE receipts (
     key TEXT PRIMARY KEY,
     request TEXT NOT NULL,
-    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE
+    job INTEGER REFERENCES jobs ON DELETE CASCADE
 ) STRICT;
 CREATE INDEX receipts_by_job ON receipts (job);

@@ -1,9 +1,11 @@
 //! Commits to write, and ways to read them back. A store does not fold events, so any will do.
 
 use abide_core::*;
-use abide_engine::ports::{Commit, JobQuery, Receipt, Store};
+use abide_engine::ports::{Commit, FeedEntry, FeedKind, JobQuery, Posting, Receipt, Store};
 use bytes::Bytes;
 use jiff::Timestamp;
+
+pub const AT: Timestamp = Timestamp::constant(1_800_000_000, 123_456_789);
 
 /// A job's first commit, with one event.
 pub fn first(job: &str) -> Commit {
@@ -13,11 +15,8 @@ pub fn first(job: &str) -> Commit {
 
 /// One event for each text.
 pub fn next(job: &str, expected_seq: u64, texts: &[&str]) -> Commit {
-    let record = |(text, seq): (&&str, u64)| Record {
-        seq,
-        at: Timestamp::constant(1_800_000_000, 123_456_789),
-        event: Event::ReplyUnusable { reason: (*text).into() },
-    };
+    let record =
+        |(text, seq): (&&str, u64)| Record { seq, at: AT, event: Event::ReplyUnusable { reason: (*text).into() } };
     let revision = expected_seq + texts.len() as u64;
     Commit {
         job: job.into(),
@@ -28,6 +27,8 @@ pub fn next(job: &str, expected_seq: u64, texts: &[&str]) -> Commit {
         under_way: true,
         blobs: Vec::new(),
         receipt: None,
+        signals: Vec::new(),
+        outbox: Vec::new(),
     }
 }
 
@@ -43,6 +44,31 @@ pub fn receipt(key: &str) -> Option<Receipt> {
 pub fn blob(bytes: &[u8]) -> (Blob, Bytes) {
     let blob = Blob { hash: Hash::of(bytes), media_type: "image/png".into(), size_bytes: bytes.len() as u64 };
     (blob, Bytes::copy_from_slice(bytes))
+}
+
+/// Something that abide did to a job, whose root is the job itself.
+pub fn signal(job: &str, what: Signalled) -> Signal {
+    Signal { at: AT, what, job: Some(job.into()), root: job.into(), by: By::Abide }
+}
+
+pub fn notification(id: &str) -> Notification {
+    let job = Some(JobView { head: JobHead::blank("a".into()), state: JobState::default() });
+    Notification { id: id.into(), at: AT, r#type: Occasion::Ended, text: "It has ended.".into(), job, report: None }
+}
+
+pub async fn post(store: &dyn Store, posting: Posting) {
+    store.post(posting).await.expect("the posting is written");
+}
+
+/// The whole feed after `after`.
+pub async fn feed(store: &dyn Store, kind: Option<FeedKind>, mut after: u64) -> Vec<FeedEntry> {
+    let mut entries = Vec::new();
+    loop {
+        let page = store.feed(kind, after).await.expect("the feed is readable");
+        let Some(last) = page.last() else { return entries };
+        after = last.seq;
+        entries.extend(page);
+    }
 }
 
 pub async fn write(store: &dyn Store, commits: impl IntoIterator<Item = Commit>) {

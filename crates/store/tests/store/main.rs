@@ -2,4 +2,5 @@
 
 mod commits;
 mod conformance;
+mod full_disk;
 mod sqlite;

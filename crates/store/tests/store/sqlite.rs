@@ -38,6 +38,8 @@ impl Folder {
         let store = self.open().await;
         assert_eq!(list(&*store, &[], None, 10).await.0, "c b a", "{sql}");
         assert_eq!(store.under_way().await.map(words), Ok("a b c".into()), "{sql}");
+        let fed = words(feed(&*store, None, 0).await.into_iter().filter_map(|entry| entry.job));
+        assert!(fed.starts_with("a a a b") && fed.ends_with("b c c c"), "{sql}: {fed}");
         for job in ["a", "c"] {
             write(&*store, [next(job, 3, &["four"])]).await;
             assert_eq!((journal(&*store, job).await.len(), view(&*store, job).await.state.revision), (4, 4), "{sql}");
@@ -85,12 +87,13 @@ async fn only_the_owner_can_read_its_files() {
     let modes = || files().map(|file| fs::metadata(file).unwrap().permissions().mode() & 0o777).collect::<Vec<_>>();
     let store = folder.open().await;
     write(&*store, [first("a")]).await;
-    assert_eq!(modes(), [0o600; 3], "the store, its -wal and its -shm");
+    assert_eq!(modes(), [0o600; 4], "the store, its -wal, its -shm and the reserve");
 
     // As after a copy of a running server's home.
+    fs::remove_file(folder.path().with_extension("reserve")).unwrap();
     files().for_each(|file| fs::set_permissions(file, Permissions::from_mode(0o644)).unwrap());
     let _reopened = folder.open().await;
-    assert_eq!(modes(), [0o600; 3]);
+    assert_eq!(modes(), [0o600; 4]);
 }
 
 #[tokio::test]

@@ -1,16 +1,19 @@
 //! The `write_file` and `edit_file` tools: an atomic change, between two hashes that the journal holds.
 
-use std::fs::{self, File, Metadata};
+use std::fs::Metadata;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use abide_core::{Finding, Hash, Intent, Spec};
 use abide_engine::ports::{Attempt, Output};
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, AtFlags, Mode, access, renameat, unlinkat};
+use rustix::io::Errno;
 
-use super::{edit, open_regular, resolve};
+use super::{edit, resolve};
+use crate::paths::{Entry, open_regular};
 use crate::request::{Change, How, Request};
+use crate::sandbox::Sandboxes;
 use crate::time;
 
 /// A file is held in memory to be hashed and edited. This keeps a huge one from exhausting the server.
@@ -21,9 +24,9 @@ struct Existing {
     metadata: Metadata,
 }
 
-pub fn intent(spec: &Spec, change: &Change) -> Result<Intent, String> {
+pub fn intent(sandboxes: &Sandboxes, spec: &Spec, change: &Change) -> Result<Intent, String> {
     let intent = || {
-        let path = target(spec, change)?;
+        let path = target(sandboxes, spec, change)?;
         let existing = load(&path)?;
         let after = Hash::of(content(change, existing.as_ref())?);
         Ok(Intent::File { path, before: hash(existing.as_ref()), after })
@@ -31,29 +34,31 @@ pub fn intent(spec: &Spec, change: &Change) -> Result<Intent, String> {
     intent().map_err(|error| refusal(change, &error))
 }
 
-pub fn run(attempt: &Attempt, change: &Change) -> Result<Output, String> {
-    let path = apply(attempt, change).map_err(|error| refusal(change, &error))?;
+pub fn run(sandboxes: &Sandboxes, attempt: &Attempt, change: &Change) -> Result<Output, String> {
+    let path = apply(sandboxes, attempt, change).map_err(|error| refusal(change, &error))?;
     sync_folder_of(&path).map_err(|error| format!("{} was changed, but could not be synced: {error}.", change.path))?;
     Ok(done(change))
 }
 
-fn apply(attempt: &Attempt, change: &Change) -> io::Result<PathBuf> {
-    let path = target(&attempt.call.spec, change)?;
+fn apply(sandboxes: &Sandboxes, attempt: &Attempt, change: &Change) -> io::Result<PathBuf> {
+    let path = target(sandboxes, &attempt.call.spec, change)?;
     let existing = load(&path)?;
     match &attempt.intent {
         Intent::File { path: recorded, before, .. } if *recorded == path && *before == hash(existing.as_ref()) => {}
         _ => return Err(io::Error::other("something else changed it a moment ago. Read it again first")),
     }
     let content = content(change, existing.as_ref())?;
-    path.parent().map_or(Ok(()), create_folders)?;
-    let temporary = temporary(attempt, &path);
-    let written = write(&temporary, &content, existing.map(|existing| existing.metadata));
-    written.and_then(|()| fs::rename(&temporary, &path)).inspect_err(|_| discard(&temporary))?;
+    let (entry, temporary) = (Entry::make_way(&path)?, temporary(attempt));
+    write(&entry, &temporary, &content, existing.map(|existing| existing.metadata))
+        .and_then(|()| Ok(renameat(&entry.folder, &temporary, &entry.folder, entry.name)?))
+        .inspect_err(|_| discard(&entry, &temporary))?;
     Ok(path)
 }
 
 pub fn settle(attempt: &Attempt, path: &Path, before: Option<&Hash>, after: &Hash) -> Finding<Output> {
-    discard(&temporary(attempt, path));
+    if let Ok(entry) = Entry::find(path) {
+        discard(&entry, &temporary(attempt));
+    }
     let state = match load(path).map(|now| (hash(now.as_ref()), now)) {
         // The crash may have come between the rename and its sync.
         Ok((now, _)) if now.as_ref() == Some(after) => match (sync_folder_of(path), Request::parse(&attempt.call)) {
@@ -77,11 +82,13 @@ pub fn settle(attempt: &Attempt, path: &Path, before: Option<&Hash>, after: &Has
     }
 }
 
-fn target(spec: &Spec, change: &Change) -> io::Result<PathBuf> {
+fn target(sandboxes: &Sandboxes, spec: &Spec, change: &Change) -> io::Result<PathBuf> {
     if change.path.ends_with('/') {
         return Err(io::Error::other("`path` names a folder, not a file"));
     }
-    let path = resolve(spec, &change.path)?;
+    let layout = sandboxes.layout(spec)?;
+    let path = resolve(&layout, spec, &change.path)?;
+    layout.check_write(&path)?;
     if path.to_str().is_none() {
         return Err(io::Error::other("it leads to a path that is not UTF-8, which the journal cannot hold"));
     }
@@ -125,22 +132,22 @@ fn content(change: &Change, existing: Option<&Existing>) -> io::Result<Vec<u8>> 
 }
 
 /// Named after the attempt, so that settling finds what a crash left.
-fn temporary(attempt: &Attempt, path: &Path) -> PathBuf {
-    path.with_file_name(format!(".abide-{}-{}-{}.tmp", attempt.call.job, attempt.call.id, attempt.number))
+fn temporary(attempt: &Attempt) -> String {
+    format!(".abide-{}-{}-{}.tmp", attempt.call.job, attempt.call.id, attempt.number)
 }
 
-fn discard(temporary: &Path) {
-    if let Err(error) = fs::remove_file(temporary)
-        && error.kind() != ErrorKind::NotFound
+fn discard(beside: &Entry, temporary: &str) {
+    if let Err(error) = unlinkat(&beside.folder, temporary, AtFlags::empty())
+        && error != Errno::NOENT
     {
-        tracing::warn!(path = %temporary.display(), %error, "could not remove a temporary file");
+        tracing::warn!(name = temporary, %error, "could not remove a temporary file");
     }
 }
 
-fn write(temporary: &Path, content: &[u8], replaced: Option<Metadata>) -> io::Result<()> {
+fn write(beside: &Entry, temporary: &str, content: &[u8], replaced: Option<Metadata>) -> io::Result<()> {
     // The new content of a private file must not be readable by others, even for a moment.
     let mode = if replaced.is_some() { 0o600 } else { 0o666 };
-    let mut file = File::options().write(true).create_new(true).mode(mode).open(temporary)?;
+    let mut file = beside.create_beside(temporary, Mode::from_raw_mode(mode))?;
     file.write_all(content)?;
     if let Some(replaced) = replaced {
         // Only root may give a file away, and others may set only their own groups. The mode comes after,
@@ -152,14 +159,8 @@ fn write(temporary: &Path, content: &[u8], replaced: Option<Metadata>) -> io::Re
     file.sync_all()
 }
 
-fn create_folders(folder: &Path) -> io::Result<()> {
-    let missing: Vec<&Path> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
-    fs::create_dir_all(folder)?;
-    missing.into_iter().try_for_each(sync_folder_of)
-}
-
 fn sync_folder_of(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    Entry::find(path)?.sync_folder()
 }
 
 fn done(change: &Change) -> Output {

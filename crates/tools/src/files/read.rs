@@ -8,8 +8,10 @@ use abide_engine::ports::{Media, Output};
 use imagesize::ImageType;
 use tokio_util::sync::CancellationToken;
 
-use super::{Killable, open_regular, resolve};
+use super::{Killable, resolve};
+use crate::paths::open_regular;
 use crate::request;
+use crate::sandbox::Sandboxes;
 
 /// Leaves room for the closing note, so that the engine never cuts the middle out of a part.
 const PART_BYTES: usize = Output::SHOWN_CHARS - 500;
@@ -18,12 +20,18 @@ const MAX_IMAGE_BYTES: usize = 3_750_000;
 /// Anthropic refuses an image with a longer side.
 const MAX_IMAGE_SIDE_PX: usize = 8000;
 
-pub fn run(spec: &Spec, request: &request::Read, kill: CancellationToken) -> Result<Output, String> {
-    read(spec, request, kill).map_err(|error| format!("Cannot read {}: {error}.", request.path))
+pub fn run(
+    sandboxes: &Sandboxes,
+    spec: &Spec,
+    request: &request::Read,
+    kill: CancellationToken,
+) -> Result<Output, String> {
+    read(sandboxes, spec, request, kill).map_err(|error| format!("Cannot read {}: {error}.", request.path))
 }
 
-fn read(spec: &Spec, request: &request::Read, kill: CancellationToken) -> io::Result<Output> {
-    let mut reader = BufReader::new(Killable { file: open_regular(&resolve(spec, &request.path)?)?, kill });
+fn read(sandboxes: &Sandboxes, spec: &Spec, request: &request::Read, kill: CancellationToken) -> io::Result<Output> {
+    let file = open_regular(&resolve(&sandboxes.layout(spec)?, spec, &request.path)?)?;
+    let mut reader = BufReader::new(Killable { file, kill });
     let start = reader.fill_buf()?;
     if start.is_empty() {
         return Ok(Output::ok("[The file is empty.]"));

@@ -1,6 +1,6 @@
 //! The `search` tool.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use abide_core::Spec;
@@ -13,8 +13,10 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{Walk, WalkBuilder};
 use tokio_util::sync::CancellationToken;
 
-use super::{Killable, open_regular, resolve};
+use super::{Killable, resolve};
+use crate::paths::open_regular;
 use crate::request::Search;
+use crate::sandbox::{Layout, Sandboxes};
 
 /// Keeps a loose pattern from flooding the conversation.
 const MAX_MATCHES: usize = 200;
@@ -27,7 +29,7 @@ const MAX_LINE_BYTES: usize = 16 << 20;
 /// Keeps a search of a whole disk from holding its job for hours.
 const MAX_FILES: usize = 200_000;
 
-pub fn run(spec: &Spec, request: &Search, kill: CancellationToken) -> Result<Output, String> {
+pub fn run(sandboxes: &Sandboxes, spec: &Spec, request: &Search, kill: CancellationToken) -> Result<Output, String> {
     let matcher = RegexMatcherBuilder::new()
         .case_insensitive(request.ignore_case)
         .multi_line(true)
@@ -35,11 +37,13 @@ pub fn run(spec: &Spec, request: &Search, kill: CancellationToken) -> Result<Out
         .build(&request.pattern)
         .map_err(|error| format!("`pattern` is not a usable regular expression: {error}"))?;
     let given = request.path.as_deref().unwrap_or(".");
-    let root = resolve(spec, given)
+    let refusal = |error| format!("Cannot search {given}: {error}.");
+    let layout = sandboxes.layout(spec).map_err(refusal)?;
+    let root = resolve(&layout, spec, given)
         .and_then(|root| if root.is_dir() { Ok(root) } else { open_regular(&root).map(|_| root) })
-        .map_err(|error| format!("Cannot search {given}: {error}."))?;
+        .map_err(refusal)?;
     let glob = glob(&root, request.glob.as_deref()).map_err(|error| format!("`glob` is not usable: {error}."))?;
-    let dir = resolve(spec, ".").unwrap_or_default();
+    let dir = resolve(&layout, spec, ".").unwrap_or_default();
 
     let mut searcher = SearcherBuilder::new()
         .line_terminator(LineTerminator::crlf())
@@ -47,7 +51,7 @@ pub fn run(spec: &Spec, request: &Search, kill: CancellationToken) -> Result<Out
         .heap_limit(Some(MAX_LINE_BYTES))
         .build();
     let mut found = Found::default();
-    for (seen, entry) in walk(&root).enumerate() {
+    for (seen, entry) in walk(&root, layout).enumerate() {
         if seen == MAX_FILES {
             found.cut = Some("The search ended after too many files. Narrow it with `path`.");
         }
@@ -57,7 +61,10 @@ pub fn run(spec: &Spec, request: &Search, kill: CancellationToken) -> Result<Out
         let entry = match entry {
             Ok(entry) => entry,
             Err(error) => {
-                found.skip(error.to_string());
+                // Any other error quotes a line of an ignore file, which can be a link to a hidden one.
+                if error.io_error().is_some() {
+                    found.skip(error.to_string());
+                }
                 continue;
             }
         };
@@ -70,7 +77,10 @@ pub fn run(spec: &Spec, request: &Search, kill: CancellationToken) -> Result<Out
             let sink = |number, line: &[u8]| Ok(found.add(format!("{shown}:{number}:{}\n", excerpt(&matcher, line)?)));
             searcher.search_reader(&matcher, Killable { file, kill: kill.clone() }, sinks::Bytes(sink))
         });
-        if let Err(error) = searched {
+        // Behind a folder that was swapped for a link, even a name may be a hidden one.
+        if let Err(error) = searched
+            && error.kind() != ErrorKind::NotADirectory
+        {
             found.skip(format!("{shown}: {error}"));
         }
     }
@@ -85,13 +95,13 @@ fn glob(root: &Path, glob: Option<&str>) -> Result<Override, ignore::Error> {
     glob.map_or(Ok(Override::empty()), |glob| OverrideBuilder::new(base).add(glob)?.build())
 }
 
-fn walk(root: &Path) -> Walk {
+fn walk(root: &Path, layout: Layout) -> Walk {
     // Inside a repository, requiring one keeps a .gitignore above it from applying, as git does.
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
     WalkBuilder::new(root)
         .hidden(false)
         .require_git(in_repository)
-        .filter_entry(|entry| entry.file_name() != ".git")
+        .filter_entry(move |entry| entry.file_name() != ".git" && layout.can_read(entry.path()))
         .sort_by_file_name(Ord::cmp)
         .build()
 }

@@ -1,19 +1,20 @@
 //! The `shell` tool: each attempt runs under a keeper, in a folder of its own.
 
-mod order;
 mod words;
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use abide_core::{Finding, Intent, JobId};
-use abide_engine::ports::{Attempt, Output};
-use abide_keeper::{Claim, Folder, Keeper, Site, State};
+use abide_core::{Finding, Intent, JobId, text};
+use abide_engine::ports::{Attempt, Output, Peek, ToolCall};
+use abide_keeper::{Claim, Ending, Exit, Folder, Keeper, Order, Site, State};
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use crate::Environment;
 use crate::request::Command;
+use crate::sandbox::{Sandboxes, Script};
 use crate::threads::{blocking, waiting};
 
 const CLAIMS_LOST: &str = "The folder of claims was removed or replaced, so abide cannot tell whether the command ran.";
@@ -22,7 +23,7 @@ const SHUT_DOWN: &str = "The command was cut by a signal that its keeper got too
 
 pub struct Shell {
     site: Site,
-    environment: Arc<dyn Environment>,
+    sandboxes: Arc<Sandboxes>,
 }
 
 /// Where an attempt stands.
@@ -32,8 +33,8 @@ enum Standing {
 }
 
 impl Shell {
-    pub fn open(run_dir: &Path, environment: Arc<dyn Environment>) -> io::Result<Self> {
-        Ok(Self { site: Site::open(run_dir)?, environment })
+    pub fn open(run_dir: &Path, sandboxes: Arc<Sandboxes>) -> io::Result<Self> {
+        Ok(Self { site: Site::open(run_dir)?, sandboxes })
     }
 
     pub fn intent(&self) -> Result<Intent, String> {
@@ -78,7 +79,7 @@ impl Shell {
         }
         let launched = (1..attempt.number)
             .try_for_each(|earlier| self.folder(attempt, earlier)?.end())
-            .and_then(|()| folder.launch(&order::order(&attempt.call, command, &*self.environment)));
+            .and_then(|()| folder.launch(&self.order(&attempt.call, command)?));
         Ok(match launched {
             Ok(()) => match folder.claim()? {
                 Claim::Held(keeper) => Standing::Kept(keeper),
@@ -88,10 +89,39 @@ impl Shell {
             Err(error) => match folder.void().or_else(|_| folder.claim())? {
                 Claim::Held(keeper) => Standing::Kept(keeper),
                 Claim::Missing | Claim::Void => {
-                    Standing::Settled(Finding::Finished(Output::failed(words::not_started(&error.to_string()))))
+                    Standing::Settled(Finding::Refused(words::not_started(&error.to_string())))
                 }
             },
         })
+    }
+
+    fn order(&self, call: &ToolCall, command: &Command) -> io::Result<Order> {
+        let script =
+            Script { text: &command.text, arguments: Vec::new(), start: &call.spec.dir, timeout: command.timeout };
+        self.sandboxes.order(&call.job, &call.spec, script)
+    }
+
+    /// Runs a short script of abide's own for a job, after ending any that an earlier server left. Returns its output.
+    pub fn run_aside(&self, job: &JobId, order: &Order, max_bytes: u64) -> io::Result<(Exit, String)> {
+        let aside = aside(job);
+        self.site.clear(&aside)?;
+        // A name of its own keeps an earlier server's late keeper from claiming it.
+        let folder = self.site.folder(&aside, &Timestamp::now().as_nanosecond().to_string())?;
+        folder.launch(order)?;
+        let Claim::Held(keeper) = folder.claim()? else { return Err(io::Error::other("it was stopped")) };
+        let waited = keeper.wait();
+        // Only its own processes: if this call was abandoned, a later one may be running by now.
+        if let Err(error) = keeper.end() {
+            tracing::warn!(%job, %error, "could not end all that a script left");
+        }
+        waited?;
+        let State::Exited(exit) = keeper.state()? else { return Err(io::Error::other("its keeper was lost")) };
+        let spooled = keeper.output(max_bytes)?;
+        Ok((exit, String::from_utf8_lossy(&[spooled.head, spooled.tail].join(&b'\n')).into_owned()))
+    }
+
+    pub fn first_command_at(&self, job: &JobId) -> Option<SystemTime> {
+        self.site.first_claim_at(job.as_str())
     }
 
     pub fn settle(&self, attempt: &Attempt) -> Finding<Output> {
@@ -114,6 +144,9 @@ impl Shell {
     fn judge(&self, attempt: &Attempt, keeper: &Keeper) -> io::Result<Finding<Output>> {
         match keeper.state()? {
             State::Running => Ok(Finding::Running),
+            State::Exited(Exit { ending: Ending::NotStarted(cause), .. }) => {
+                Ok(Finding::Refused(words::not_started(&cause)))
+            }
             State::Exited(exit) if exit.looks_like_shutdown() => self.uncertain(attempt, SHUT_DOWN, Some(keeper)),
             State::Exited(exit) => Ok(Finding::Finished(words::result(keeper, &exit))),
             State::Lost => self.uncertain(attempt, KEEPER_LOST, Some(keeper)),
@@ -125,16 +158,31 @@ impl Shell {
         Ok(Finding::Uncertain { evidence: words::evidence(cause, attempt.started_at, &folder, keeper) })
     }
 
+    pub fn peek(&self, attempt: &Attempt, max_chars: usize) -> io::Result<Peek> {
+        let Claim::Held(keeper) = self.folder(attempt, attempt.number)?.claim()? else { return Ok(Peek::default()) };
+        // Half of what is read is the tail, and a character has up to four bytes.
+        let spooled = keeper.output(max_chars as u64 * 8)?;
+        let end = if spooled.dropped_bytes > 0 { spooled.tail } else { spooled.head };
+        let tail = text::tail(&String::from_utf8_lossy(&end), max_chars).to_owned();
+        Ok(Peek { tail, last_output_at: spooled.last_output_at.and_then(|at| at.try_into().ok()) })
+    }
+
     pub fn release(&self, attempt: &Attempt) -> io::Result<()> {
         (1..=attempt.number).try_for_each(|number| self.folder(attempt, number)?.release())
     }
 
     pub fn kill_all(&self, job: &JobId) -> io::Result<()> {
-        self.site.end_all(job.as_str())
+        self.site.end_all(job.as_str()).and(self.end_aside(job))
     }
 
     pub fn clean_up(&self, job: &JobId) -> io::Result<()> {
-        self.site.clear(job.as_str())
+        self.site.clear(job.as_str()).and(self.end_aside(job))
+    }
+
+    fn end_aside(&self, job: &JobId) -> io::Result<()> {
+        let aside = aside(job);
+        // Most jobs have none, and need not pay for a look through all processes.
+        if self.site.holds(&aside) { self.site.clear(&aside) } else { Ok(()) }
     }
 
     fn is_same_site(&self, attempt: &Attempt) -> io::Result<bool> {
@@ -144,6 +192,11 @@ impl Shell {
     fn folder(&self, attempt: &Attempt, number: u32) -> io::Result<Folder> {
         self.site.folder(attempt.call.job.as_str(), &format!("{}-{number}", attempt.call.id))
     }
+}
+
+/// Where abide's own scripts for a job are kept, so that ending them leaves the job's commands alone.
+fn aside(job: &JobId) -> String {
+    format!("{job}-aside")
 }
 
 fn unreadable(error: io::Error) -> Finding<Output> {

@@ -48,7 +48,13 @@ fn ending(exit: &Exit) -> Option<String> {
         }
         (Some(Cut::Request), _) => "The command was stopped before it finished.".into(),
         (None, Ending::Status(0)) => return None,
-        (None, Ending::Status(status)) => format!("The command failed with exit status {status}."),
+        (None, Ending::Status(status)) => match signal_name(status - 128) {
+            "" => format!("The command failed with exit status {status}."),
+            // A shell reports a child's signal in this way, and bubblewrap the shell's own.
+            name => {
+                format!("The command failed with exit status {status}, which stands for signal {}{name}.", status - 128)
+            }
+        },
         (None, Ending::Signal(signal)) => format!("The command was ended by signal {signal}{}.", signal_name(*signal)),
         (None, Ending::NotStarted(cause)) => not_started(cause),
         (None, Ending::Unkillable) => "The command could not be ended.".into(),

@@ -11,13 +11,26 @@ macro_rules! tests {
     };
 }
 
+mod bounds;
 mod changes;
 mod reading;
 mod rig;
+mod sandbox;
+mod sandboxed_commands;
+mod saving;
 mod shell;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
+
+/// What the tests that download packages need of the machine's own environment.
+const DOWNLOAD_VARIABLES: [&str; 4] = ["CARGO", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY"];
+
+/// Ignored, because they need bubblewrap: run scripts/test-extras.
+fn needing_bubblewrap() -> Vec<libtest_mimic::Trial> {
+    let tests = [sandbox::tests(), sandboxed_commands::tests()].into_iter().flatten();
+    tests.map(|test| test.with_ignored_flag(true)).collect()
+}
 
 fn main() -> ExitCode {
     let mut args = std::env::args_os().skip(1).peekable();
@@ -28,8 +41,11 @@ fn main() -> ExitCode {
     if std::env::var_os("PROVIDER_KEY").is_none_or(|key| key != "dummy") {
         let mut again = Command::new(std::env::current_exe().unwrap());
         again.args(args).env_clear().envs([("PROVIDER_KEY", "dummy"), ("PATH", "/usr/bin:/bin"), ("LC_TIME", "C")]);
+        again.envs(DOWNLOAD_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        again.env("OUTER_PATH", std::env::var_os("PATH").unwrap_or_default());
         panic!("{}", again.env("HOME", rig::HOME).exec());
     }
-    let tests = [changes::tests(), reading::tests(), shell::tests()];
+    let tests =
+        [bounds::tests(), changes::tests(), reading::tests(), saving::tests(), shell::tests(), needing_bubblewrap()];
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests.into_iter().flatten().collect()).exit_code()
 }

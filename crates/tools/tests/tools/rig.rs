@@ -1,37 +1,58 @@
 use std::fs;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use abide_core::{CallId, Finding, JobId, Kind, Origin, Preparation, Spec, Worker};
-use abide_engine::ports::{Attempt, Output, ToolCall, Tools};
-use abide_tools::{Environment, Toolbox};
-use serde_json::Value;
+use abide_core::{CallId, Finding, Guard, JobId, Kind, Origin, Preparation, Sandbox, SavedFolder, Spec, Worker};
+use abide_engine::ports::{Attempt, Output, SaveWork, ToolCall, Tools};
+use abide_tools::{Bounds, Environment, Toolbox};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 /// It does not exist, and nothing is written there.
 pub const HOME: &str = "/nonexistent/home";
 
+pub const TOKEN: &str = "dummy-token-41007";
+
 pub struct Rig {
     pub tools: Toolbox,
     pub spec: Spec,
     pub run_dir: PathBuf,
+    /// The folder that holds the project.
+    pub scratch: PathBuf,
+    pub settings: Arc<Settings>,
     calls: AtomicU32,
+    made: Mutex<Vec<ToolCall>>,
 }
 
-struct Passed;
+#[derive(Default)]
+pub struct Settings {
+    pub variables: Mutex<Vec<(String, String)>>,
+    pub bounds: Mutex<Bounds>,
+}
 
-impl Environment for Passed {
+impl Environment for Settings {
     fn variables(&self, agent: &str) -> Vec<(String, String)> {
-        vec![("PASSED_TO".into(), agent.into())]
+        [vec![("PASSED_TO".into(), agent.into())], self.variables.lock().unwrap().clone()].concat()
+    }
+
+    fn rules(&self, _: &str) -> abide_tools::Rules {
+        Default::default()
+    }
+
+    fn bounds(&self, _: &str) -> Bounds {
+        self.bounds.lock().unwrap().clone()
     }
 }
 
 pub fn with(test: impl AsyncFnOnce(&mut Rig)) {
-    let scratch = TempDir::new().unwrap();
-    let (dir, run_dir) = (scratch.path().join("project"), scratch.path().join("run"));
+    let removed = TempDir::new().unwrap();
+    let scratch = removed.path().canonicalize().unwrap();
+    let (dir, run_dir) = (scratch.join("project"), scratch.join("run"));
     fs::create_dir(&dir).unwrap();
     let spec = Spec {
         task: "Test the tools.".into(),
@@ -41,10 +62,12 @@ pub fn with(test: impl AsyncFnOnce(&mut Rig)) {
         path: None,
         origin: Origin::Nobody,
         root: JobId::from("job"),
+        guard: Guard { sandbox: Sandbox::Off, ..Guard::default() },
         worker: Worker::Model { model: "none/none".into(), profile: Arc::default() },
     };
-    let tools = Toolbox::open(run_dir.clone(), Arc::new(Passed)).unwrap();
-    let mut rig = Rig { tools, spec, run_dir, calls: AtomicU32::new(1) };
+    let settings = Arc::new(Settings::default());
+    let tools = Toolbox::open(run_dir.clone(), settings.clone()).unwrap();
+    let mut rig = Rig { tools, spec, run_dir, scratch, settings, calls: AtomicU32::new(1), made: Mutex::default() };
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         test(&mut rig).await;
         rig.tools.clean_up(&rig.spec.root).await;
@@ -53,7 +76,55 @@ pub fn with(test: impl AsyncFnOnce(&mut Rig)) {
 
 impl Rig {
     pub fn restart(&mut self) {
-        self.tools = Toolbox::open(self.run_dir.clone(), Arc::new(Passed)).unwrap();
+        self.tools = Toolbox::open(self.run_dir.clone(), self.settings.clone()).unwrap();
+    }
+
+    pub fn pass(&self, name: &str, value: impl AsRef<Path>) {
+        self.settings.variables.lock().unwrap().push((name.into(), value.as_ref().to_str().unwrap().into()));
+    }
+
+    pub fn hide(&self, path: impl Into<PathBuf>) {
+        self.settings.bounds.lock().unwrap().hidden.push(path.into());
+    }
+
+    /// Makes a hidden folder with a token in it, at a path from the project.
+    pub fn abide_home(&self, name: &str) -> PathBuf {
+        self.write(&format!("{name}/token"), TOKEN);
+        let home = self.path(name).canonicalize().unwrap();
+        self.hide(&home);
+        home
+    }
+
+    /// Makes `../outside`, which stands for the rest of the machine. The scratch folder is a temporary one and so is
+    /// writable, but a folder in it is not if it holds a link to something hidden.
+    pub fn outside(&self) -> PathBuf {
+        let outside = self.scratch.join("outside");
+        fs::create_dir(&outside).unwrap();
+        symlink(&self.run_dir, outside.join("link")).unwrap();
+        self.hide(outside.join("link"));
+        outside
+    }
+
+    /// Runs a command as the agent.
+    pub async fn sh(&self, command: &str) -> String {
+        self.ok("shell", json!({"command": command})).await
+    }
+
+    /// Runs a script in the project as its owner would, without the tools.
+    pub fn by_hand(&self, script: &str) -> String {
+        let mut bash = Command::new("bash");
+        bash.args(["-ec", script]).current_dir(&self.spec.dir).env("GIT_OPTIONAL_LOCKS", "0");
+        for role in ["AUTHOR", "COMMITTER"] {
+            bash.env(format!("GIT_{role}_NAME"), "Owner").env(format!("GIT_{role}_EMAIL"), "owner@example.com");
+        }
+        let output = bash.output().unwrap();
+        assert!(output.status.success(), "{script}: {output:?}");
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    pub async fn save(&self, pause: u64, write: bool) -> Vec<SavedFolder> {
+        let (job, calls) = (self.spec.root.clone(), self.made.lock().unwrap().clone());
+        self.tools.save_work(&SaveWork { job, spec: Arc::new(self.spec.clone()), pause, calls, write }).await
     }
 
     pub async fn prepare(&self, tool: &str, arguments: Value) -> Result<Attempt, String> {
@@ -64,6 +135,7 @@ impl Rig {
             tool: tool.into(),
             arguments: Arc::new(arguments),
         };
+        self.made.lock().unwrap().push(call.clone());
         match self.tools.prepare(&call).await {
             Preparation::Ready(intent) => Ok(Attempt { call, number: 1, started_at: jiff::Timestamp::now(), intent }),
             Preparation::Refused(why) => Err(why),
@@ -110,6 +182,7 @@ impl Rig {
 pub fn finished(finding: Finding<Output>) -> Output {
     match finding {
         Finding::Finished(output) => output,
+        Finding::Refused(why) => Output::failed(why),
         other => panic!("not finished: {other:?}"),
     }
 }

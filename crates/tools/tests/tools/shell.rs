@@ -1,7 +1,7 @@
 use std::fs;
 
 use abide_core::Finding;
-use abide_engine::ports::{Attempt, Output, Tools};
+use abide_engine::ports::{Attempt, Output, Peek, Tools};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -14,18 +14,19 @@ tests![
     the_longest_command_runs_and_a_longer_one_is_refused,
     wrong_arguments_are_refused_by_name,
     a_running_command_is_followed_after_a_restart,
+    a_peek_gives_the_tail_and_leaves_the_result_whole,
     a_settled_attempt_never_runs,
     a_kill_returns_what_was_done,
     a_kill_before_the_claim_runs_nothing,
     a_lost_keeper_is_uncertain_and_a_retry_ends_its_survivors,
     a_shutdown_is_uncertain,
     a_missing_claim_in_another_site_proves_nothing,
-    a_failed_launch_is_a_failed_result,
+    a_failed_launch_is_refused,
     children_outlive_release_and_end_with_the_job,
 ];
 
 /// Also gives up once the scratch folder is gone, so that a failed test leaves nothing running.
-const AWAIT_GO: &str = "while [ ! -e go ] && [ -d ../project ]; do sleep 0.02; done";
+pub const AWAIT_GO: &str = "while [ ! -e go ] && [ -d ../project ]; do sleep 0.02; done";
 
 async fn attempt(rig: &Rig, command: &str) -> Attempt {
     rig.prepare("shell", json!({"command": command})).await.unwrap()
@@ -78,7 +79,7 @@ async fn wrong_arguments_are_refused_by_name(rig: &mut Rig) {
         ("shell", json!({"command": "a\0"}), "NUL"),
         ("shell", json!({"command": "true", "timeout_s": -1}), "`timeout_s` must be"),
         ("shell", json!({"command": "true", "timeout_s": 1e30}), "`timeout_s` can be"),
-        ("shell", json!({"command": "true", "timeout": 5}), "no argument `timeout`. It takes: command, timeout_s"),
+        ("shell", json!({"command": "true", "timeout": 5}), "no argument `timeout`. It takes: command, background"),
         ("shell", json!({"command": "true", "fresh": "yes"}), "`fresh` must be"),
         ("read_file", json!({"path": "a", "offset": 0}), "`offset` must be"),
         ("write_file", json!({"path": "a"}), "`content` is required"),
@@ -101,6 +102,24 @@ async fn a_running_command_is_followed_after_a_restart(rig: &mut Rig) {
     assert_eq!(rig.run(&attempt).await, result);
     assert_eq!(rig.tools.settle(&attempt).await, result);
     assert_eq!(rig.read("effects"), "once\n");
+}
+
+async fn a_peek_gives_the_tail_and_leaves_the_result_whole(rig: &mut Rig) {
+    let print = "printf '%01000d' 0; printf ééé";
+    let attempt = attempt(rig, &format!("echo $PPID > keeper; {AWAIT_GO}; rm go; {print}; {AWAIT_GO}; echo end")).await;
+    assert_eq!(rig.tools.peek(&attempt, 5).await, Peek::default());
+    abandon(rig, &attempt).await;
+    assert_eq!(rig.tools.peek(&attempt, 5).await, Peek::default());
+    rig.write("go", "");
+    let counted = || fs::read(rig.run_dir.join("job/c1-1/output")).unwrap()[8..16] == 1006_u64.to_le_bytes();
+    until("the output", counted).await;
+    let whole = format!("{}ééé", "0".repeat(1000));
+    for (chars, tail) in [(2, "éé"), (5, "00ééé"), (2000, &whole)] {
+        let peek = rig.tools.peek(&attempt, chars).await;
+        assert!(peek.tail == tail && peek.last_output_at.is_some(), "{peek:?}");
+    }
+    rig.write("go", "");
+    assert_eq!(finished(rig.run(&attempt).await), Output::ok(format!("{whole}end\n")));
 }
 
 async fn a_settled_attempt_never_runs(rig: &mut Rig) {
@@ -168,11 +187,11 @@ async fn a_missing_claim_in_another_site_proves_nothing(rig: &mut Rig) {
     assert_eq!(rig.ok("shell", json!({"command": "cat effects"})).await, "once\n");
 }
 
-async fn a_failed_launch_is_a_failed_result(rig: &mut Rig) {
+async fn a_failed_launch_is_refused(rig: &mut Rig) {
     fs::create_dir_all(rig.run_dir.join("job/c1-1/output")).unwrap();
     let attempt = attempt(rig, "touch ran").await;
-    let output = finished(rig.run(&attempt).await);
-    assert!(output.failed && output.text.contains("nothing ran") && output.text.contains("File exists"), "{output:?}");
+    let finding = rig.run(&attempt).await;
+    assert!(matches!(&finding, Finding::Refused(why) if why.contains("File exists")), "{finding:?}");
     assert!(rig.tools.settle(&attempt).await == Finding::NeverRan && !rig.path("ran").exists());
 }
 

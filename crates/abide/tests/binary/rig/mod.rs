@@ -2,15 +2,15 @@
 
 mod model;
 mod processes;
+mod running;
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use model::*;
-use parking_lot::Mutex;
+pub use running::*;
 use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value, json};
 
@@ -49,58 +49,6 @@ pub struct Rig {
     settings: toml::Table,
     server: Option<Child>,
     http: reqwest::Client,
-}
-
-#[derive(Debug)]
-pub struct Ran {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-/// A command that is still running.
-pub struct Running {
-    pub child: Child,
-    output: [Arc<Mutex<Vec<u8>>>; 2],
-    readers: Vec<std::thread::JoinHandle<()>>,
-}
-
-impl Running {
-    pub fn stdout(&self) -> String {
-        String::from_utf8_lossy(&self.output[0].lock()).into_owned()
-    }
-
-    pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&self.output[1].lock()).into_owned()
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    pub fn finish(mut self) -> Ran {
-        until("the command ends", || self.child.try_wait().unwrap().is_some());
-        self.readers.drain(..).for_each(|reader| reader.join().unwrap());
-        Ran { code: self.child.wait().unwrap().code().unwrap_or(-1), stdout: self.stdout(), stderr: self.stderr() }
-    }
-}
-
-impl From<&mut Command> for Running {
-    fn from(command: &mut Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let pipes: [Box<dyn Read + Send>; 2] =
-            [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
-        let output: [Arc<Mutex<Vec<u8>>>; 2] = Default::default();
-        let readers = pipes.into_iter().zip(output.clone()).map(|(mut pipe, kept)| {
-            std::thread::spawn(move || {
-                let mut buffer = [0; 4096];
-                while let Ok(size @ 1..) = pipe.read(&mut buffer) {
-                    kept.lock().extend(&buffer[..size]);
-                }
-            })
-        });
-        Self { child, readers: readers.collect(), output }
-    }
 }
 
 impl Rig {
@@ -164,6 +112,10 @@ impl Rig {
 
     pub fn spawn(&self, arguments: &[&str]) -> Running {
         Running::from(&mut self.program(env!("CARGO_BIN_EXE_abide"), arguments))
+    }
+
+    pub fn spawn_on_terminal(&self, arguments: &[&str]) -> (std::fs::File, Running) {
+        Running::on_terminal(self.program(env!("CARGO_BIN_EXE_abide"), arguments))
     }
 
     pub fn cli(&self, arguments: &[&str]) -> Ran {

@@ -35,6 +35,19 @@ pub fn shell(command: &str) -> Say {
     call("shell", json!({"command": command}))
 }
 
+pub fn background(command: &str) -> Say {
+    call("shell", json!({"command": command, "background": true}))
+}
+
+/// One reply with all of these calls.
+pub fn calls(each: impl IntoIterator<Item = Say>) -> Say {
+    Say::Calls(
+        each.into_iter()
+            .flat_map(|say| if let Say::Calls(calls) = say { calls } else { panic!("not a call") })
+            .collect(),
+    )
+}
+
 pub fn error(status: u16, message: &str) -> Say {
     Say::Error { status, retry_after_s: None, body: json!({"error": {"message": message}}) }
 }

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use abide_core::*;
-use serde_json::Value;
 
 use super::Verdict;
-use crate::history::{Action, Deed, Fact, Seen, Story};
+use crate::history::{Action, Asked, Deed, Fact, Seen, Story};
 use crate::tools::KILLED;
 
 pub fn started_first(story: &Story, seen: &mut Seen) -> Verdict {
@@ -27,8 +26,12 @@ pub fn started_first(story: &Story, seen: &mut Seen) -> Verdict {
         if let Fact::Began(Deed { call, attempt, action }) = fact {
             ensure!(started.get(call) == Some(attempt), "attempt {attempt} of {call} ran without a committed start");
             ensure!(began.insert((call, attempt)), "attempt {attempt} of {call} ran twice on one start");
-            ensure!(!action.mutates() || started.len() == 1, "{call} mutates, and ran beside another call");
-            if started.len() > 1 {
+            let earlier = started.range(..call).map(|(earlier, _)| &story.asked[earlier]);
+            for earlier in earlier.filter(|it| it.reply == story.asked[call].reply && !it.background) {
+                ensure!(
+                    !action.mutates() && !earlier.action.mutates(),
+                    "{call} ran beside an earlier call of its reply"
+                );
                 seen.add("calls overlapped");
             }
         }
@@ -54,77 +57,79 @@ pub fn one_effect_a_decision(story: &Story, seen: &mut Seen) -> Verdict {
     Ok(())
 }
 
-/// After a recovery, and until the job runs another mutating call, a repeat gets the saved result unless it is fresh.
+/// After a recovery a repeat gets the saved result unless it is fresh, until a message is heard or a mutating call
+/// that was made since has started.
 pub fn repeats_by_the_rules(story: &Story, seen: &mut Seen) -> Verdict {
-    let asked = asked(story);
-    let (mut completed, mut verified) = (BTreeSet::new(), BTreeSet::new());
+    // Each completed action's latest call, and whether it failed.
+    let mut completed: BTreeMap<&Action, (CallId, bool)> = BTreeMap::new();
+    let (mut verified, mut last_change) = (BTreeSet::new(), None);
     // The calls that the model has made since the recovery, for as long as the rule holds.
     let mut since_recovery: Option<BTreeSet<CallId>> = None;
-    let mut barred = BTreeSet::new();
-    for fact in story.facts() {
-        for event in fact.events() {
-            let is_saved = |call: &CallId| {
-                let Asked { action, fresh } = &asked[call];
-                !fresh && completed.contains(action) && since_recovery.as_ref().is_some_and(|it| it.contains(call))
-            };
-            if let Event::Recovered { .. } = event {
-                since_recovery.get_or_insert_default();
-            } else if let Event::Replied { calls, .. } = event {
-                since_recovery.iter_mut().for_each(|since| since.extend(calls));
-            } else if let Event::CallStarted { call, .. } = event
-                && asked[call].action.mutates()
-            {
-                if is_saved(call) {
-                    barred.insert(call);
-                } else if completed.contains(&asked[call].action) {
-                    let fresh = asked[call].fresh && since_recovery.is_some();
-                    seen.add(if fresh { "fresh repeat ran" } else { "ordinary repeat ran" });
-                }
-                since_recovery = None;
-            } else if let Event::CallFinished { call, how, .. } = event {
-                let action = &asked[call].action;
-                if *how == How::Saved && !verified.contains(action) {
-                    ensure!(is_saved(call), "{call} should have run, and got a saved result");
-                    seen.add("saved result after a recovery");
-                } else if *how == How::Ran && action.mutates() {
-                    completed.insert(action);
-                } else if *how == How::Verified {
-                    verified.insert(action);
-                }
+    for (job, Record { event, .. }) in story.steps() {
+        let is_since = |call: &CallId| since_recovery.as_ref().is_some_and(|since| since.contains(call));
+        let is_saved = |call: &CallId| {
+            let Asked { action, fresh, .. } = &story.asked[call];
+            let stands = |(earlier, failed): &(CallId, bool)| !failed || last_change <= Some(*earlier);
+            let is_same = |(_, it): (_, &Call)| it.id < *call && !it.cancelled && story.asked[&it.id].action == *action;
+            !fresh && is_since(call) && (completed.get(action).is_some_and(stands) || job.live_units().any(is_same))
+        };
+        if let Event::Recovered { .. } = event {
+            since_recovery.get_or_insert_default();
+        } else if let Event::Requested { purpose: Purpose::Work, .. } = event
+            && job.inbox.has_message()
+        {
+            (completed, since_recovery, last_change) = Default::default();
+        } else if let Event::Replied { calls, .. } = event {
+            since_recovery.iter_mut().for_each(|since| since.extend(calls));
+        } else if let Event::CallStarted { call, .. } = event
+            && let Asked { action, fresh, .. } = &story.asked[call]
+            && action.mutates()
+        {
+            ensure!(!is_saved(call) || job.open[call].was_lost, "{action:?} ran again after a recovery, as {call}");
+            if completed.contains_key(action) {
+                seen.add(if *fresh && is_since(call) { "fresh repeat ran" } else { "ordinary repeat ran" });
             }
-        }
-        if let Fact::Began(Deed { call, action, .. }) = fact {
-            ensure!(!barred.contains(call), "{action:?} ran again after a recovery, as {call}");
+            if is_since(call) {
+                since_recovery = None;
+            }
+            last_change = Some(*call);
+        } else if let Event::CallFinished { call, how, outcome } = event {
+            let action = &story.asked[call].action;
+            if *how == How::Saved && !verified.contains(action) {
+                ensure!(is_saved(call), "{call} should have run, and got a saved result");
+                seen.add("saved result after a recovery");
+            } else if *how == How::Ran && action.mutates() && !job.open[call].cancelled {
+                completed.insert(action, (*call, outcome.failed));
+            } else if *how == How::Verified {
+                verified.insert(action);
+            }
         }
     }
     Ok(())
 }
 
 pub fn verified_stays_done(story: &Story, seen: &mut Seen) -> Verdict {
-    let asked = asked(story);
     let mut verified = BTreeSet::new();
-    for fact in story.facts() {
-        for decision in decisions(fact) {
-            if let Decision::Completed { call, .. } = decision {
-                verified.insert(&asked[call].action);
+    for (job, Record { event, .. }) in story.steps() {
+        if let Event::CallFinished { call, how, .. } = event {
+            let Asked { action, fresh, .. } = &story.asked[call];
+            if *how == How::Verified {
+                verified.insert(action);
+            } else if *how == How::Saved && verified.contains(action) {
+                seen.add(format!("verified call asked for again{}", if *fresh { ", fresh" } else { "" }));
             }
-        }
-        for event in fact.events() {
-            if let Event::CallFinished { call, how: How::Saved, .. } = event
-                && verified.contains(&asked[call].action)
-            {
-                seen.add(format!("verified call asked for again{}", if asked[call].fresh { ", fresh" } else { "" }));
-            }
-        }
-        if let Fact::Began(Deed { call, action, .. }) | Fact::Effect(Deed { call, action, .. }) = fact {
-            ensure!(!verified.contains(action), "{action:?} ran as {call} after a person verified it");
+        } else if let Event::CallStarted { call, .. } = event {
+            let action = &story.asked[call].action;
+            let is_retry = job.open[call].was_lost;
+            ensure!(is_retry || !verified.contains(action), "{action:?} ran as {call} after a person verified it");
+        } else if let Event::TurnBegan = event {
+            verified.clear();
         }
     }
     Ok(())
 }
 
 pub fn results_are_true(story: &Story, _: &mut Seen) -> Verdict {
-    let asked = asked(story);
     let mut effects = BTreeSet::new();
     for fact in story.facts() {
         if let Fact::Effect(deed) = fact {
@@ -134,10 +139,10 @@ pub fn results_are_true(story: &Story, _: &mut Seen) -> Verdict {
             let Event::CallFinished { call, how, outcome } = event else { continue };
             let had_effect = effects.contains(call);
             match how {
-                How::Ran if asked[call].action.mutates() && outcome.text != KILLED => {
+                How::Ran if story.asked[call].action.has_effect() && !outcome.text.ends_with(KILLED) => {
                     ensure!(had_effect, "{call} is said to have run, and had no effect");
                 }
-                How::Skipped | How::Saved => {
+                How::Skipped | How::Saved | How::Declined => {
                     ensure!(!had_effect, "{call} is said not to have run, and yet had its effect");
                 }
                 // A refused second attempt comes with a notice about the first.
@@ -146,24 +151,6 @@ pub fn results_are_true(story: &Story, _: &mut Seen) -> Verdict {
         }
     }
     Ok(())
-}
-
-struct Asked {
-    action: Action,
-    fresh: bool,
-}
-
-/// What the model asked for in each call.
-fn asked(story: &Story) -> BTreeMap<CallId, Asked> {
-    let mut asked = BTreeMap::new();
-    for event in story.facts().flat_map(Fact::events) {
-        let Event::Replied { reply, calls, .. } = event else { continue };
-        for (id, call) in calls.iter().zip(reply.calls()) {
-            let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-            asked.insert(*id, Asked { action: Action::of(&call.tool, &arguments), fresh: arguments["fresh"] == true });
-        }
-    }
-    asked
 }
 
 fn decisions(fact: &Fact) -> impl Iterator<Item = &Decision> {

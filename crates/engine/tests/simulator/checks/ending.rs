@@ -10,9 +10,12 @@ use crate::history::{Fact, Seen, Story};
 const KILL_TIME: SignedDuration = SignedDuration::from_secs(1);
 
 pub fn nothing_starts_after_a_stop(story: &Story, seen: &mut Seen) -> Verdict {
-    let (mut committed, mut acknowledged) = (false, false);
+    let (mut committed, mut acknowledged, mut turn_began_at) = (false, false, 0);
     for fact in story.facts() {
-        for event in fact.events() {
+        for Record { seq, event, .. } in fact.records() {
+            if let Event::TurnBegan = event {
+                (committed, acknowledged, turn_began_at) = (false, false, *seq);
+            }
             let starts = matches!(event, Event::CallStarted { .. } | Event::Requested { purpose: Purpose::Work, .. });
             ensure!(!(committed && starts), "{event:?} was committed after the stop");
             committed |= matches!(event, Event::StopRequested { .. });
@@ -23,8 +26,8 @@ pub fn nothing_starts_after_a_stop(story: &Story, seen: &mut Seen) -> Verdict {
                 ensure!(!committed || *ending == Ending::Stopped, "it was stopped, and ended as {ending:?}");
             }
         }
-        if let Fact::Answered { input, result: Ok(_), .. } = fact {
-            acknowledged |= matches!(**input, Input::Stop { .. });
+        if let Fact::Answered { input, result: Ok((revision, Status::Stopping | Status::Stopped)), .. } = fact {
+            acknowledged |= matches!(**input, Input::Stop { .. }) && *revision > turn_began_at;
         } else if let Fact::Began(deed) = fact {
             ensure!(!acknowledged, "{} began after the stop was acknowledged", deed.call);
         } else if let Fact::Asked(question) = fact {
@@ -38,9 +41,12 @@ pub fn killed_after_the_grace(story: &Story, seen: &mut Seen) -> Verdict {
     // None while no server can be expected to kill: before a stop, and after a crash or a failed commit.
     let mut kill_at = None;
     for moment in &story.moments {
-        for event in moment.fact.events() {
-            if let Event::GraceEnded = event {
-                ensure!(kill_at.is_none_or(|at| at <= moment.at), "the grace ended early");
+        for Record { seq, event, .. } in moment.fact.records() {
+            if let (Event::GraceEnded, Some(job)) = (event, story.job_at(*seq)) {
+                let none_awaited = job.started().all(|call| story.asked[&call.id].background);
+                ensure!(none_awaited || kill_at.is_none_or(|at| at <= moment.at), "the grace ended early");
+            } else if let Event::Ended { .. } = event {
+                kill_at = None;
             } else if let Event::StopRequested { kill_at: at, .. } = event {
                 kill_at = Some(moment.at.max(*at));
             }
@@ -56,17 +62,19 @@ pub fn killed_after_the_grace(story: &Story, seen: &mut Seen) -> Verdict {
     Ok(())
 }
 
-pub fn nothing_is_left(story: &Story, _: &mut Seen) -> Verdict {
+pub fn nothing_is_left(story: &Story, seen: &mut Seen) -> Verdict {
     let mut ended = false;
     for fact in story.facts() {
         // A request may still set out between the commit that abandons it and the store's answer.
         let acts = matches!(fact, Fact::Began(_) | Fact::Effect(_) | Fact::Exited);
-        ensure!(!(ended && (acts || !fact.records().is_empty())), "after the ending came {fact:?}");
-        if let Fact::Committed(written) = fact
-            && written.state.status.is_ended()
-        {
-            ensure!(written.processes == 0, "it ended with {} of its processes still alive", written.processes);
-            ensure!(!written.under_way, "it ended, and is still under way");
+        ensure!(!(ended && acts), "after the ending came {fact:?}");
+        if let Fact::Committed(written) = fact {
+            let has_ended = fact.events().any(|event| matches!(event, Event::Ended { .. }));
+            ensure!(!has_ended || written.processes == 0, "it ended with {} processes still alive", written.processes);
+            ended = written.state.status.is_ended();
+            ensure!(!(ended && written.under_way), "it ended, and is still under way");
+        } else if let Fact::DropAcknowledged = fact {
+            seen.add(if ended { "ended job dropped" } else { "paused job dropped" });
             ended = true;
         }
     }
@@ -79,16 +87,19 @@ pub fn ends_or_says_why(story: &Story, _: &mut Seen) -> Verdict {
         let JobState { status, reason, until, answer, uncertain, revision, .. } = &written.state;
         let explained = match status {
             Status::Running => written.under_way,
-            Status::Stopping => written.under_way && said(reason),
+            Status::Stopping | Status::Pausing | Status::NeedsApproval => written.under_way && said(reason),
             Status::Waiting => written.under_way && said(reason) && until.is_some(),
             Status::NeedsReview => said(reason) && uncertain.iter().any(|call| !call.evidence.is_empty()),
-            Status::Paused | Status::Queued | Status::NeedsApproval | Status::Pausing | Status::Idle => said(reason),
+            Status::Paused | Status::Queued | Status::Idle => said(reason),
             Status::Done => said(answer),
             Status::Failed | Status::Stopped | Status::TimedOut => said(answer) && said(reason),
         };
         ensure!(explained, "at revision {revision} it is {status}, and neither moves nor says why");
     }
     let last = story.commits().last().map(|written| written.state.status);
-    ensure!(last.is_none_or(Status::is_ended), "it never ended, though all was calm: it is {last:?}");
+    ensure!(
+        last.is_none_or(Status::is_ended) || story.was_dropped(),
+        "it never ended, though all was calm: it is {last:?}"
+    );
     Ok(())
 }

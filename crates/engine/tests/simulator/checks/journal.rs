@@ -27,6 +27,9 @@ pub fn replays(story: &Story, _: &mut Seen) -> Verdict {
             }
         }
         if let (Fact::Committed(written), Some(job)) = (fact, &job) {
+            // A request without calls shows the results that have come by the time that it sets out.
+            let aside = job.request.map(|request| request.purpose).filter(|purpose| *purpose != Purpose::Work);
+            requests.extend(aside.map(|purpose| transcript(job, purpose)));
             let (replayed, live) = (job.state(), &written.state);
             ensure!(replayed == *live, "replay gives {replayed:?}, and the live state was {live:?}");
         } else if let Fact::Asked(question) = fact {
@@ -71,6 +74,8 @@ pub fn two_commits_a_round(story: &Story, seen: &mut Seen) -> Verdict {
             continue;
         };
         match last - first + 1 {
+            // The core answers some calls by itself.
+            1 => {}
             2 => seen.add("plain round"),
             3 if slow(*call) => seen.add("slow preparation cost a commit"),
             commits => return Err(format!("the round of {call} cost {commits} commits")),

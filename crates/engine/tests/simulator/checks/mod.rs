@@ -10,10 +10,14 @@ macro_rules! ensure {
     };
 }
 
+pub mod approvals;
 pub mod calls;
 pub mod ending;
 pub mod journal;
+pub mod messages;
 pub mod orders;
+pub mod pauses;
+pub mod progress;
 pub mod requests;
 
 use crate::history::{Seen, Story};
@@ -39,4 +43,19 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("a restart is recovered from once", journal::one_recovery_a_restart),
     ("a failing store is tried again slowly", journal::failing_store_is_spared),
     ("every request is valid", requests::valid),
+    ("an acknowledged message is heard once", messages::heard_once),
+    ("an abandoned reply is never acted on", messages::abandoned_for_good),
+    ("a held call runs only on its own yes, and expiry is none", approvals::own_yes_in_time),
+    ("nothing new starts while paused", pauses::nothing_starts),
+    ("only a message or a resume wakes a paused or ended job", pauses::woken_only_by_order),
+    ("agents signal only whom and as often as they may", pauses::agents_keep_to_their_bounds),
+    ("an order resumes each of its jobs once, and has one report", pauses::one_resume_and_one_report),
+    ("a restart is called safe only if every job held still", pauses::safe_means_still),
+    ("a job has work, a timer, or someone to wait for", progress::never_stuck),
+    ("no timer fires in a loop", progress::no_timer_loops),
+    ("every notification goes out", progress::notifications_go_out),
 ];
+
+fn variant(value: &impl std::fmt::Debug) -> String {
+    format!("{value:?}").chars().take_while(|letter| letter.is_alphabetic()).collect()
+}

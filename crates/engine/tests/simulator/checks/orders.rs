@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use abide_core::*;
 use abide_engine::Error;
 
-use super::Verdict;
+use super::{Verdict, variant};
 use crate::history::{Fact, Seen, Story};
+use crate::host::THROWN;
+use crate::operator;
 
 pub fn submitted_once(story: &Story, seen: &mut Seen) -> Verdict {
     fn task(fact: &Fact) -> Option<&str> {
@@ -30,21 +32,25 @@ pub fn submitted_once(story: &Story, seen: &mut Seen) -> Verdict {
 
 pub fn kept_once(story: &Story, seen: &mut Seen) -> Verdict {
     // By the order's key: its record, and how many crashes had come before.
-    let mut kept = BTreeMap::new();
+    let mut kept: BTreeMap<&str, (&Record, u32)> = BTreeMap::new();
     let (mut seq, mut stopping, mut crashes) = (0, false, 0);
     for fact in story.facts() {
         crashes += u32::from(matches!(fact, Fact::Crashed));
         for record in fact.records() {
             seq = record.seq;
             stopping |= matches!(record.event, Event::StopRequested { .. });
-            if let Some(key) = order_behind(&record.event) {
+            // A message's sender is also the one who resumes the job.
+            let is_said =
+                |key: &str| matches!(kept.get(key), Some((Record { event: Event::NoticeQueued { .. }, .. }, _)));
+            let follows_message = |key: &str| matches!(record.event, Event::Resumed { .. }) && is_said(key);
+            if let Some(key) = order_behind(&record.event).filter(|key| !follows_message(key)) {
                 ensure!(kept.insert(key, (record, crashes)).is_none(), "`{key}` was carried out twice");
             }
         }
         let Fact::Answered { key, input, result } = fact else { continue };
         let (kind, kept) = (variant(input), kept.get(key.as_str()));
         match (result, kept) {
-            (Ok(revision), Some((record, crashes_before))) => {
+            (Ok((revision, _)), Some((record, crashes_before))) => {
                 ensure!((record.seq..=seq).contains(revision), "`{key}` was answered with revision {revision}");
                 ensure!(is_faithful(input, record), "`{key}` was {input:?}, and became {record:?}");
                 seen.add(format!("{kind} acknowledged"));
@@ -56,6 +62,7 @@ pub fn kept_once(story: &Story, seen: &mut Seen) -> Verdict {
                 let needless = stopping && matches!(**input, Input::Stop { now: false, .. });
                 ensure!(needless, "`{key}` was acknowledged, and is not in the journal");
             }
+            (Err(Error::NotFound(_)), _) if story.was_dropped() => {}
             (Err(Error::Refused(refusal)), None) => seen.add(format!("{kind} refused: {}", variant(refusal))),
             (Err(error), None) => return Err(format!("`{key}` failed: {error}")),
             (Err(error), Some(_)) => return Err(format!("`{key}` was refused, and yet carried out: {error}")),
@@ -65,18 +72,35 @@ pub fn kept_once(story: &Story, seen: &mut Seen) -> Verdict {
 }
 
 fn order_behind(event: &Event) -> Option<&str> {
-    let (Event::StopRequested { by, .. } | Event::Resumed { by } | Event::Reviewed { by, .. }) = event else {
+    if let Event::NoticeQueued { notice } = event {
+        return match &notice.source {
+            Source::Person { name } => Some(name),
+            Source::Outside => Some(&notice.text),
+            Source::Abide | Source::Reminder | Source::Unit { .. } => None,
+        };
+    }
+    if let Event::Closing { reason, .. } = event {
+        return reason.as_ref()?.strip_prefix("ended by ");
+    }
+    let (Event::StopRequested { by, .. }
+    | Event::Resumed { by }
+    | Event::Reviewed { by, .. }
+    | Event::ApprovalDecided { by, .. }
+    | Event::PauseRequested { by, .. }
+    | Event::Paused { by, .. }
+    | Event::Cancelled { by }) = event
+    else {
         return None;
     };
-    if let By::Person { name } = by { Some(name) } else { None }
+    match by {
+        By::Person { name } => (name != operator::NAME).then_some(name),
+        By::Agent { job, agent } => (agent == THROWN).then_some(job.as_str()),
+        By::Abide => None,
+    }
 }
 
 /// A review counts only as it was given, and for the revision that it was given on.
 fn is_faithful(input: &Input, record: &Record) -> bool {
     let Input::Review { by, revision, decisions } = input.clone() else { return true };
     record.seq == revision + 1 && record.event == Event::Reviewed { by, decisions }
-}
-
-fn variant(value: &impl std::fmt::Debug) -> String {
-    format!("{value:?}").chars().take_while(|letter| letter.is_alphabetic()).collect()
 }

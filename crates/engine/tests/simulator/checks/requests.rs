@@ -19,7 +19,14 @@ pub fn valid(story: &Story, seen: &mut Seen) -> Verdict {
         if question.calls_allowed {
             before = conversation;
         } else {
-            seen.add("write-up asked for");
+            let is_plan =
+                matches!(conversation.last().map(|it| &**it), Some(Entry::User(text)) if text.contains("paused"));
+            seen.add(if is_plan { "plan asked for" } else { "write-up asked for" });
+            if let Some(Entry::Results(results)) = conversation.iter().nth_back(1).map(|it| &**it)
+                && results.iter().any(|(_, result)| result.text.contains("Still running"))
+            {
+                seen.add("plan asked for beside a running call");
+            }
         }
     }
     Ok(())

@@ -10,7 +10,14 @@ use crate::commits::*;
 
 /// A commit that writes to every table.
 fn loaded(commit: Commit) -> Commit {
-    Commit { blobs: vec![blob(b"bytes")], receipt: receipt("key"), ..with_status(commit, Status::Done) }
+    let (signals, outbox) = (vec![signal("a", Signalled::Resume)], vec![notification("n")]);
+    Commit {
+        signals,
+        outbox,
+        blobs: vec![blob(b"bytes")],
+        receipt: receipt("key"),
+        ..with_status(commit, Status::Done)
+    }
 }
 
 /// Job `a` is as its first commit left it, and there is no other.
@@ -21,6 +28,7 @@ async fn assert_only_first_is_written(store: &dyn Store) {
     assert_eq!(store.under_way().await, Ok(vec!["a".into()]));
     assert_eq!(store.blob(&"a".into(), &Hash::of("bytes")).await, Ok(None));
     assert_eq!(store.receipt("key").await, Ok(None));
+    assert_eq!((feed(store, None, 0).await.len(), store.next_in_outbox().await), (1, Ok(None)));
 }
 
 pub async fn a_commit_reads_back_after_reopening(place: &dyn Place) {
@@ -35,7 +43,7 @@ pub async fn a_commit_reads_back_after_reopening(place: &dyn Place) {
     assert_eq!(Some(view(store, "a").await.head), first("a").head);
     assert_eq!(view(store, "a").await.state, second.state);
     assert_eq!(store.blob(&"a".into(), &Hash::of("bytes")).await, Ok(Some(blob(b"bytes"))));
-    assert_eq!(store.receipt("key").await, Ok(Some((Hash::of("key"), "a".into()))));
+    assert_eq!(store.receipt("key").await, Ok(Some((Hash::of("key"), Some("a".into())))));
 }
 
 pub async fn a_commit_on_another_seq_is_refused_whole(place: &dyn Place) {
@@ -82,14 +90,14 @@ pub async fn a_key_is_taken_once(place: &dyn Place) {
         assert_eq!(store.append(Commit { receipt: receipt("taken"), ..commit }).await, Err(StoreError::KeyTaken));
         assert_only_first_is_written(store).await;
     }
-    assert_eq!(store.receipt("taken").await, Ok(Some((Hash::of("taken"), "a".into()))));
+    assert_eq!(store.receipt("taken").await, Ok(Some((Hash::of("taken"), Some("a".into())))));
     assert_eq!(store.receipt("TAKEN").await, Ok(None));
 }
 
 pub async fn a_receipt_needs_no_event(place: &dyn Place) {
     let store = &*place.open().await;
     write(store, [first("a"), Commit { receipt: receipt("key"), ..next("a", 1, &[]) }]).await;
-    assert_eq!(store.receipt("key").await, Ok(Some((Hash::of("key"), "a".into()))));
+    assert_eq!(store.receipt("key").await, Ok(Some((Hash::of("key"), Some("a".into())))));
     assert_eq!(store.append(next("a", 1, &["x"])).await, Ok(()));
 }
 
@@ -114,7 +122,7 @@ pub async fn of_racing_keys_one_wins(place: &dyn Place) {
     let racers = (0..20).map(|racer| Commit { receipt: receipt("key"), ..first(&format!("j{racer}")) }).collect();
     let won = winner(store, racers, StoreError::KeyTaken).await;
     assert_eq!(list(store, &[], None, 100).await.0, won.job.as_str());
-    assert_eq!(store.receipt("key").await, Ok(Some((Hash::of("key"), won.job))));
+    assert_eq!(store.receipt("key").await, Ok(Some((Hash::of("key"), Some(won.job)))));
 }
 
 pub async fn many_jobs_commit_at_once(place: &dyn Place) {

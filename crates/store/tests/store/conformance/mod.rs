@@ -1,6 +1,7 @@
 //! The contract of the `Store` port. A store joins with a [`Place`] and one use of [`suite`].
 
 pub mod appends;
+pub mod postings;
 pub mod queries;
 
 use std::sync::Arc;
@@ -29,6 +30,13 @@ macro_rules! suite {
             appends::of_racing_keys_one_wins,
             appends::many_jobs_commit_at_once,
             appends::an_append_outlives_its_caller,
+            postings::a_posting_is_written_whole_or_not_at_all,
+            postings::the_feed_follows_the_commits_from_any_cursor,
+            postings::a_long_feed_comes_in_pages,
+            postings::a_drop_leaves_only_the_signal_events,
+            postings::there_is_at_most_one_pause_order,
+            postings::the_outbox_gives_the_oldest_until_it_is_delivered,
+            postings::the_brake_counts_agents_pauses_and_resumes_for_one_root,
             queries::a_long_journal_comes_in_pages,
             queries::an_unknown_job_has_nothing,
             queries::jobs_are_paged_newest_first,

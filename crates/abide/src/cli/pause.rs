@@ -1,0 +1,111 @@
+//! `abide pause` and `abide resume`, for one job or for all.
+
+use std::process::ExitCode;
+
+use abide_core::{Author, JobView, ResumeReport, text};
+use abide_engine::{PauseAllReport, PauseAllVerdict};
+use abide_server::{PauseAllBody, PauseBody};
+use anyhow::Result;
+use serde_json::json;
+
+use super::order;
+use crate::client::{Client, job_path};
+use crate::terminal::{note, say, say_json};
+
+#[derive(clap::Args)]
+pub struct Pause {
+    #[arg(required_unless_present = "all")]
+    job: Option<String>,
+    /// Pause every job. The next start of the server resumes them.
+    #[arg(long, conflicts_with_all = ["job", "no_plan"])]
+    all: bool,
+    /// Hold at once, without saving work or writing a plan.
+    #[arg(long)]
+    no_plan: bool,
+    /// With --all: do not wait for the plans.
+    #[arg(long, conflicts_with = "job")]
+    no_wait: bool,
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+impl Pause {
+    pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
+        if let Some(job) = &self.job {
+            order::give(client, job, "pause", &PauseBody { plan: Some(!self.no_plan), reason: self.reason }, json)
+                .await?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        if !self.no_wait {
+            note("Pausing every job, and waiting for their plans…");
+        }
+        let body = PauseAllBody { reason: self.reason, wait: Some(!self.no_wait), peers: false };
+        let report: PauseAllReport = client.post("/pause-all", &body).await?;
+        if json {
+            say_json(&report)?
+        } else {
+            print(&report)
+        }
+        let as_asked = report.safe_to_restart || self.no_wait && report.verdict == PauseAllVerdict::PlansNotConfirmed;
+        Ok(if as_asked { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn print(report: &PauseAllReport) {
+    for JobView { head, state } in &report.jobs {
+        let plan =
+            state.plan.as_ref().map_or("plan not confirmed".into(), |plan| format!("plan by {}", author(plan.by)));
+        say(format!("{}  {plan}  {}", head.id, text::one_line(&head.task, 60)));
+        state.saved_work.iter().filter(|_| state.plan.is_some()).for_each(|folder| say(format!("    {folder}")));
+    }
+    if !report.commands.is_empty() {
+        say("Still running. A restart of abide leaves these alone, but a reboot would cut them:");
+        report.commands.iter().for_each(|command| say(format!("    {}  {}", command.job, command.text)));
+    }
+    let then =
+        format!("The next start resumes {}, and so does `abide resume --all`.", text::count(report.jobs.len(), "job"));
+    say(match report.verdict {
+        PauseAllVerdict::Safe => format!("Safe to restart. {then}"),
+        PauseAllVerdict::PlansNotConfirmed => {
+            format!("Plans not confirmed. After a restart now, abide writes the missing ones. {then}")
+        }
+        PauseAllVerdict::NotSafe => "Not safe to restart. These could not be paused:".into(),
+    });
+    report.not_paused.iter().for_each(|refusal| say(format!("    {}  {}", refusal.job, refusal.text)));
+}
+
+pub fn author(author: Author) -> &'static str {
+    match author {
+        Author::Agent => "the agent",
+        Author::Abide => "abide",
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Resume {
+    #[arg(required_unless_present = "all")]
+    job: Option<String>,
+    /// Undo `pause --all` without a restart.
+    #[arg(long, conflicts_with = "job")]
+    all: bool,
+}
+
+impl Resume {
+    pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
+        let Some(job) = &self.job else {
+            let report: ResumeReport = client.post("/resume-all", &json!({})).await?;
+            if json {
+                say_json(&report)?
+            } else {
+                say(&report)
+            }
+            return Ok(if report.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        };
+        let job: JobView = client.post(&job_path(job, "/resume")?, &json!({})).await?;
+        order::report(&job, json)?;
+        if !json {
+            say(format!("Its answer {}.", job.head.origin.destination()));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

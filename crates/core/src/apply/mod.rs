@@ -1,0 +1,182 @@
+//! The only code that changes a job. It holds no policy, so a change of policy cannot break an old journal.
+
+mod calls;
+mod conversation;
+mod phases;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::*;
+
+/// An event that cannot follow the ones before it.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("event {seq} {problem}")]
+pub struct Inconsistent {
+    pub seq: u64,
+    pub problem: &'static str,
+}
+
+type Applied<T = ()> = Result<T, &'static str>;
+
+impl Job {
+    /// The job as its first event leaves it.
+    pub fn new(id: JobId, first: &Record) -> Result<Self, Inconsistent> {
+        let (Event::Created { spec }, 1) = (&first.event, first.seq) else {
+            return Err(Inconsistent { seq: first.seq, problem: "is first, but does not create the job" });
+        };
+        let Worker::Model { model, profile } = &spec.worker;
+        Ok(Self {
+            id,
+            spec: spec.clone(),
+            seq: 1,
+            created_at: first.at,
+            updated_at: first.at,
+            phase: Phase::Working,
+            model: model.clone(),
+            profile: profile.clone(),
+            conversation: Conversation::unit(Arc::new(Entry::User(spec.task.clone()))),
+            agent_withdrawn: false,
+            inbox: Inbox::default(),
+            turn: Turn::default(),
+            units: imbl::OrdMap::new(),
+            grants: imbl::OrdSet::new(),
+            saved_work: Arc::default(),
+            answer: None,
+            request: None,
+            retry: None,
+            round: imbl::Vector::new(),
+            open: imbl::OrdMap::new(),
+            finished: imbl::OrdMap::new(),
+            media: imbl::Vector::new(),
+            repeats: Repeats::default(),
+            recoveries: Recoveries::default(),
+            last_ids: LastIds::default(),
+            steps: 0,
+            usage: Usage::default(),
+        })
+    }
+
+    pub fn apply(&mut self, record: &Record) -> Result<(), Inconsistent> {
+        let inconsistent = |problem| Inconsistent { seq: record.seq, problem };
+        if record.seq != self.seq + 1 {
+            return Err(inconsistent("does not follow the event before it"));
+        }
+        self.apply_event(&record.event, record.at).map_err(inconsistent)?;
+        self.seq = record.seq;
+        self.updated_at = record.at;
+        Ok(())
+    }
+
+    fn apply_event(&mut self, event: &Event, at: Timestamp) -> Applied {
+        match event {
+            Event::Created { .. } => return Err("creates the job a second time"),
+
+            Event::Requested { request, purpose, heard, deadline, status } => {
+                self.request = Some(Request { id: *request, purpose: *purpose, deadline: *deadline });
+                self.last_ids.request = request.0;
+                match purpose {
+                    Purpose::Work => self.close_round(heard, status.as_deref())?,
+                    Purpose::WriteUp => self.closing_mut()?.write_up = Author::Abide,
+                    Purpose::Plan => self.pausing_mut()?.excuse = Some("the agent did not write one in time"),
+                }
+            }
+            Event::Replied { request, reply, calls } => {
+                self.usage += reply.usage;
+                if self.end_request(*request)? == Purpose::Work {
+                    self.open_round(*request, reply, calls)?;
+                }
+            }
+            Event::ReplyUnusable { .. } => self.steps += 1,
+            Event::RequestFailed { request, failure, retry_at } => {
+                self.usage += failure.usage;
+                if self.end_request(*request)? == Purpose::Plan {
+                    self.pausing_mut()?.excuse = Some("the model failed");
+                }
+                let failures = self.retry.as_ref().map_or(0, |retry| retry.failures) + 1;
+                self.retry = Some(Retry { failures, failure: failure.clone(), at: *retry_at });
+            }
+            Event::RequestAbandoned { request } => drop(self.end_request(*request)?),
+            Event::NoticeQueued { notice } => self.queue(notice),
+
+            Event::CallStarted { call, attempt, intent, unit_at } => {
+                self.start_call(*call, *attempt, CallState::Started { at, intent: intent.clone(), unit_at: *unit_at })?;
+            }
+            Event::UnitBegan { call, unit, handle } => {
+                self.open_call(*call)?.unit = Some(*unit);
+                self.units.insert(*unit, *call);
+                self.answer_call(*call, Arc::new(Outcome::ok(handle)));
+            }
+            Event::ApprovalRequested { call, hold } => {
+                self.open_call(*call)?.state = CallState::Held(hold.clone());
+                self.last_ids.approval = hold.approval.0;
+            }
+            Event::ApprovalDecided { call, verdict, .. } => self.end_hold(*call, verdict)?,
+            Event::CallReset { call } => self.open_call(*call)?.state = CallState::Waiting,
+            Event::CallUncertain { call, evidence } => {
+                let call = self.open_call(*call)?;
+                call.was_lost = true;
+                call.state = CallState::Uncertain { evidence: evidence.clone() };
+            }
+            Event::CallFinished { call, how, outcome } => self.finish_call(*call, *how, outcome)?,
+            Event::Reviewed { .. } => self.recoveries.in_a_row = 0,
+
+            Event::Recovered { in_a_row, .. } => {
+                self.recoveries = Recoveries { in_a_row: *in_a_row, last_at: Some(at) };
+                self.repeats.saved_after.get_or_insert(CallId(self.last_ids.call));
+                if let Ok(pausing) = self.pausing_mut() {
+                    pausing.excuse = Some("the server restarted before the agent had written one");
+                }
+            }
+            Event::AgentWithdrawn => self.agent_withdrawn = true,
+            Event::ToolsWithdrawn { tools } => {
+                Arc::make_mut(&mut self.profile).tools.retain(|tool| !tools.contains(&tool.name));
+            }
+
+            Event::Answered { answer } => {
+                self.answer = Some(answer.as_str().into());
+                self.enter(Phase::Idle { cancelled: false });
+            }
+            Event::Cancelled { .. } => self.cancel_turn(),
+            Event::TurnBegan => self.begin_turn(),
+
+            Event::PauseRequested { by, reason, order } => {
+                let pause = Pause { order: order.clone(), ..self.new_pause(by, reason, at) };
+                let excuse =
+                    pause.idle.map(|_| "the job was idle").or(self.retry.as_ref().map(|_| "the model was failing"));
+                self.enter(Phase::Pausing(Pausing { pause, seq: self.seq + 1, work_saved: false, excuse }));
+            }
+            Event::WorkSaved { folders } => {
+                self.pausing_mut()?.work_saved = true;
+                self.saved_work = folders.as_slice().into();
+            }
+            Event::PlanSaved { by, text } => {
+                let plan = Some(Plan { by: *by, text: text.as_str().into() });
+                // A message that came meanwhile still counts, so this is no `enter`.
+                self.phase = Phase::Paused(Pause { plan, ..self.pausing_mut()?.pause.clone() });
+            }
+            Event::Paused { by, reason } => self.enter(Phase::Paused(self.new_pause(by, reason, at))),
+            Event::Resumed { by } => self.resume(by),
+
+            Event::StopRequested { by, kill_at, write_up } => {
+                self.close(Ending::Stopped, Some(format!("stopped by {by}")), *kill_at, *write_up);
+            }
+            Event::Closing { ending, reason, kill_at, write_up } => {
+                self.close(*ending, reason.clone(), *kill_at, *write_up)
+            }
+            Event::GraceEnded => self.closing_mut()?.killing = true,
+            Event::CleanedUp => self.closing_mut()?.cleaned_up = true,
+            Event::Ended { ending, reason, answer, by: _ } => {
+                self.phase =
+                    Phase::Ended(Ended { ending: *ending, reason: reason.clone(), answer: answer.as_str().into(), at });
+            }
+        }
+        Ok(())
+    }
+
+    fn end_request(&mut self, id: RequestId) -> Applied<Purpose> {
+        let request = self.request.take_if(|request| request.id == id);
+        Ok(request.ok_or("names a request that is not in flight")?.purpose)
+    }
+}

@@ -1,0 +1,110 @@
+//! The `signal` tool. It gives the same inputs as a person does, and the core decides whether the agent may.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_core::{By, Call, Hash, Input, Job, JobView, text};
+use serde::Deserialize;
+use tokio::time::{Instant, timeout_at};
+
+use super::parse;
+use crate::engine::Shared;
+use crate::ports::{FeedKind, Receipt};
+use crate::{Engine, Error};
+
+const FOLLOW_TIME: Duration = Duration::from_secs(60);
+/// Enough to act on, and few enough to read.
+const MAX_LINES: usize = 50;
+
+#[derive(Deserialize)]
+struct Arguments {
+    action: Action,
+    job: Option<String>,
+    reason: Option<String>,
+    after: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Pause,
+    Resume,
+    List,
+    Events,
+}
+
+pub(super) async fn run(shared: &Arc<Shared>, job: &Job, call: &Call) -> Result<String, String> {
+    let (engine, arguments) = (Engine(shared.clone()), parse::<Arguments>(&call.arguments)?);
+    let by = By::Agent { job: job.id.clone(), agent: job.spec.agent.clone() };
+    let reason = text::one_line(&arguments.reason.unwrap_or_default(), 1000);
+    let done = match arguments.action {
+        Action::Pause => {
+            send(&engine, job, call, arguments.job, Input::Pause { by, reason, plan: true, order: None }).await
+        }
+        Action::Resume => send(&engine, job, call, arguments.job, Input::Resume { by }).await,
+        Action::List => list(&engine, job).await,
+        Action::Events => events(&engine, job, arguments.after).await,
+    };
+    done.map_err(|error| format!("Refused: {error}."))
+}
+
+async fn send(engine: &Engine, job: &Job, call: &Call, target: Option<String>, input: Input) -> Result<String, Error> {
+    let target = target.filter(|target| !["", "*", "all"].contains(&target.trim()));
+    let target = target.ok_or_else(|| Error::invalid("name one `job`; an agent may never signal all jobs"))?;
+    // After a crash the call runs again, and this keeps it from signalling twice.
+    let key = format!("abide/signal/{}/{}", job.id, call.id);
+    let receipt = Receipt { request: Hash::of(&key), key };
+    let view = engine.act(&engine.resolve(&target).await?, input, Some(receipt)).await?;
+    Ok(format!("Job {} is now {}.", view.head.id, view.state.status))
+}
+
+fn may_signal(engine: &Engine, job: &Job, target: &JobView) -> bool {
+    engine.0.ports.host.policy().signals.permit(&job.id, &job.spec.agent, &target.head).is_ok()
+}
+
+async fn list(engine: &Engine, job: &Job) -> Result<String, Error> {
+    let jobs = engine.unfinished().await?;
+    let line = |JobView { head, state }: &JobView| {
+        format!("{} {} ({}): {}", head.id, state.status, head.agent, text::one_line(&head.task, 80))
+    };
+    let lines: Vec<String> =
+        jobs.iter().filter(|target| may_signal(engine, job, target)).take(MAX_LINES).map(line).collect();
+    if lines.is_empty() {
+        return Ok(
+            "There is no unfinished job that you may signal. Those that you did not start need signals.allow_agents."
+                .into(),
+        );
+    }
+    Ok(lines.join("\n"))
+}
+
+/// With no cursor, the latest events. With one, those after it, as soon as there is one.
+async fn events(engine: &Engine, job: &Job, after: Option<u64>) -> Result<String, Error> {
+    let (mut cursor, mut lines, mut changes) = (after.unwrap_or(0), Vec::new(), engine.changes());
+    let deadline = Instant::now() + if after.is_some() { FOLLOW_TIME } else { Duration::ZERO };
+    'following: loop {
+        let entries = engine.feed(Some(FeedKind::Signal), cursor).await?;
+        // On a busy server there is always a change to receive, so the timeout alone would never strike.
+        let is_over = !lines.is_empty() || Instant::now() >= deadline;
+        if entries.is_empty() && (is_over || timeout_at(deadline, changes.recv()).await.is_err()) {
+            break;
+        }
+        for entry in entries {
+            if after.is_some() && lines.len() == MAX_LINES {
+                break 'following;
+            }
+            cursor = entry.seq;
+            let target = match &entry.job {
+                Some(target) => engine.job(target).await.ok(),
+                None => None,
+            };
+            let sees_all = || engine.0.ports.host.policy().signals.allows_any(&job.spec.agent);
+            if entry.root == job.spec.root || target.map_or_else(sees_all, |target| may_signal(engine, job, &target)) {
+                lines.push(serde_json::json!(entry).to_string());
+            }
+        }
+    }
+    let mut latest = lines.split_off(lines.len().saturating_sub(MAX_LINES));
+    latest.push(format!("To follow, ask again with after = {cursor}."));
+    Ok(latest.join("\n"))
+}

@@ -1,0 +1,275 @@
+//! Pausing every job before a restart, and resuming them after it.
+//!
+//! The order is stored before any job is paused, and removed with its report. A job's own journal says whether
+//! the order still holds it, and a receipt keeps a resume from being given twice.
+
+use std::time::Duration;
+
+use abide_core::*;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedMutexGuard;
+use utoipa::ToSchema;
+
+use crate::ports::{PauseOrder, Posting, Receipt, StoreError};
+use crate::{Engine, Error};
+
+/// What saving work may take, on top of `signals.wind_down`.
+const SAVING_TIME: Duration = Duration::from_secs(60);
+const AT_ONCE: usize = 64;
+const STORE_RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PauseAllReport {
+    pub safe_to_restart: bool,
+    pub verdict: PauseAllVerdict,
+    /// The jobs that the order holds, and that the next start resumes.
+    pub jobs: Vec<JobView>,
+    pub not_paused: Vec<Remark>,
+    /// The commands that a reboot would cut. A restart of abide alone does not.
+    pub commands: Vec<Remark>,
+    pub peers: Vec<serde_json::Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PauseAllVerdict {
+    Safe,
+    NotSafe,
+    PlansNotConfirmed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Remark {
+    pub job: JobId,
+    pub text: String,
+}
+
+/// Whether the job starts nothing more by itself.
+fn is_still(job: &JobView) -> bool {
+    let status = job.state.status;
+    status.is_ended()
+        || matches!(status, Status::Paused | Status::NeedsReview)
+        || status == Status::Idle && job.state.commands.is_empty()
+}
+
+fn is_held(job: &JobView, order: &JobId) -> bool {
+    job.state.paused.as_ref().is_some_and(|pause| pause.order.as_ref() == Some(order))
+}
+
+impl Engine {
+    pub async fn pause_all(
+        &self,
+        by: By,
+        reason: String,
+        wait: bool,
+        receipt: Option<Receipt>,
+    ) -> Result<PauseAllReport, Error> {
+        self.0.ports.host.policy().signals.check_enabled()?;
+        let engine = self.clone();
+        let (order, seen, refusals) =
+            self.detached(async move { engine.give_order(by, reason, receipt).await }).await?;
+        if wait {
+            let awaited: Vec<JobId> =
+                seen.iter().filter(|job| !refusals.iter().any(|refused| refused.job == **job)).cloned().collect();
+            let on_its_way = |job: &JobView| {
+                matches!(job.state.status, Status::Pausing | Status::Stopping)
+                    || job.state.status == Status::Running && !order.jobs.contains(&job.head.id)
+            };
+            self.await_jobs(&awaited, on_its_way).await?;
+        }
+
+        let (mut jobs, mut not_paused, mut commands, mut confirmed) = (Vec::new(), Vec::new(), Vec::new(), true);
+        for job in self.views(&seen).await? {
+            let remark = |text: String| Remark { job: job.head.id.clone(), text };
+            commands.extend(job.state.commands.iter().map(|command| remark(command.summary.clone())));
+            confirmed &= job.state.status != Status::Pausing;
+            if !is_still(&job) && job.state.status != Status::Pausing {
+                let refusal = refusals.iter().find(|refused| refused.job == job.head.id).cloned();
+                not_paused.push(refusal.unwrap_or_else(|| remark(format!("its status is {}", job.state.status))));
+            } else if is_held(&job, &order.id) {
+                jobs.push(job);
+            }
+        }
+        let verdict = match (not_paused.is_empty(), confirmed) {
+            (false, _) => PauseAllVerdict::NotSafe,
+            (true, false) => PauseAllVerdict::PlansNotConfirmed,
+            (true, true) => PauseAllVerdict::Safe,
+        };
+        Ok(PauseAllReport {
+            safe_to_restart: verdict == PauseAllVerdict::Safe,
+            verdict,
+            jobs,
+            not_paused,
+            commands,
+            peers: Vec::new(),
+        })
+    }
+
+    /// Returns the order, the jobs that were unfinished when it was given, and those that could not take it.
+    async fn give_order(
+        &self,
+        by: By,
+        reason: String,
+        receipt: Option<Receipt>,
+    ) -> Result<(PauseOrder, Vec<JobId>, Vec<Remark>), Error> {
+        let (_turn, ports) = (self.0.pause_all.lock().await, &self.0.ports);
+        let (standing, unfinished) = (ports.store.pause_order().await?, self.unfinished().await?);
+        let seen = unfinished.iter().map(|job| job.head.id.clone()).collect();
+        let repeated = self.0.carried_out(receipt.as_ref()).await?.is_some();
+        if repeated && standing.is_none() {
+            return Err(
+                Refusal::Conflict("this order was carried out, and its jobs have been resumed since".into()).into()
+            );
+        }
+
+        let moving = unfinished
+            .iter()
+            .filter(|job| !is_still(job) && !matches!(job.state.status, Status::Pausing | Status::Stopping));
+        let joining: Vec<JobId> = moving.map(|job| job.head.id.clone()).collect();
+        let mut order = standing.unwrap_or_else(|| PauseOrder { id: ports.host.new_id(), jobs: Default::default() });
+        if repeated {
+            return Ok((order, seen, Vec::new()));
+        }
+        order.jobs.extend(joining.iter().cloned());
+        let what = Signalled::PauseAll { reason: reason.clone(), jobs: joining.clone() };
+        let signal = Signal { at: ports.host.now(), what, job: None, root: order.id.clone(), by: by.clone() };
+        self.0
+            .post(Posting {
+                pause_order: Some(Some(order.clone())),
+                signals: vec![signal],
+                receipt,
+                ..Posting::default()
+            })
+            .await?;
+
+        let input = Input::Pause { by, reason, plan: true, order: Some(order.id.clone()) };
+        let pausing = stream::iter(joining).map(|job| {
+            let input = input.clone();
+            async move { (self.act(&job, input, None).await, job) }
+        });
+        let mut refusals = Vec::new();
+        for (result, job) in pausing.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+            match result {
+                // It was already on its way to a pause or an ending.
+                Err(Error::Refused(Refusal::Conflict(_))) => drop(order.jobs.remove(&job)),
+                Err(error) => refusals.push(Remark { job, text: error.to_string() }),
+                Ok(_) => {}
+            }
+        }
+        Ok((order, seen, refusals))
+    }
+
+    /// Undoes the order without a restart.
+    pub async fn resume_all(&self, by: By, receipt: Option<Receipt>) -> Result<ResumeReport, Error> {
+        self.0.ports.host.policy().signals.check_enabled()?;
+        let engine = self.clone();
+        self.detached(async move {
+            let _turn = engine.0.pause_all.lock().await;
+            if engine.0.carried_out(receipt.as_ref()).await?.is_some() {
+                return Ok(ResumeReport::default());
+            }
+            let none = || Refusal::Conflict("no `pause --all` is in force; `abide resume JOB` resumes one job".into());
+            let order = engine.0.ports.store.pause_order().await?.ok_or_else(none)?;
+            engine.undo_order(&order, by, receipt).await
+        })
+        .await
+    }
+
+    /// It holds the turn from before the first request, so that a new order is not taken for the old one.
+    pub(crate) async fn resume_after_start(self, _turn: OwnedMutexGuard<()>) {
+        let undo = || async {
+            // A commit that reported an error may have removed it, and the report must not be made twice.
+            let Some(order) = self.0.ports.store.pause_order().await? else { return Ok(()) };
+            self.undo_order(&order, By::Abide, None).await.map(drop)
+        };
+        while let Err(error) = undo().await {
+            tracing::error!(%error, "could not resume the jobs of `pause --all` yet");
+            tokio::time::sleep(STORE_RETRY).await;
+        }
+    }
+
+    async fn undo_order(&self, order: &PauseOrder, by: By, receipt: Option<Receipt>) -> Result<ResumeReport, Error> {
+        let undoing = stream::iter(order.jobs.clone()).map(|job| self.undo_for(job, &order.id, by.clone()));
+        let mut report = ResumeReport::default();
+        for (group, line) in undoing.buffered(AT_ONCE).try_collect::<Vec<_>>().await? {
+            group(&mut report).push(line);
+        }
+        let (at, text) = (self.0.ports.host.now(), report.to_string());
+        let signal = Signal {
+            at,
+            what: Signalled::PauseAllReport { report: report.clone() },
+            job: None,
+            root: order.id.clone(),
+            by,
+        };
+        let notification = Notification {
+            id: order.id.to_string(),
+            at,
+            r#type: Occasion::PauseAllReport,
+            text: text.clone(),
+            job: None,
+            report: Some(report.clone()),
+        };
+        let outbox = Vec::from_iter(self.0.ports.host.policy().notify.then_some(notification));
+        self.0
+            .post(Posting { pause_order: Some(None), signals: vec![signal], outbox, receipt, ..Posting::default() })
+            .await?;
+        tracing::info!("{text}");
+        Ok(report)
+    }
+
+    /// Returns the job's line, and the group of the report that it belongs in.
+    async fn undo_for(&self, job: JobId, order: &JobId, by: By) -> Result<(Group, ResumeLine), Error> {
+        self.await_jobs(std::slice::from_ref(&job), |job| job.state.status == Status::Pausing).await?;
+        let key = format!("abide/pause-all/{order}/{job}");
+        let receipt = Receipt { request: Hash::of(&key), key };
+        let undo = Input::Undo { by, order: order.clone() };
+        let mut undone = self.act(&job, undo.clone(), Some(receipt)).await;
+        if undone.as_ref().is_ok_and(|view| is_held(view, order)) {
+            // The receipt is from an undoing that broke off, and the job has joined the order again since.
+            undone = self.act(&job, undo, None).await;
+        }
+        let view = self.views(std::slice::from_ref(&job)).await?.pop();
+        let still_held = view.as_ref().is_some_and(|view| is_held(view, order));
+        let (group, reason): (Group, _) = match undone {
+            Ok(view) if view.state.status == Status::NeedsReview => (|report| &mut report.failed, view.state.reason),
+            Ok(_) => (|report| &mut report.resumed, None),
+            Err(Error::NotFound(_)) => (|report| &mut report.skipped, Some("it was dropped".into())),
+            // Its plan is not saved yet. The order must stand until it is, or nothing would ever resume the job.
+            Err(error @ Error::Refused(Refusal::Conflict(_))) if still_held => return Err(error),
+            Err(Error::Refused(Refusal::Conflict(why))) => (|report| &mut report.skipped, Some(why)),
+            Err(error @ (Error::Refused(_) | Error::Store(StoreError::Unreadable(_)))) => {
+                (|report| &mut report.failed, Some(error.to_string()))
+            }
+            Err(error) => return Err(error),
+        };
+        let saved = view.into_iter().flat_map(|view| view.state.saved_work);
+        Ok((group, ResumeLine { job, reason, branches: saved.filter_map(|folder| folder.branch).collect() }))
+    }
+
+    /// Waits while any of the jobs is `busy`, for as long as a pause may take.
+    async fn await_jobs(&self, jobs: &[JobId], busy: impl Fn(&JobView) -> bool) -> Result<(), Error> {
+        let mut changes = self.changes();
+        let waiting = async {
+            for job in jobs {
+                while self.views(std::slice::from_ref(job)).await?.iter().any(&busy) {
+                    while changes.recv().await.is_ok_and(|changed| changed != *job) {}
+                }
+            }
+            Ok(())
+        };
+        let time = self.0.ports.host.policy().signals.wind_down.saturating_add(SAVING_TIME);
+        tokio::time::timeout(time, waiting).await.unwrap_or(Ok(()))
+    }
+
+    /// Runs to its end even if the caller goes away.
+    async fn detached<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.0.spawn(work).await.ok().flatten().unwrap_or(Err(Error::ShutDown))
+    }
+}
+
+type Group = fn(&mut ResumeReport) -> &mut Vec<ResumeLine>;

@@ -1,0 +1,35 @@
+//! A job is neither stuck nor busy with nothing.
+
+use abide_core::*;
+
+use super::Verdict;
+use crate::history::{Fact, Seen, Story};
+
+pub fn never_stuck(story: &Story, _: &mut Seen) -> Verdict {
+    for written in story.commits() {
+        let Some(job) = story.job_at(written.state.revision) else { continue };
+        let (status, moves) = (job.status(), !pending(job).is_empty() || wake_at(job).is_some());
+        let is_for_a_person = matches!(status, Status::NeedsReview | Status::Paused | Status::Idle);
+        ensure!(moves || is_for_a_person || status.is_ended(), "at revision {} it is {status}, and stuck", job.seq);
+        ensure!(moves == written.under_way, "at revision {} a new server would misjudge it", job.seq);
+    }
+    Ok(())
+}
+
+pub fn no_timer_loops(story: &Story, _: &mut Seen) -> Verdict {
+    ensure!(!story.facts().any(|fact| matches!(fact, Fact::Spinning)), "the engine spun while no time passed");
+    for last in story.commits().filter_map(|written| written.records.last()) {
+        let due = story.job_at(last.seq).and_then(wake_at).is_some_and(|at| at <= last.at);
+        ensure!(!due, "event {} leaves a timer that is due already", last.seq);
+    }
+    Ok(())
+}
+
+pub fn notifications_go_out(story: &Story, seen: &mut Seen) -> Verdict {
+    for id in story.commits().flat_map(|written| &written.outbox) {
+        let tried = story.facts().any(|fact| matches!(fact, Fact::Notified(tried) if tried == id));
+        ensure!(tried, "the notification {id} never went out");
+        seen.add("notified");
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! Orders to one job. Each is answered with the job, once the order is on disk.
+
+use abide_core::{ApprovalId, By, Decision, Input, JobView, Priority};
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::extract::{Empty, IdempotencyKey, NamedJob, Posted, check_reason, check_text};
+use crate::jobs::Answer;
+use crate::{App, Problem};
+
+/// A POST to `/jobs/{id}/…` whose body and sender make one input.
+macro_rules! order {
+    ($(#[$doc:meta])* $name:ident, $path:literal, $body:ident, |$by:pat_param, $fields:pat_param| $input:expr) => {
+        $(#[$doc])*
+        #[utoipa::path(post, path = $path, params(NamedJob, IdempotencyKey), request_body = $body,
+            responses((status = 200, body = JobView), (status = "default", body = Problem)))]
+        pub(crate) async fn $name(
+            State(app): State<App>,
+            Extension($by): Extension<By>,
+            NamedJob(job): NamedJob,
+            Posted($fields, receipt): Posted<$body>,
+        ) -> Answer {
+            Ok(Json(app.engine.act(&job, $input, receipt).await?))
+        }
+    };
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MessageBody {
+    pub text: String,
+}
+
+order!(
+    /// Send a message. It resumes a paused job, and starts a new turn in an idle or ended one.
+    say, "/jobs/{id}/messages", MessageBody, |by, MessageBody { text }| Input::Say { by, text: check_text("message", text)? }
+);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NoticeBody {
+    text: String,
+    /// Default: `next`.
+    priority: Option<Priority>,
+}
+
+order!(
+    /// Give the model news from another system. A paused or ended job keeps it, and is not woken.
+    notify, "/jobs/{id}/notices", NoticeBody,
+    |_, NoticeBody { text, priority }| Input::Notify { priority: priority.unwrap_or_default(), text: check_text("notice", text)? }
+);
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PauseBody {
+    /// Save the work and write a plan first. Default: true.
+    pub plan: Option<bool>,
+    pub reason: Option<String>,
+}
+
+order!(
+    /// Pause a job. The answer does not wait for the plan.
+    pause, "/jobs/{id}/pause", PauseBody,
+    |by, PauseBody { plan, reason }| Input::Pause { by, reason: check_reason(reason)?, plan: plan.unwrap_or(true), order: None }
+);
+
+order!(
+    /// Let a paused or waiting job go on.
+    resume, "/jobs/{id}/resume", Empty, |by, _| Input::Resume { by }
+);
+
+order!(
+    /// Abandon the turn and its units, and leave the job ready for a message.
+    cancel, "/jobs/{id}/cancel", Empty, |by, _| Input::Cancel { by }
+);
+
+order!(
+    /// End a chat, or a task that is idle.
+    end, "/jobs/{id}/end", Empty, |by, _| Input::End { by }
+);
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReviewBody {
+    /// The job's `revision` when the person looked at it.
+    pub revision: u64,
+    /// One for each uncertain call.
+    pub decisions: Vec<Decision>,
+}
+
+order!(
+    /// Decide about the calls whose outcome was lost.
+    review, "/jobs/{id}/review", ReviewBody, |by, ReviewBody { revision, decisions }| Input::Review { by, revision, decisions }
+);
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StopBody {
+    /// Give a running step no time to finish.
+    pub now: bool,
+}
+
+order!(
+    /// Stop a job. The answer does not wait for its ending.
+    stop, "/jobs/{id}/stop", StopBody, |by, StopBody { now }| Input::Stop { by, now }
+);
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ApprovalBody {
+    pub decision: Choice,
+    /// For a decline: what the model is told.
+    pub reason: Option<String>,
+    /// For an approval: also the same command from now on, in this job.
+    #[serde(default)]
+    pub always: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Approve,
+    Decline,
+}
+
+/// Approve or decline a held call.
+#[utoipa::path(post, path = "/approvals/{id}", params(("id" = String, Path), IdempotencyKey), request_body = ApprovalBody,
+    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
+pub(crate) async fn decide(
+    State(app): State<App>,
+    Extension(by): Extension<By>,
+    Path(id): Path<String>,
+    Posted(ApprovalBody { decision, reason, always }, receipt): Posted<ApprovalBody>,
+) -> Answer {
+    let unknown =
+        || Problem::new(StatusCode::NOT_FOUND, format!("there is no approval `{id}`; `abide inbox` lists them"));
+    let (job, approval) = id.split_once('-').ok_or_else(unknown)?;
+    let approval: ApprovalId = approval.parse().map_err(|_| unknown())?;
+    let input = match decision {
+        Choice::Approve => Input::Approve { by, approval, always },
+        Choice::Decline if always => return Err(Problem::invalid("`always` goes with an approval only")),
+        Choice::Decline => Input::Decline { by, approval, reason: Some(check_reason(reason)?) },
+    };
+    Ok(Json(app.engine.act(&app.engine.resolve(job).await?, input, receipt).await?))
+}

@@ -1,0 +1,98 @@
+//! The sandbox. One [`Layout`] says what a job can reach; bubblewrap holds its commands to it, and file tools ask it.
+
+mod bubblewrap;
+mod layout;
+mod mounts;
+mod places;
+mod repository;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_core::{JobId, Sandbox, Spec};
+use abide_keeper::Order;
+
+pub use bubblewrap::Probe;
+pub use layout::Layout;
+pub use repository::{holds_user_home, top_of};
+
+use crate::variables::Variables;
+use crate::{Environment, paths};
+
+/// What the settings add to a sandbox.
+#[derive(Clone, Debug, Default)]
+pub struct Bounds {
+    /// abide's home folders, settings and key files. They need not exist, and may be links.
+    pub hidden: Vec<PathBuf>,
+    /// The agent's `writable` setting.
+    pub writable: Vec<PathBuf>,
+}
+
+/// Opens a regular file if the job's file tools may read it. A command has no moment in which to swap it for a link.
+pub fn open_readable(spec: &Spec, bounds: &Bounds, path: &Path) -> io::Result<File> {
+    let real = paths::real(&spec.dir.join(path))?;
+    Layout::new(spec, bounds, &Variables::of_job(spec, Vec::new()))?.check_read(&real)?;
+    paths::open_regular(&real)
+}
+
+/// Puts a job's spec together with the settings as they are now. Its methods block.
+pub struct Sandboxes {
+    environment: Arc<dyn Environment>,
+    run_dir: PathBuf,
+}
+
+impl Sandboxes {
+    pub fn new(environment: Arc<dyn Environment>, run_dir: PathBuf) -> Self {
+        Self { environment, run_dir }
+    }
+
+    pub fn layout(&self, spec: &Spec) -> io::Result<Layout> {
+        Layout::new(spec, &self.bounds(spec), &self.variables(spec))
+    }
+
+    /// What a keeper needs to run a script in the job's sandbox.
+    pub fn order(&self, job: &JobId, spec: &Spec, script: Script) -> io::Result<Order> {
+        let mut variables = self.variables(spec);
+        variables.0.insert("ABIDE_JOB".to_owned(), job.to_string());
+        let (mut argv, layout) = match (spec.guard.sandbox, &spec.guard.sandbox_missing) {
+            (Sandbox::Off, _) | (Sandbox::Workspace, Some(_)) => (Vec::new(), Layout::unbounded()),
+            (Sandbox::Workspace | Sandbox::Isolated, _) => {
+                let layout = Layout::new(spec, &self.bounds(spec), &variables)?;
+                (bubblewrap::command(spec.guard.sandbox, &layout, script.start, &mut variables)?, layout)
+            }
+        };
+        let bash = variables.programs("bash").find(|bash| paths::real(bash).is_ok_and(|real| layout.can_read(&real)));
+        let shell = bash.map_or_else(|| "/bin/sh".to_owned(), |bash| bash.display().to_string());
+        // Without `--`, a command that begins with a dash would be read as options.
+        argv.extend([shell, "-c".into(), "--".into(), script.text.to_owned()]);
+        argv.extend(script.arguments);
+        Ok(Order {
+            argv,
+            dir: script.start.to_owned(),
+            env: variables.0.into_iter().collect(),
+            timeout: script.timeout,
+        })
+    }
+
+    pub fn bounds(&self, spec: &Spec) -> Bounds {
+        let mut bounds = self.environment.bounds(&spec.agent);
+        // A command that could write its own claim could forge its result.
+        bounds.hidden.push(self.run_dir.clone());
+        bounds
+    }
+
+    fn variables(&self, spec: &Spec) -> Variables {
+        Variables::of_job(spec, self.environment.variables(&spec.agent))
+    }
+}
+
+pub struct Script<'a> {
+    pub text: &'a str,
+    /// From `$0` on.
+    pub arguments: Vec<String>,
+    pub start: &'a Path,
+    pub timeout: Duration,
+}
