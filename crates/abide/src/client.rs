@@ -54,8 +54,9 @@ impl Client {
         self.persist(Method::POST, path, |request| request.header("idempotency-key", &key).json(body)).await
     }
 
-    pub async fn delete(&self, path: &str) -> Result<()> {
-        self.send(&launch::find_or_start(&self.home).await?, Method::DELETE, path, |request| request).await.map(drop)
+    /// One attempt, whose answer need not be JSON.
+    pub async fn once(&self, method: Method, path: &str) -> Result<Response> {
+        self.send(&launch::find_or_start(&self.home).await?, method, path, |request| request).await
     }
 
     pub async fn job(&self, job: &str) -> Result<JobView> {

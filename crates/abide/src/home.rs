@@ -62,6 +62,17 @@ impl Home {
         self.data.join("run")
     }
 
+    pub fn changes(&self) -> PathBuf {
+        self.data.join("changes")
+    }
+
+    /// Beside the data folder, since sandboxes hide all that is in it.
+    pub fn worktrees(&self) -> PathBuf {
+        let mut path = self.data.canonicalize().unwrap_or_else(|_| self.data.clone()).into_os_string();
+        path.push("-worktrees");
+        path.into()
+    }
+
     pub fn log(&self) -> PathBuf {
         self.data.join("server.log")
     }

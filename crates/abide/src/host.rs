@@ -2,17 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use abide_agents::{Provider, Providers};
-use abide_core::{Ask, Guard, Job, JobId, Missing, NewJob, Notification, Origin, Policy, Sandbox, Spec, Worker};
+use abide_core::{Ask, Guard, Job, JobId, Missing, Model, NewJob, Notification, Origin, Policy, Sandbox, Spec, Worker};
 use abide_engine::ports::Host;
-use abide_tools::{Bounds, Environment, Rules, Toolbox};
+use abide_tools::{Bounds, Changes, Environment, HttpPolicy, McpServer, Rules, Toolbox};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::home::{Home, random};
 use crate::prompt;
 use crate::settings::{DEFAULT_AGENT, LiveSettings, Settings, split_model};
+use crate::sleep::SleepWatch;
 
 pub struct Machine {
     pub settings: LiveSettings,
@@ -23,6 +25,8 @@ pub struct Machine {
 pub struct Workplace {
     pub machine: Arc<Machine>,
     pub tools: Arc<Toolbox>,
+    pub sleep: SleepWatch,
+    pub changes: Arc<Changes>,
 }
 
 impl std::ops::Deref for Workplace {
@@ -64,7 +68,11 @@ fn usable_dir(dir: &Path) -> Result<PathBuf, String> {
 #[async_trait]
 impl Host for Workplace {
     fn now(&self) -> Timestamp {
-        Timestamp::now()
+        self.sleep.now()
+    }
+
+    fn slept_since(&self, since: Timestamp) -> Duration {
+        self.sleep.slept_since(since)
     }
 
     fn new_id(&self) -> JobId {
@@ -82,7 +90,20 @@ impl Host for Workplace {
         let agent = settings.agent(&name)?;
         let named = request.model.or_else(|| agent.model.clone()).or(settings.agent(DEFAULT_AGENT)?.model.clone());
         let model = named.map_or_else(|| settings.model_by_key(self.settings.base()), Ok)?;
-        let model = self.usable_model(&settings, &model).await?;
+        let limits = settings.limits(agent, &request.limits);
+        let mut models =
+            vec![settings.model(self.usable_model(&settings, &model).await?, agent.context_window, &limits)?];
+        for fallback in agent.fallback.iter() {
+            // A fallback that cannot work is better found now than in the middle of the night.
+            let name = self
+                .usable_model(&settings, fallback)
+                .await
+                .map_err(|problem| format!("the fallback {fallback}: {problem}"))?;
+            if models.iter().all(|model| model.name != name) {
+                models.push(settings.model(name, None, &limits)?);
+            }
+        }
+        let provider = settings.provider(split_model(&models[0].name)?.0, self.settings.base())?;
         if request.path.as_ref().is_some_and(|path| path.contains('\0')) {
             return Err("the path has a NUL character in it".into());
         }
@@ -95,27 +116,59 @@ impl Host for Workplace {
             origin: Origin::Nobody,
             root: id.clone(),
             guard: self.guard(request.ask.unwrap_or(agent.ask.0), agent.sandbox.0).await?,
-            worker: Worker::Model { model, profile: Arc::default() },
+            limits,
+            check: request.check,
+            worker: Worker::Model { models, profile: Arc::default() },
         };
+        let mcp_tools = crate::mcp::tools(self.tools.mcp(), &settings, agent, self.settings.base()).await;
+        // A server can quote its key in an error, or in a description.
+        let mcp_tools = self.secrets().hide_in(&mcp_tools)??;
+        if request.worktree {
+            let added = self.changes.add_worktree(id, &spec).await;
+            spec.dir = added.map_err(|why| format!("cannot give the job a worktree: {why}"))?;
+        }
         // The prompt is read within the bounds that the rest of the spec sets.
-        let system = prompt::system(agent, &spec, &self.bounds(&spec.agent))?;
+        let system = prompt::system(agent, &spec, &self.bounds(&spec.agent));
+        if system.is_err() {
+            self.changes.remove(id, None).await;
+        }
         let Worker::Model { profile, .. } = &mut spec.worker;
-        *profile = Arc::new(agent.profile(system));
+        *profile = Arc::new(agent.profile(system?, &provider));
+        Arc::make_mut(profile).tools.extend(mcp_tools);
         Ok(spec)
     }
 
     async fn notify(&self, notification: &Notification) -> Result<(), String> {
         let settings = self.settings.valid();
         let Some(command) = &settings.notifications.command else { return Ok(()) };
+        let notification = &self.secrets().hide_in(notification)?;
         crate::notify::run(&command.argv(), &settings.key_variables(), notification)
             .await
             .map_err(|error| format!("{error:#}"))
     }
 
+    async fn models(&self, job: &Job, first: Option<&str>) -> Result<Vec<Model>, String> {
+        let (settings, Worker::Model { models: original, .. }) = (self.settings.valid(), &job.spec.worker);
+        let mut names: Vec<String> = job.models.iter().map(|model| model.name.clone()).collect();
+        if let Some(first) = first {
+            let first = self.usable_model(&settings, first).await?;
+            names =
+                [first.clone()].into_iter().chain(names.into_iter().skip(1).filter(|name| *name != first)).collect();
+        }
+        // The agent's window is its own model's, unless it has been changed for the new one.
+        let agents = settings.agent(&job.spec.agent).ok().and_then(|agent| agent.context_window);
+        let window = |name: &str| {
+            agents.filter(|window| {
+                name == original[0].name || name == names[0] && window.get() != original[0].context_window
+            })
+        };
+        names.iter().map(|name| settings.model(name.clone(), window(name), &job.spec.limits)).collect()
+    }
+
     fn missing(&self, job: &Job) -> Missing {
         let settings = self.settings.valid();
         let agent = settings.agent(&job.spec.agent).ok();
-        let gone = job.tools_used().into_iter().filter(|tool| agent.is_some_and(|agent| !agent.has_tool(tool)));
+        let gone = job.tools_used().into_iter().filter(|tool| agent.is_some_and(|agent| !settings.offers(agent, tool)));
         Missing { dir: !job.spec.dir.is_dir(), agent: agent.is_none(), tools: gone.map(str::to_owned).collect() }
     }
 }
@@ -145,5 +198,16 @@ impl Environment for Machine {
 
     fn rules(&self, agent: &str) -> Rules {
         self.settings.valid().agent(agent).and_then(|agent| agent.rules()).unwrap_or_default()
+    }
+
+    fn http(&self) -> HttpPolicy {
+        self.settings.valid().http.policy().unwrap_or_default()
+    }
+
+    fn mcp_server(&self, agent: &str, tool: &str) -> Option<McpServer> {
+        let settings = self.settings.valid();
+        let offered = settings.offers(settings.agent(agent).ok()?, tool);
+        let name = abide_tools::server_of(tool).filter(|_| offered)?;
+        settings.mcp_servers(self.settings.base()).find(|server| server.name == name)
     }
 }

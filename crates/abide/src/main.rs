@@ -3,14 +3,22 @@
 mod cli;
 mod client;
 mod demo;
+mod doctor;
 mod exit;
+mod guarded;
 mod home;
 mod host;
 mod launch;
+mod mcp;
 mod notify;
 mod prompt;
+mod restore;
+mod retention;
+mod secrets;
 mod serve;
 mod settings;
+mod sleep;
+mod telemetry;
 mod terminal;
 
 use std::process::ExitCode;

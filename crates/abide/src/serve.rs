@@ -12,7 +12,7 @@ use abide_engine::ports::Ports;
 use abide_engine::{Engine, Startup};
 use abide_server::{App, Lifecycle, RestartBody};
 use abide_store::SqliteStore;
-use abide_tools::Toolbox;
+use abide_tools::{Changes, Toolbox};
 use anyhow::{Context, Result};
 use axum::serve::ListenerExt;
 use jiff::Timestamp;
@@ -24,7 +24,9 @@ use tokio_util::sync::CancellationToken;
 use crate::exit::Wrong;
 use crate::home::{Home, ServerInfo, open_private, write_private};
 use crate::host::{Machine, Workplace};
+use crate::retention::Retention;
 use crate::settings::LiveSettings;
+use crate::telemetry::Telemetry;
 
 /// A client that is only looking, or a server that is just dying, holds the lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_millis(700);
@@ -92,9 +94,10 @@ impl Serve {
     }
 
     pub async fn run(self, home: &Home) -> Result<()> {
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
         let binary = crate::launch::own_path()?;
         let machine = Arc::new(Machine { settings: LiveSettings::open(home.settings())?, home: home.clone() });
+        let log = Arc::new(crate::secrets::Log(machine.clone()));
+        tracing_subscriber::fmt().with_writer(log).with_ansi(false).with_target(false).init();
         home.create()?;
         let _lock = lock(home).await?;
         let listen = machine.settings.valid().server.listen.clone();
@@ -104,7 +107,7 @@ impl Serve {
             ))
         })?;
         let token = home.token_or_new()?;
-        let engine = self.start_engine(home, &machine).await?;
+        let (engine, metrics, changes) = self.start_engine(home, &machine).await?;
         let heartbeat = Arc::new(open_private(&home.heartbeat())?);
         tokio::spawn(beat(heartbeat.clone(), machine.clone()));
 
@@ -114,8 +117,10 @@ impl Serve {
         let lifecycle = Arc::new(Exits { machine, binary: binary.clone(), listen, orders });
         let router = abide_server::router(App {
             engine: engine.clone(),
+            changes,
             token: token.into(),
             lifecycle,
+            metrics,
             closing: closing.clone(),
         });
         let info =
@@ -148,19 +153,38 @@ impl Serve {
         std::process::exit(0)
     }
 
-    async fn start_engine(&self, home: &Home, machine: &Arc<Machine>) -> Result<Engine> {
-        let store = SqliteStore::open(&home.store())?;
+    async fn start_engine(
+        &self,
+        home: &Home,
+        machine: &Arc<Machine>,
+    ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>)> {
+        abide_store::backup::set_aside_stale_wal(&home.store())?;
+        let (observer, commits) = crate::telemetry::channel();
+        let store = Arc::new(SqliteStore::open(&home.store())?.observed_by(observer));
+        let restored = crate::restore::take_up(home, &store).await?;
+        let telemetry = Telemetry::start(machine.clone(), store.clone(), commits);
         let tools = Toolbox::open(home.run_dir(), machine.clone());
-        let tools = Arc::new(tools.with_context(|| format!("cannot use {}", home.run_dir().display()))?);
+        let mut tools = tools.with_context(|| format!("cannot use {}", home.run_dir().display()))?;
+        let changes = tools.track_changes(home.changes(), home.worktrees());
+        let tools = Arc::new(tools);
         let ports = Ports {
-            host: Arc::new(Workplace { machine: machine.clone(), tools: tools.clone() }),
+            host: Arc::new(Workplace {
+                machine: machine.clone(),
+                tools: tools.clone(),
+                changes: changes.clone(),
+                sleep: Default::default(),
+            }),
             models: Arc::new(HttpModels::new(machine.clone())),
-            store: Arc::new(store),
+            store: store.clone(),
             tools,
         };
+        let retention = Retention::new(store, ports.tools.clone(), changes.clone(), machine.clone());
+        let ports = crate::guarded::guard(ports, machine.clone(), retention.sweeping());
         let last_beat = home.heartbeat().metadata().and_then(|file| file.modified()).ok();
         let down_since = last_beat.and_then(|time| time.try_into().ok()).unwrap_or_default();
-        Ok(Engine::start(ports, Startup { down_since, ordered: self.ordered }).await?)
+        let engine = Engine::start(ports, Startup { down_since, ordered: self.ordered, restored }).await?;
+        tokio::spawn(retention.run());
+        Ok((engine, telemetry, changes))
     }
 
     /// Becomes the new server. It keeps the pid and the terminal, so whatever supervises it sees no exit.

@@ -151,7 +151,10 @@ impl Complaint {
             }
             _ => None,
         };
-        Failure { retry_at, ..Failure::new(kind, message) }
+        // A 503 or a 529 turns a request away. Any other server error, or a timeout, can come after the model began.
+        let cut =
+            kind == FailureKind::Transient && matches!(self.status, Some(408 | 499..)) && !self.has_status(&[503, 529]);
+        Failure { retry_at, cut, ..Failure::new(kind, message) }
     }
 
     fn judge(&self, target: &Target) -> (FailureKind, String) {

@@ -77,7 +77,9 @@ impl KeySource {
             Self::File(path) => in_time(from_file(path)).await,
             Self::Command(command) => in_time(remembered_or_run(command)).await,
         };
-        read.map(Some).map_err(|why| format!("No key for {provider}: {} {why}.", self.describe(provider)))
+        read.inspect(|key| note_read(provider, key))
+            .map(Some)
+            .map_err(|why| format!("No key for {provider}: {} {why}.", self.describe(provider)))
     }
 
     /// The setting that the key comes from, for messages.
@@ -96,6 +98,23 @@ impl KeySource {
             COMMAND_KEYS.lock().remove(command);
         }
     }
+}
+
+/// Keeps a command that prints a new key each time from filling memory.
+const MAX_KEYS_READ: usize = 64;
+
+static KEYS_READ: parking_lot::Mutex<Vec<(String, Secret)>> = parking_lot::Mutex::new(Vec::new());
+
+/// The latest keys that files and commands have given this process, each with its provider's name.
+pub fn keys_read() -> Vec<(String, Secret)> {
+    KEYS_READ.lock().clone()
+}
+
+fn note_read(provider: &str, key: &Secret) {
+    let mut keys = KEYS_READ.lock();
+    keys.retain(|(name, known)| name != provider || known.text != key.text);
+    keys.insert(0, (provider.to_owned(), key.clone()));
+    keys.truncate(MAX_KEYS_READ);
 }
 
 fn from_env(name: &str, provider: &str) -> Result<Secret, String> {

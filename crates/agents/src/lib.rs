@@ -5,14 +5,18 @@
 
 mod clients;
 mod complaint;
+mod hosted;
 mod key;
 mod models;
+mod probe;
 mod provider;
 mod reply;
 mod request;
 mod retry_at;
 mod target;
 
-pub use key::{KeySource, Secret};
+pub use hosted::HostedDefinition;
+pub use key::{KeySource, Secret, keys_read};
 pub use models::HttpModels;
+pub use probe::{Probed, probe};
 pub use provider::{Api, PRESETS, Preset, Provider, Providers};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{Failure, FailureKind, Reply};
+use abide_core::{Entry, Failure, FailureKind, Reply};
 use abide_engine::ports::{ModelRequest, Models};
 use async_trait::async_trait;
 use reqwest::Response;
@@ -19,6 +19,8 @@ use crate::{Api, Providers, request};
 const MAX_ERROR_BYTES: usize = 64 * 1024;
 /// Keeps an error whose body never ends from hiding its status.
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Keeps a provider that pauses its turn again and again from being asked for ever. The reply then counts as cut.
+const MAX_CONTINUATIONS: usize = 8;
 
 pub struct HttpModels {
     providers: Arc<dyn Providers>,
@@ -28,33 +30,58 @@ pub struct HttpModels {
 #[async_trait]
 impl Models for HttpModels {
     async fn ask(&self, mut request: ModelRequest) -> Result<Reply, Failure> {
-        let target = Target::resolve(self.providers.as_ref(), &request.model)
+        let target = Target::resolve(self.providers.as_ref(), &request)
             .await
             .map_err(|message| Failure::new(FailureKind::Setting, message))?;
-        let mut warning = None;
-        loop {
-            let (body, size) = request::encode(&target, &request)?;
-            let patience = Patience::new(&target.provider, request.first_token_timeout);
-            let response = self.send(&target, &request, body, &patience).await?;
-            if response.status().is_success() {
-                let reply = reply::read(response, &target, &request, size, patience).await?;
-                return Ok(Reply { warning: reply.warning.or(warning), ..reply });
+        let (mut reply, mut paused) = self.exchange(&target, &mut request).await?;
+        let earlier = request.conversation.clone();
+        // A provider pauses a long run of hosted tools, and goes on when it is sent the reply so far.
+        for _ in 0..MAX_CONTINUATIONS {
+            if !paused || reply.calls().next().is_some() {
+                break;
             }
-            let complaint = read_complaint(response).await;
-            if size.images == 0 || !complaint.is_about_images() {
-                return Err(complaint.into_failure(&target));
-            }
-            // The image stays in the history, so without this every later request of the job would fail too.
-            request.media.clear();
-            let words = target.quote(complaint.words());
-            warning = Some(format!("{} refused the images, so the model did not see them: {words}", request.model));
+            request.conversation = earlier.clone();
+            request
+                .conversation
+                .push_back(Arc::new(Entry::Reply { reply: Arc::new(reply.clone()), calls: Vec::new() }));
+            let more;
+            (more, paused) = self.exchange(&target, &mut request).await.map_err(|mut failure| {
+                failure.usage += reply.usage;
+                Failure { cut: true, ..failure }
+            })?;
+            reply.parts.extend(more.parts);
+            reply.usage += more.usage;
+            reply.finish = more.finish;
         }
+        Ok(reply)
     }
 }
 
 impl HttpModels {
     pub fn new(providers: Arc<dyn Providers>) -> Self {
         Self { providers, clients: Clients::default() }
+    }
+
+    /// The reply, and whether the provider only paused it.
+    async fn exchange(&self, target: &Target, request: &mut ModelRequest) -> Result<(Reply, bool), Failure> {
+        let mut warning = None;
+        loop {
+            let (body, size) = request::encode(target, request)?;
+            let patience = Patience::new(&target.provider, request.first_token_timeout);
+            let response = self.send(target, request, body, &patience).await?;
+            if response.status().is_success() {
+                let (reply, paused) = reply::read(response, target, request, size, patience).await?;
+                return Ok((Reply { warning: reply.warning.or(warning), ..reply }, paused));
+            }
+            let complaint = read_complaint(response).await;
+            if size.images == 0 || !complaint.is_about_images() {
+                return Err(complaint.into_failure(target));
+            }
+            // The image stays in the history, so without this every later request of the job would fail too.
+            request.media.clear();
+            let words = target.quote(complaint.words());
+            warning = Some(format!("{} refused the images, so the model did not see them: {words}", request.model));
+        }
     }
 
     async fn send(
@@ -81,7 +108,8 @@ impl HttpModels {
                 );
                 Failure::new(FailureKind::Network, message)
             } else {
-                Failure::new(FailureKind::Transient, format!("The connection to {name} broke: {cause}."))
+                let message = format!("The connection to {name} broke: {cause}.");
+                Failure { cut: true, ..Failure::new(FailureKind::Transient, message) }
             }
         })
     }

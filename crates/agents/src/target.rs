@@ -1,8 +1,10 @@
 //! Where one request goes.
 
 use abide_core::text;
+use abide_engine::ports::ModelRequest;
 use url::{Host, Url};
 
+use crate::hosted::Offer;
 use crate::{Api, PRESETS, Provider, Providers, Secret};
 
 /// Keeps an HTML error page from becoming a job's reason for waiting.
@@ -40,11 +42,18 @@ pub struct Target {
     pub service: Service,
     pub url: Url,
     pub key: Option<Secret>,
+    pub hosted: Offer,
 }
 
 impl Target {
     /// An error here always calls for a change of settings.
-    pub async fn resolve(providers: &dyn Providers, model: &str) -> Result<Self, String> {
+    pub async fn resolve(providers: &dyn Providers, request: &ModelRequest) -> Result<Self, String> {
+        let target = Self::named(providers, &request.model).await?;
+        Ok(Self { hosted: Offer::new(&target.provider, request)?, ..target })
+    }
+
+    /// With no hosted tools.
+    pub async fn named(providers: &dyn Providers, model: &str) -> Result<Self, String> {
         let (name, model) =
             model.split_once('/').filter(|(name, model)| !name.is_empty() && !model.is_empty()).ok_or_else(|| {
                 format!("`{model}` is not a model's name. Write it as PROVIDER/MODEL, like ollama/qwen3.")
@@ -54,7 +63,14 @@ impl Target {
             format!("providers.{name}.base_url is not an HTTP address. Write it like http://127.0.0.1:8080/v1.")
         })?;
         let key = provider.key().await?;
-        Ok(Self { model: model.to_owned(), service: Service::of(name, &url), url, key, provider })
+        Ok(Self {
+            model: model.to_owned(),
+            service: Service::of(name, &url),
+            url,
+            key,
+            hosted: Offer::default(),
+            provider,
+        })
     }
 
     pub fn is_local(&self) -> bool {
@@ -76,6 +92,9 @@ impl Target {
         let mut words = words.replace(char::is_control, " ");
         if let Some(key) = &self.key {
             words = words.replace(key.expose(), "[key]");
+        }
+        for secret in &self.hosted.secrets {
+            words = words.replace(secret, "[secret]");
         }
         text::one_line(&words, MAX_QUOTE_CHARS)
     }

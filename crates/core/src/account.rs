@@ -1,14 +1,16 @@
 //! What abide writes from the journal when the model cannot.
 
-use crate::{Call, Finished, How, Job, summary, text};
+use serde_json::Value;
+
+use crate::{Call, Finished, How, Job, size, summary, text};
 
 /// Enough to see where the work stood, and few enough to read.
 const LATEST_CALLS: usize = 10;
 
 pub fn write_up(job: &Job, reason: Option<&str>) -> String {
     let mut lines = vec![format!(
-        "abide wrote this from the journal. The job ended after {}: {}",
-        text::count(job.steps as usize, "step"),
+        "abide wrote this from the journal. The work ended after {}: {}",
+        text::count(job.turn.steps as usize, "step"),
         reason.unwrap_or("no reason was given")
     )];
     let latest = latest_calls(job);
@@ -60,6 +62,45 @@ pub fn next_action(plan: &str) -> Option<String> {
 pub fn saved_work(job: &Job) -> Option<String> {
     let lines: Vec<String> = job.saved_work.iter().map(|folder| format!("- {folder}")).collect();
     (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// The latest mutating calls that may have had an effect, word for word, in about `max_tokens`.
+pub fn latest_changes(job: &Job, max_tokens: u64) -> String {
+    const MAX_CALLS: usize = 30;
+    /// A file's whole content is in the file.
+    const MAX_ARGUMENT_CHARS: usize = 2000;
+    let line = |id, tool: &str, arguments: &Value, verdict: &str| {
+        let argument = |(name, value): (&String, &Value)| {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            format!("\n  {name}: {}", size::clip(&value, MAX_ARGUMENT_CHARS, None))
+        };
+        format!(
+            "- {id} {tool} ({verdict}){}",
+            arguments.as_object().into_iter().flatten().map(argument).collect::<String>()
+        )
+    };
+    let live = job
+        .open
+        .values()
+        .rev()
+        .filter(|call| !call.read_only)
+        .map(|call| line(call.id, &call.tool, &call.arguments, "still live"));
+    let ran = job
+        .finished
+        .iter()
+        .rev()
+        .filter(|(_, call)| !call.read_only && matches!(call.how, How::Ran | How::Verified | How::Unknown));
+    let (mut lines, mut used) = (Vec::new(), 0);
+    for line in live.chain(ran.map(|(id, call)| line(*id, &call.tool, &call.arguments, &verdict(call)))).take(MAX_CALLS)
+    {
+        used += size::tokens(&line);
+        if used > max_tokens && !lines.is_empty() {
+            break;
+        }
+        lines.push(line);
+    }
+    lines.reverse();
+    lines.join("\n")
 }
 
 /// A Markdown list, oldest first.

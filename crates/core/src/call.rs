@@ -39,6 +39,18 @@ pub struct Call {
     pub unit: Option<UnitId>,
     pub approved: bool,
     pub cancelled: bool,
+    pub role: Role,
+}
+
+/// Whose call it is. Only the model's are steps, and enter the conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Model,
+    /// The command of `--check`.
+    Check,
+    /// A request that offered a provider-hosted tool with effects, and was cut.
+    Request,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +73,12 @@ pub struct Hold {
 impl Call {
     pub fn intent(&self) -> Option<&Intent> {
         if let CallState::Started { intent, .. } = &self.state { Some(intent) } else { None }
+    }
+
+    pub(crate) fn new(id: CallId, tool: &str, arguments: Arc<Value>, role: Role, reply: RequestId, turn: u32) -> Self {
+        let (read_only, attempt, was_lost, unit, approved, cancelled) = Default::default();
+        let (tool, state) = (tool.to_owned(), CallState::Waiting);
+        Self { id, tool, arguments, read_only, attempt, was_lost, state, reply, turn, unit, approved, cancelled, role }
     }
 
     pub fn is_unstarted(&self) -> bool {

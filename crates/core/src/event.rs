@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::*;
@@ -24,6 +25,21 @@ pub struct Record {
 pub enum Event {
     Created {
         spec: Arc<Spec>,
+    },
+    /// The job takes over another's conversation.
+    Forked {
+        inheritance: Arc<Inheritance>,
+    },
+    /// The finished calls that come with that conversation.
+    CallsInherited {
+        #[schema(value_type = Vec<Object>)]
+        calls: Vec<(CallId, Arc<Finished>)>,
+    },
+    /// A task job has a slot. It keeps it until it pauses, ends, or waits for a person or a provider.
+    Admitted,
+    /// The machine was asleep for this long since the event before.
+    Slept {
+        time: Span,
     },
 
     Requested {
@@ -55,14 +71,50 @@ pub enum Event {
         failure: Failure,
         /// Null if it is not tried again.
         retry_at: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rest: Option<Rest>,
+    },
+    /// The wait for a provider is over, and the job needs a slot again.
+    WaitEnded,
+    /// The next requests go to this one of the job's models.
+    ModelSwitched {
+        model: String,
+    },
+    ModelsChanged {
+        models: Vec<Model>,
+    },
+    /// The conversation now begins with `essentials` and `summary`, and goes on with its last `keep` entries.
+    Compacted {
+        essentials: String,
+        summary: Option<String>,
+        /// abide writes no summary, and keeps the last one.
+        by: Author,
+        keep: usize,
+        /// The most characters of a result that are carried over.
+        clip_chars: usize,
+        tokens_before: u64,
     },
     RequestAbandoned {
         request: RequestId,
+        /// An estimate of what the provider charges for it.
+        #[serde(default)]
+        usage: Usage,
     },
     NoticeQueued {
         notice: Notice,
     },
 
+    /// A call that the model did not make.
+    CallAdded {
+        call: CallId,
+        role: Role,
+        tool: String,
+        arguments: Arc<Value>,
+    },
+    Checked {
+        #[serde(flatten)]
+        check: Check,
+    },
     /// Committed before the call runs.
     CallStarted {
         call: CallId,
@@ -114,6 +166,8 @@ pub enum Event {
         summary: String,
         /// Automatic recoveries without a calm spell or a person between them.
         in_a_row: u32,
+        #[serde(default)]
+        down: Span,
     },
     /// A person let the job go on although its agent is no longer in the settings.
     AgentWithdrawn,
@@ -124,6 +178,15 @@ pub enum Event {
     /// A chat's turn is over.
     Answered {
         answer: String,
+    },
+    /// A chat's turn met a limit or an error. Its units go on.
+    Interrupted {
+        reason: String,
+        write_up: String,
+    },
+    /// A chat is to end once its check has passed.
+    EndRequested {
+        by: By,
     },
     /// The turn is abandoned, with its calls and units.
     Cancelled {
@@ -188,6 +251,30 @@ pub enum Purpose {
     Work,
     WriteUp,
     Plan,
+    Summary,
+}
+
+impl Event {
+    pub fn is_inherited(&self) -> bool {
+        matches!(self, Self::Forked { .. } | Self::CallsInherited { .. })
+    }
+}
+
+/// A model is left alone after a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Rest {
+    pub until: Timestamp,
+    /// Whether the cause goes away without a person, and so is worth waiting for.
+    pub passes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Check {
+    pub passed: bool,
+    /// The number on the last line of its output; or else 1 if it passed, and 0 if not.
+    pub score: f64,
+    /// Counts from 1 in each turn.
+    pub attempt: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

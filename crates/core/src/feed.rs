@@ -80,6 +80,8 @@ pub enum Occasion {
     NeedsReview,
     /// abide paused the job, and a person has to resume it.
     Paused,
+    /// A limit or an error ended a chat's turn.
+    Interrupted,
     Ended,
     PauseAllReport,
 }
@@ -118,13 +120,18 @@ impl Job {
                 Occasion::NeedsReview,
             ),
             (matches!(event, Event::Paused { by: By::Abide, .. }), Occasion::Paused),
+            (matches!(event, Event::Interrupted { .. }), Occasion::Interrupted),
             (matches!(event, Event::Ended { .. }), Occasion::Ended),
         ];
         let occasion = occasions.into_iter().find_map(|(fits, occasion)| fits.then_some(occasion))?;
         let view = self.view();
         let reason = view.state.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        let text =
-            format!("Job {} ({}) is {}{reason}", self.id, text::one_line(&self.spec.task, 60), view.state.status);
+        let text = format!(
+            "Job {} ({}) {}{reason}",
+            self.id,
+            text::one_line(&self.spec.task, 60),
+            view.state.status.in_words()
+        );
         let id = format!("{}-{}", self.id, record.seq);
         Some(Notification { id, at: record.at, r#type: occasion, text, job: Some(view), report: None })
     }

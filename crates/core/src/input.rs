@@ -44,6 +44,13 @@ pub enum Input {
     Resume {
         by: By,
     },
+    /// Resume it with another model, which [`Context::models`] describes.
+    ResumeWith {
+        by: By,
+        model: String,
+    },
+    /// The job has been granted a slot.
+    Admit,
     /// Resume the job only if this pause-all paused it.
     Undo {
         by: By,
@@ -92,7 +99,12 @@ impl Input {
     pub fn sets_going(&self) -> bool {
         matches!(
             self,
-            Self::Say { .. } | Self::Review { .. } | Self::Resume { .. } | Self::Undo { .. } | Self::Recover(_)
+            Self::Say { .. }
+                | Self::Review { .. }
+                | Self::Resume { .. }
+                | Self::ResumeWith { .. }
+                | Self::Undo { .. }
+                | Self::Recover(_)
         )
     }
 
@@ -107,6 +119,8 @@ pub struct Restart {
     pub down_since: Timestamp,
     /// Whether `abide restart` was ordered from outside any job.
     pub ordered: bool,
+    /// Whether the journal is from a backup, and so may lack what the job did afterwards.
+    pub restored: bool,
     /// One for each started call.
     pub findings: Vec<(CallId, Finding)>,
 }
@@ -130,16 +144,21 @@ pub struct Context {
     pub last_output: BTreeMap<CallId, Timestamp>,
     /// Agents' signals to this job's root in the last day. Looked up only if [`Input::is_agents_signal`].
     pub agents_signals: u32,
+    /// The job's models as the settings now describe them. Looked up for a resume, a message, or a missing price.
+    pub models: Option<Vec<Model>>,
+    /// How long the machine has been asleep since the job's last event.
+    pub slept: Duration,
+    /// With credits: what the job may have cost in all before they are used up.
+    pub may_cost: Option<f64>,
 }
 
 /// The settings that apply to running jobs as soon as they change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
-    pub stop_grace: Duration,
-    pub approval_expiry: Duration,
-    /// How long the model waits for a command before it gets a handle.
-    pub foreground: Duration,
-    pub max_wait: Duration,
+    /// Task jobs at once.
+    pub max_running: usize,
+    /// Whether spending is drawn from the workspace's credits.
+    pub credits: bool,
     pub max_recoveries_in_a_row: u32,
     pub max_recovery_age: Duration,
     pub signals: SignalPolicy,
@@ -159,10 +178,8 @@ pub struct SignalPolicy {
 impl Default for Policy {
     fn default() -> Self {
         Self {
-            stop_grace: Duration::from_secs(10),
-            approval_expiry: Duration::from_hours(24),
-            foreground: Duration::from_mins(10),
-            max_wait: Duration::from_hours(1),
+            max_running: 4,
+            credits: false,
             max_recoveries_in_a_row: 3,
             max_recovery_age: Duration::from_hours(1),
             signals: SignalPolicy {

@@ -1,9 +1,11 @@
 //! A job's state, which is the fold of its journal.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::*;
@@ -20,7 +22,15 @@ pub struct Job {
     pub phase: Phase,
     pub turn: Turn,
 
+    pub forked_from: Option<JobId>,
+    /// Whether it has one of the `limits.running` slots.
+    pub slot: bool,
+
+    /// The one of `models` that is in use.
     pub model: String,
+    pub models: Arc<[Model]>,
+    pub rests: OrdMap<String, Rest>,
+    pub context: ContextUse,
     pub profile: Arc<Profile>,
     pub conversation: Conversation,
     pub agent_withdrawn: bool,
@@ -40,12 +50,17 @@ pub struct Job {
     pub recoveries: Recoveries,
     /// What the latest pause found in git.
     pub saved_work: Arc<[SavedFolder]>,
+    /// The branches of all its pauses.
+    pub all_branches: imbl::Vector<String>,
     /// A chat's latest answer.
     pub answer: Option<Arc<str>>,
 
     pub last_ids: LastIds,
     pub steps: u32,
     pub usage: Usage,
+    pub check: Option<Check>,
+    /// Roughly what its replies and results take in the store.
+    pub stored_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +82,21 @@ pub struct Turn {
     /// Counts from 0.
     pub number: u32,
     pub reminded: bool,
+    /// Of work, up to the last event.
+    pub time: Duration,
+    pub steps: u32,
+    pub failures_in_a_row: u32,
+    pub usage: Usage,
+    pub latest_steps: Vec<Hash>,
+    /// How many steps in a row brought nothing new.
+    pub stale_steps: u32,
+    pub checks: u32,
+    /// The latest check has had no consequence yet.
+    pub check_is_new: bool,
+    /// A chat is on its way to its end, and so behaves as a task.
+    pub ending: bool,
+    /// The reason and the write-up, if a limit or an error ended a chat's turn.
+    pub interruption: Option<(Arc<str>, Arc<str>)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -140,12 +170,16 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Retry {
     pub failures: u32,
+    /// How many of them were server errors.
+    pub errors: u32,
     pub failure: Failure,
+    /// It waits for a usage limit or the network, which can take hours.
+    pub long: bool,
     /// When the next request is due. None once it has been made.
     pub at: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finished {
     pub tool: String,
     pub arguments: Arc<Value>,
@@ -195,125 +229,5 @@ impl Inbox {
 
     pub fn has_message(&self) -> bool {
         self.notices.iter().any(|notice| notice.is_message())
-    }
-}
-
-impl Job {
-    /// More read-only calls at once would only fight over the disk.
-    const MAX_OVERLAP: usize = 8;
-
-    /// The calls that a tool is carrying out.
-    pub fn started(&self) -> impl Iterator<Item = &Call> {
-        self.open.values().filter(|call| call.intent().is_some_and(|intent| !intent.is_internal()))
-    }
-
-    pub fn uncertain(&self) -> impl Iterator<Item = (&Call, &str)> {
-        self.open.values().filter_map(|call| match &call.state {
-            CallState::Uncertain { evidence } => Some((call, evidence.as_str())),
-            CallState::Waiting | CallState::Held(_) | CallState::Started { .. } => None,
-        })
-    }
-
-    pub fn held(&self) -> impl Iterator<Item = (&Call, &Hold)> {
-        self.open.values().filter_map(|call| match &call.state {
-            CallState::Held(hold) => Some((call, hold)),
-            CallState::Waiting | CallState::Started { .. } | CallState::Uncertain { .. } => None,
-        })
-    }
-
-    pub fn live_units(&self) -> impl Iterator<Item = (UnitId, &Call)> {
-        self.open.values().filter_map(|call| Some((call.unit?, call)))
-    }
-
-    /// The calls that the model is waiting for, in order.
-    pub fn awaited(&self) -> impl Iterator<Item = &Call> {
-        self.open.values().filter(|call| call.unit.is_none())
-    }
-
-    pub fn needs_review(&self) -> bool {
-        self.uncertain().next().is_some()
-    }
-
-    /// Whether nothing but time keeps the next request from being made.
-    pub fn may_ask(&self) -> bool {
-        self.request.is_none() && self.awaited().next().is_none() && !self.needs_review()
-    }
-
-    /// A call whose turn it is. A reply's calls run in order, but read-only neighbours overlap, and none waits for
-    /// a command that was sent to the background.
-    pub fn next_call(&self) -> Option<&Call> {
-        if !matches!(self.phase, Phase::Working | Phase::Idle { .. }) || self.needs_review() {
-            return None;
-        }
-        let (mut reply, mut reading, mut blocked) = (None, 0, false);
-        for call in self.open.values() {
-            if reply.replace(call.reply) != Some(call.reply) {
-                (reading, blocked) = (0, false);
-            }
-            match call.state {
-                CallState::Waiting
-                    if !blocked && (reading == 0 || call.may_overlap() && reading < Self::MAX_OVERLAP) =>
-                {
-                    return Some(call);
-                }
-                CallState::Started { .. } if call.is_background() => {}
-                CallState::Started { .. } if call.may_overlap() => reading += 1,
-                _ => blocked = true,
-            }
-        }
-        None
-    }
-
-    /// When the command that the model is waiting for becomes a unit.
-    pub fn unit_due(&self) -> Option<(Timestamp, &Call)> {
-        /// Most commands are over by then, and the model is better off with their result than with a handle.
-        const GRACE_FOR_MESSAGE: jiff::SignedDuration = jiff::SignedDuration::from_secs(1);
-        let call = self.awaited().next().filter(|call| !call.cancelled && self.phase == Phase::Working)?;
-        let CallState::Started { at, unit_at: Some(due), .. } = call.state else { return None };
-        let for_message = at.checked_add(GRACE_FOR_MESSAGE).ok().filter(|_| self.inbox.has_message());
-        Some((for_message.map_or(due, |sooner| sooner.min(due)), call))
-    }
-
-    /// When a failed request is due again.
-    pub fn retry_at(&self) -> Option<Timestamp> {
-        self.retry.as_ref()?.at
-    }
-
-    /// The pause that it is in, or on its way to.
-    pub fn pause(&self) -> Option<&Pause> {
-        match &self.phase {
-            Phase::Paused(pause) | Phase::Pausing(Pausing { pause, .. }) => Some(pause),
-            Phase::Working | Phase::Idle { .. } | Phase::Closing(_) | Phase::Ended(_) => None,
-        }
-    }
-
-    pub fn closing(&self) -> Option<&Closing> {
-        if let Phase::Closing(closing) = &self.phase { Some(closing) } else { None }
-    }
-
-    pub fn last_reply(&self) -> Option<&Reply> {
-        self.conversation.iter().rev().find_map(|entry| match &**entry {
-            Entry::Reply { reply, .. } => Some(&**reply),
-            Entry::User(_) | Entry::Results(_) => None,
-        })
-    }
-
-    /// The tools that the model has called, and still has.
-    pub fn tools_used(&self) -> Vec<&str> {
-        let used = |name: &str| {
-            self.open.values().any(|call| call.tool == name) || self.finished.values().any(|call| call.tool == name)
-        };
-        self.profile.tools.iter().map(|tool| tool.name.as_str()).filter(|name| used(name)).collect()
-    }
-
-    /// The call behind the `unit` argument of a call, or what to tell the model.
-    pub fn unit_named(&self, arguments: &Value) -> Result<(UnitId, CallId), String> {
-        let name = &arguments["unit"];
-        let unit = name.as_str().and_then(|name| name.parse().ok());
-        unit.and_then(|unit| Some((unit, *self.units.get(&unit)?))).ok_or_else(|| {
-            let live: Vec<String> = self.live_units().map(|(unit, _)| unit.to_string()).collect();
-            let live = if live.is_empty() { "none".into() } else { live.join(", ") };
-            format!("`unit` must name a unit, such as u1, and {name} does not. Live units: {live}.")
-        })
     }
 }

@@ -42,6 +42,11 @@ pub fn pending(job: &Job) -> Vec<Pending> {
     runs.chain(others.into_iter().flatten().map(|work| Pending { work, kill: false })).collect()
 }
 
+/// Whether a new server must pick the job up.
+pub fn is_under_way(job: &Job) -> bool {
+    !pending(job).is_empty() || wake_at(job).is_some() || job.wants_slot()
+}
+
 /// When the job next needs a `Tick`.
 pub fn wake_at(job: &Job) -> Option<Timestamp> {
     let for_phase = match &job.phase {
@@ -53,6 +58,11 @@ pub fn wake_at(job: &Job) -> Option<Timestamp> {
         .open
         .values()
         .filter_map(|call| if let Intent::Wait { until } = call.intent()? { Some(*until) } else { None });
-    let others = [for_phase, job.request.and_then(|request| request.deadline), job.unit_due().map(|(at, _)| at)];
+    let others = [
+        for_phase,
+        job.time_ends_at(),
+        job.request.and_then(|request| request.deadline),
+        job.unit_due().map(|(at, _)| at),
+    ];
     waits.chain(job.held().map(|(_, hold)| hold.expires_at)).chain(others.into_iter().flatten()).min()
 }

@@ -105,6 +105,12 @@ pub struct Usage {
     pub estimated: bool,
 }
 
+impl Usage {
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
 impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
@@ -128,11 +134,14 @@ pub struct Failure {
     /// What a stream that broke off had cost by then.
     #[serde(default)]
     pub usage: Usage,
+    /// Whether the request may have reached the model, so that only its reply was lost.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_at: None, usage: Usage::default() }
+        Self { kind, message: message.into(), retry_at: None, usage: Usage::default(), cut: false }
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::{Ask, Guard, JobId};
+use crate::{Ask, Guard, JobId, LimitChanges, Limits, Price};
 
 /// A request for a job, before the settings fill it in.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -26,6 +26,14 @@ pub struct NewJob {
     pub path: Option<String>,
     /// Default: the agent's.
     pub ask: Option<Ask>,
+    /// Laid over the settings' and the agent's.
+    #[serde(default)]
+    pub limits: LimitChanges,
+    /// A command that judges the answer.
+    pub check: Option<String>,
+    /// Work in a new git worktree of the repository that holds `dir`, on a new branch.
+    #[serde(default)]
+    pub worktree: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -43,6 +51,10 @@ pub struct Spec {
     pub worker: Worker,
     #[serde(default)]
     pub guard: Guard,
+    #[serde(default)]
+    pub limits: Limits,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -76,10 +88,20 @@ impl Origin {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Worker {
     Model {
-        /// `PROVIDER/MODEL`.
-        model: String,
+        /// The model, and then its fallbacks. Never empty.
+        models: Vec<Model>,
         profile: Arc<Profile>,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Model {
+    /// `PROVIDER/MODEL`.
+    pub name: String,
+    /// In tokens.
+    pub context_window: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
 }
 
 /// The part of every request that stands before the conversation.
@@ -93,6 +115,17 @@ pub struct Profile {
     pub sampling: Sampling,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<Example>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosted_tools: Vec<HostedTool>,
+}
+
+/// A tool that the provider runs while it writes a reply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct HostedTool {
+    /// The provider's own, with references in place of secrets. `abide_for` names the `provider` and `api` that get it.
+    pub definition: Value,
+    /// Whether a request that offers it is safe to make again.
+    pub read_only: bool,
 }
 
 impl Profile {

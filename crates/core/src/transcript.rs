@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::{CallId, CallState, Conversation, Entry, Job, Outcome, Purpose, account};
+use crate::{CallId, CallState, Conversation, Entry, Job, Outcome, Purpose, Source, account, size, text};
+
+const SUMMARY_INSTRUCTION: &str = "The conversation is about to be replaced by a summary. Do not call tools. Write what \
+    you need to go on without it: what is done, what you learned, which files matter, what failed and why, and what is \
+    next. The task and the person's messages are kept for you, so do not repeat them.";
 
 /// The conversation for a request. Every call in it has exactly one result, whatever state the job is in.
 pub fn transcript(job: &Job, purpose: Purpose) -> Conversation {
@@ -10,6 +14,7 @@ pub fn transcript(job: &Job, purpose: Purpose) -> Conversation {
         Purpose::Work => return job.conversation.clone(),
         Purpose::WriteUp => write_up_instruction(job),
         Purpose::Plan => plan_instruction(job),
+        Purpose::Summary => SUMMARY_INSTRUCTION.to_owned(),
     };
     let mut conversation = job.conversation.clone();
     if !job.round.is_empty() {
@@ -19,8 +24,20 @@ pub fn transcript(job: &Job, purpose: Purpose) -> Conversation {
             .map(|(call, outcome)| (*call, outcome.clone().unwrap_or_else(|| no_result_yet(job, *call))));
         conversation.push_back(Arc::new(Entry::Results(results.collect())));
     }
+    let mut conversation = within_window(job, conversation);
     conversation.push_back(Arc::new(Entry::User(format!("[abide] {instruction}"))));
     conversation
+}
+
+/// A request for a text is often made just when the conversation has outgrown the window.
+fn within_window(job: &Job, conversation: Conversation) -> Conversation {
+    const CLIP_CHARS: usize = 2000;
+    if job.context.overflows == 0 && job.context_size() <= job.window() * 9 / 10 {
+        return conversation;
+    }
+    let first = conversation[0].clone();
+    let room = (job.window() * 6 / 10).saturating_sub(job.context.fixed + first.tokens());
+    std::iter::once(first).chain(size::latest_rounds(&conversation, room, CLIP_CHARS)).collect()
 }
 
 fn no_result_yet(job: &Job, call: CallId) -> Arc<Outcome> {
@@ -44,9 +61,11 @@ fn plan_instruction(job: &Job) -> String {
     let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let live: String =
         job.live_units().map(|(unit, call)| format!("\nUnit {unit} is still live: {}", call.summary())).collect();
+    let ended = job.inbox.notices.iter().filter(|notice| matches!(notice.source, Source::Unit { .. }));
+    let ended: String = ended.map(|notice| format!("\n{}", text::head(&job.words(notice), 2000))).collect();
     let saved = account::saved_work(job).map(|saved| format!("\nIn git:\n{saved}")).unwrap_or_default();
     format!(
         "This job is being paused{reason}. Do not call tools. Write a short plan from which you can go on later, under \
-         exactly these headings: ## Done, ## Left, ## Next action, ## Half-applied.{live}{saved}"
+         exactly these headings: ## Done, ## Left, ## Next action, ## Half-applied.{live}{ended}{saved}"
     )
 }

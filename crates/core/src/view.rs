@@ -34,13 +34,29 @@ pub struct JobHead {
     pub created_at: Timestamp,
     #[serde(flatten)]
     pub guard: Guard,
+    #[serde(default)]
+    pub limits: Limits,
+    pub forked_from: Option<JobId>,
 }
 
 impl JobHead {
     /// Stands in for one that cannot be read.
     pub fn blank(id: JobId) -> Self {
-        let (agent, kind, task, dir, parent, created_at, guard) = Default::default();
-        Self { root: id.clone(), id, agent, kind, task, dir, origin: Origin::Nobody, parent, created_at, guard }
+        let (agent, kind, task, dir, parent, created_at, guard, limits, forked_from) = Default::default();
+        Self {
+            root: id.clone(),
+            id,
+            agent,
+            kind,
+            task,
+            dir,
+            origin: Origin::Nobody,
+            parent,
+            created_at,
+            guard,
+            limits,
+            forked_from,
+        }
     }
 }
 
@@ -60,15 +76,27 @@ pub struct JobState {
     pub steps: u32,
     pub latest_step: Option<String>,
     pub usage: Usage,
+    /// What was odd about the latest reply, such as that the server seems to have cut the prompt.
+    pub warning: Option<String>,
+    /// The latest verdict of `--check`.
+    pub check: Option<Check>,
+    /// A limit or an error ended a chat's turn, so `answer` is a write-up.
+    pub interrupted: bool,
     pub paused: Option<PauseView>,
     pub plan: Option<PlanView>,
     /// What the latest pause found in git.
     pub saved_work: Vec<SavedFolder>,
+    /// The branches of all its pauses.
+    pub branches: Vec<String>,
+    /// How many messages are queued and not yet heard.
+    pub unheard: usize,
     pub approvals: Vec<ApprovalView>,
     pub uncertain: Vec<UncertainView>,
     /// The commands that are running, which a reboot would cut.
     pub commands: Vec<CommandView>,
     pub updated_at: Timestamp,
+    /// Whether its journal was deleted after `retention.logs`. Only the store sets it.
+    pub log_expired: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -139,6 +167,16 @@ impl Status {
         [Queued, Running, Waiting, NeedsApproval, NeedsReview, Pausing, Paused, Stopping, Idle]
     };
 
+    /// It finishes "The job …".
+    pub fn in_words(self) -> String {
+        let words = self.to_string().replace('_', " ");
+        if matches!(self, Self::NeedsApproval | Self::NeedsReview | Self::Failed | Self::TimedOut) {
+            words
+        } else {
+            format!("is {words}")
+        }
+    }
+
     pub fn is_ended(self) -> bool {
         matches!(self, Self::Done | Self::Failed | Self::Stopped | Self::TimedOut)
     }
@@ -179,6 +217,8 @@ impl Job {
             parent: None,
             created_at: self.created_at,
             guard: guard.clone(),
+            limits: self.spec.limits,
+            forked_from: self.forked_from.clone(),
         }
     }
 
@@ -186,7 +226,9 @@ impl Job {
         let (status, reason) = self.status_and_reason();
         let answer = match &self.phase {
             Phase::Ended(ended) => Some(&ended.answer),
-            Phase::Idle { cancelled: false } => self.answer.as_ref(),
+            Phase::Idle { cancelled: false } => {
+                self.turn.interruption.as_ref().map(|(_, write_up)| write_up).or(self.answer.as_ref())
+            }
             Phase::Working | Phase::Idle { .. } | Phase::Pausing(_) | Phase::Paused(_) | Phase::Closing(_) => None,
         };
         let paused =
@@ -220,6 +262,9 @@ impl Job {
             steps: self.steps,
             latest_step: self.latest_step(),
             usage: self.usage,
+            warning: self.last_reply().and_then(|reply| reply.warning.clone()),
+            check: self.check,
+            interrupted: self.turn.interruption.is_some() && status == Status::Idle,
             paused,
             plan: plan.map(|plan| PlanView {
                 by: plan.by,
@@ -227,10 +272,13 @@ impl Job {
                 next_action: account::next_action(&plan.text),
             }),
             saved_work: self.saved_work.to_vec(),
+            branches: self.all_branches.iter().cloned().collect(),
+            unheard: self.inbox.notices.iter().filter(|notice| notice.is_message()).count(),
             approvals: approvals.collect(),
             uncertain: uncertain.collect(),
             commands: commands.collect(),
             updated_at: self.updated_at,
+            log_expired: false,
         }
     }
 
@@ -260,8 +308,12 @@ impl Job {
             }
             (Phase::Working, ..) => match &self.retry {
                 Some(Retry { at: Some(_), failure, .. }) => (Status::Waiting, failure.message.clone()),
-                Some(_) | None => return (Status::Running, None),
+                Some(_) | None if self.has_slot() => return (Status::Running, None),
+                Some(_) | None => (Status::Queued, "it waits for another job to free a slot (limits.running)".into()),
             },
+            (Phase::Idle { .. }, ..) if let Some((reason, _)) = &self.turn.interruption => {
+                (Status::Idle, reason.to_string())
+            }
             (Phase::Idle { cancelled: true }, ..) => {
                 (Status::Idle, "its turn was cancelled, and it waits for a message".into())
             }

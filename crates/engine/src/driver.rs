@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::engine::Shared;
-use crate::journal::{Change, Journal};
+use crate::journal::{Change, Journal, cost};
 use crate::ports::{Posting, Receipt, StoreError};
 use crate::work::{self, Report};
 
@@ -33,7 +33,7 @@ pub(crate) struct Order {
 }
 
 pub(crate) enum Action {
-    Create(Box<Spec>),
+    Create(Box<(Spec, Option<ForkPoint>)>),
     Decide(Box<Input>),
     Drop(By),
 }
@@ -101,7 +101,12 @@ impl Driver {
 
     async fn obey(&mut self, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let mut change = match action {
-            Action::Create(spec) => Change::creating(self.id.clone(), create(self.id.clone(), *spec, &self.context())),
+            Action::Create(start) => {
+                let ((spec, fork), context) = (*start, self.context().await?);
+                let mut change = Change::creating(self.id.clone(), create(self.id.clone(), spec, fork, &context));
+                self.go_further(&mut change, context).await;
+                change
+            }
             Action::Decide(input) => {
                 self.load().await?;
                 self.reconcile();
@@ -120,14 +125,23 @@ impl Driver {
     }
 
     async fn decide_order(&self, job: &Job, input: Input) -> Result<Change, Error> {
-        let mut context = self.context();
+        let mut context = self.context().await?;
+        match &input {
+            Input::ResumeWith { model, .. } => {
+                context.models = Some(self.shared.ports.host.models(job, Some(model)).await.map_err(Error::invalid)?)
+            }
+            Input::Resume { .. } | Input::Say { .. } => {
+                context.models = self.shared.ports.host.models(job, None).await.ok()
+            }
+            _ => {}
+        }
         if input.is_agents_signal() {
             let since = context.now - jiff::SignedDuration::from_hours(24);
             context.agents_signals = self.shared.ports.store.agents_signals(&job.spec.root, since).await?;
         }
         let resumer = match &input {
             _ if !matches!(job.phase, Phase::Paused(_)) => None,
-            Input::Resume { by } => Some(by.clone()),
+            Input::Resume { by } | Input::ResumeWith { by, .. } => Some(by.clone()),
             Input::Undo { by, order } if job.pause().is_some_and(|pause| pause.order.as_ref() == Some(order)) => {
                 Some(by.clone())
             }
@@ -143,7 +157,7 @@ impl Driver {
 
     async fn drop_job(&mut self, by: By) -> Result<JobView, Error> {
         match self.load().await {
-            Ok(()) => self.journal.job().ok_or_else(|| Error::no_job(&self.id))?.check_may_drop()?,
+            Ok(()) => self.journal.job().map_or(Ok(()), Job::check_may_drop)?,
             // A job that was set aside can only be got rid of.
             Err(StoreError::Unreadable(_)) => {}
             Err(error) => return Err(error.into()),
@@ -183,8 +197,11 @@ impl Driver {
             self.uncommitted.pop_front();
             self.running.remove(&work);
         }
-        if self.journal.job().and_then(wake_at).is_some_and(|at| at <= self.shared.ports.host.now()) {
+        self.shared.note_slot(&self.id, self.journal.job());
+        let granted = self.journal.job().is_some_and(Job::wants_slot) && self.shared.slots.is_granted(&self.id);
+        if granted || self.journal.job().and_then(wake_at).is_some_and(|at| at <= self.shared.ports.host.now()) {
             self.take(Input::Tick.into()).await?;
+            self.shared.note_slot(&self.id, self.journal.job());
         }
         self.reconcile();
         // Only here, after a due tick is committed: a time in the past fires at once, and would hammer a full disk.
@@ -198,9 +215,10 @@ impl Driver {
         if let Some(job) = self.journal.job().filter(|_| !self.settled)
             && *self.found_at_seq.get_or_insert(job.seq) == job.seq
         {
+            self.shared.note_slot(&self.id, Some(job));
             let (findings, blobs) = work::settle(&self.shared.ports, job).await;
-            let restart =
-                Restart { down_since: self.shared.startup.down_since, ordered: self.shared.startup.ordered, findings };
+            let crate::Startup { down_since, ordered, ref restored } = self.shared.startup;
+            let restart = Restart { down_since, ordered, restored: restored.contains(&self.id), findings };
             self.take(Report { input: Input::Recover(restart), blobs }).await?;
         }
         self.settled = true;
@@ -209,7 +227,7 @@ impl Driver {
 
     async fn take(&mut self, report: Report) -> Result<(), StoreError> {
         let Some(job) = self.journal.job() else { return Ok(()) };
-        let change = self.decide(job, report, self.context()).await.expect("only orders are refused");
+        let change = self.decide(job, report, self.context().await?).await.expect("only orders are refused");
         self.commit(change).await
     }
 
@@ -226,7 +244,21 @@ impl Driver {
             context.missing = self.shared.ports.host.missing(job);
         }
         change.add(decide(job, input, &context)?);
+        self.go_further(&mut change, Context { slept: Duration::ZERO, ..context }).await;
+        Ok(change)
+    }
 
+    /// Adds what can be had without an effect, and so needs no commit of its own: a slot, and preparations.
+    async fn go_further(&self, change: &mut Change, mut context: Context) {
+        let take = |change: &mut Change, input, context: &Context| {
+            change.add(decide(&change.job, input, context).expect("only orders are refused"))
+        };
+        if change.job.wants_slot() {
+            self.shared.note_slot(&self.id, Some(&change.job));
+            if self.shared.slots.is_granted(&self.id) {
+                take(change, Input::Admit, &context);
+            }
+        }
         while let Some(call) = change.job.next_call().map(|call| call.id) {
             if self.running.contains_key(&Work::Prepare(call)) {
                 break;
@@ -234,19 +266,19 @@ impl Driver {
             let preparing = work::prepare(&self.shared.ports, &change.job, call);
             let Ok(input) = tokio::time::timeout(QUICK_PREPARATION, preparing).await else { break };
             context.now = self.shared.ports.host.now();
-            change.add(decide(&change.job, input, &context)?);
+            take(change, input, &context);
         }
-        Ok(change)
     }
 
     async fn commit(&mut self, mut change: Change) -> Result<(), StoreError> {
-        change.outbox.retain(|_| self.shared.ports.host.policy().notify);
+        let policy = self.shared.ports.host.policy();
+        change.outbox.retain(|_| policy.notify);
         let notifies = !change.outbox.is_empty();
         let finished: Vec<_> = self.journal.job().map_or_else(Vec::new, |job| {
             let finished = job.started().filter(|call| !call.read_only && change.job.finished.contains_key(&call.id));
             finished.filter_map(|call| work::attempt(job, call)).collect()
         });
-        let result = self.journal.commit(change).await;
+        let result = self.journal.commit(change, policy.credits).await;
         self.shared.changed(&self.id);
         if notifies {
             self.shared.outbox_filled.notify_one();
@@ -290,8 +322,21 @@ impl Driver {
         self.running.is_empty() && !self.stalled && !self.journal.job().and_then(wake_at).is_some_and(soon)
     }
 
-    fn context(&self) -> Context {
-        let host = &self.shared.ports.host;
-        Context { now: host.now(), policy: host.policy(), ..Context::default() }
+    async fn context(&self) -> Result<Context, StoreError> {
+        let (ports, job) = (&self.shared.ports, self.journal.job());
+        let policy = ports.host.policy();
+        let may_cost = if policy.credits {
+            Some(cost(job) + ports.store.ledger(1).await?.first().map_or(0.0, |line| line.balance))
+        } else {
+            None
+        };
+        // Credits may have been switched on since the job began.
+        let models = match job.filter(|job| policy.credits && job.lacks_price()) {
+            Some(job) => ports.host.models(job, None).await.ok(),
+            None => None,
+        };
+        let now = ports.host.now();
+        let slept = job.map(|job| ports.host.slept_since(job.updated_at)).unwrap_or_default();
+        Ok(Context { now, policy, may_cost, slept, models, ..Context::default() })
     }
 }

@@ -16,7 +16,8 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 use crate::driver::{Action, Driver, Order};
 use crate::outbox;
-use crate::ports::{FeedEntry, FeedKind, JobPage, JobQuery, Ports, Posting, Receipt, StoreError};
+use crate::ports::{FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, Ports, Posting, Receipt, StoreError, TopUp};
+use crate::slots::Slots;
 use crate::timers::Timers;
 
 /// Enough for their commits to share syncs, and few enough that start-up does not hold every journal in memory.
@@ -26,17 +27,21 @@ const RECOVERED_AT_ONCE: usize = 64;
 pub struct Engine(pub(crate) Arc<Shared>);
 
 /// How the server before this one ended.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Startup {
     pub down_since: Timestamp,
     /// Whether `abide restart` was ordered from outside any job.
     pub ordered: bool,
+    /// The jobs that came from a backup, and have had no commit since.
+    pub restored: Vec<JobId>,
 }
 
 pub(crate) struct Shared {
     pub ports: Ports,
     pub startup: Startup,
     pub timers: Timers,
+    pub slots: Slots,
+    slot_queue_filled: Notify,
     pub outbox_filled: Notify,
     /// One pause-all, or its undoing, at a time.
     pub pause_all: Arc<tokio::sync::Mutex<()>>,
@@ -57,6 +62,8 @@ impl Engine {
             ports,
             startup,
             timers: Timers::default(),
+            slots: Slots::new(&under_way),
+            slot_queue_filled: Notify::new(),
             outbox_filled: Notify::new(),
             pause_all: Arc::default(),
             drivers: Mutex::default(),
@@ -75,6 +82,7 @@ impl Engine {
             }
         });
         recovering.await;
+        shared.spawn(shared.clone().grant_slots_for_ever());
         if pause_order.is_some() {
             shared.spawn(engine.clone().resume_after_start(shared.pause_all.clone().lock_owned().await));
         }
@@ -82,7 +90,7 @@ impl Engine {
         engine.0.spawn(async move {
             loop {
                 let job = shared.timers.next_due(&*shared.ports.host).await;
-                shared.send(&job, Order { action: Action::Decide(Box::new(Input::Tick)), receipt: None, answer: None });
+                shared.tick(&job);
             }
         });
         Ok(engine)
@@ -99,13 +107,19 @@ impl Engine {
         }
         let id = self.0.ports.host.new_id();
         let spec = self.0.ports.host.spec(&id, request).await.map_err(Error::invalid)?;
-        self.order(&id, Action::Create(Box::new(spec)), receipt).await
+        self.order(&id, Action::Create(Box::new((spec, None))), receipt).await
     }
 
     /// Returns once the input's events are on disk.
     pub async fn act(&self, job: &JobId, input: Input, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let stop = matches!(input, Input::Stop { .. });
         let result = self.order(job, Action::Decide(Box::new(input)), receipt).await;
+        if matches!(result, Err(Error::NotFound(_) | Error::Store(StoreError::Moved)))
+            && self.job(job).await.is_ok_and(|view| view.state.log_expired)
+        {
+            let why = format!("job {job} has ended and its log has expired (retention.logs), so start a new job");
+            return Err(Refusal::Conflict(why).into());
+        }
         if stop && let Err(Error::Store(StoreError::Unreadable(why))) = &result {
             // Its journal cannot take a stop, but its commands must still die on one.
             self.0.ports.tools.kill_all(job).await;
@@ -121,6 +135,28 @@ impl Engine {
         self.order(job, Action::Drop(by), None).await.map(drop)
     }
 
+    pub async fn ledger(&self, limit: u32) -> Result<Vec<LedgerLine>, Error> {
+        Ok(self.0.ports.store.ledger(limit).await?)
+    }
+
+    pub async fn top_up(&self, amount: f64, note: String, receipt: Option<Receipt>) -> Result<(), Error> {
+        if !self.uses_credits() {
+            return Err(Refusal::Conflict("credits are switched off; set credits.enabled = true first".into()).into());
+        }
+        if self.0.carried_out(receipt.as_ref()).await?.is_some() {
+            return Ok(());
+        }
+        let top_up = Some(TopUp { at: self.0.ports.host.now(), amount, note });
+        match self.0.post(Posting { top_up, receipt, ..Posting::default() }).await {
+            Err(StoreError::KeyTaken) => Ok(()),
+            posted => Ok(posted?),
+        }
+    }
+
+    pub fn uses_credits(&self) -> bool {
+        self.0.ports.host.policy().credits
+    }
+
     /// Whether a request that changes no job is new. Its receipt is on disk when this returns.
     pub async fn first_time(&self, receipt: Option<Receipt>) -> Result<bool, Error> {
         if receipt.is_none() || self.0.carried_out(receipt.as_ref()).await?.is_some() {
@@ -132,7 +168,7 @@ impl Engine {
         }
     }
 
-    async fn order(&self, job: &JobId, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
+    pub(crate) async fn order(&self, job: &JobId, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let (answer, answered) = oneshot::channel();
         self.0.send(job, Order { action, receipt: receipt.clone(), answer: Some(answer) });
         match answered.await.unwrap_or(Err(Error::ShutDown)) {
@@ -228,6 +264,34 @@ impl Shared {
         posted
     }
 
+    fn tick(self: &Arc<Self>, job: &JobId) {
+        self.send(job, Order { action: Action::Decide(Box::new(Input::Tick)), receipt: None, answer: None });
+    }
+
+    /// Notes the job's need of a slot, and wakes the other jobs that get one as a result.
+    pub fn note_slot(self: &Arc<Self>, id: &JobId, job: Option<&Job>) {
+        self.slots.note(id, job);
+        self.grant_slots().iter().filter(|granted| *granted != id).for_each(|granted| self.tick(granted));
+        if self.slots.has_queue() {
+            self.slot_queue_filled.notify_one();
+        }
+    }
+
+    fn grant_slots(&self) -> Vec<JobId> {
+        self.slots.grant(|| self.ports.host.policy().max_running)
+    }
+
+    /// Nothing else would notice that `limits.running` was raised.
+    async fn grant_slots_for_ever(self: Arc<Self>) {
+        loop {
+            self.grant_slots().iter().for_each(|granted| self.tick(granted));
+            if !self.slots.has_queue() {
+                self.slot_queue_filled.notified().await;
+            }
+            tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        }
+    }
+
     fn send(self: &Arc<Self>, job: &JobId, order: Order) {
         let mut drivers = self.drivers.lock();
         let driver = drivers.entry(job.clone()).or_insert_with(|| {
@@ -245,6 +309,7 @@ impl Shared {
             return;
         };
         self.set_aside(&job, &why);
+        self.note_slot(&job, None);
         self.unsettled.lock().insert(job.clone());
         self.drivers.lock().remove(&job);
         while let Ok(order) = orders.try_recv() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_core::{Blob, Job, JobId, Notification, Record, Signal, pending, wake_at};
+use abide_core::{Blob, Job, JobId, Notification, Record, Signal, is_under_way};
 use bytes::Bytes;
 
 use crate::ports::{Commit, Receipt, Store, StoreError};
@@ -62,7 +62,14 @@ impl Journal {
     /// Reads whatever the store has beyond the state in hand.
     pub async fn catch_up(&mut self) -> Result<(), StoreError> {
         while self.behind {
-            let records = self.store.events(&self.id, self.seq()).await?;
+            let records = match self.store.events(&self.id, self.seq()).await {
+                // The part that was read before it went would look like a job with work to do.
+                Err(StoreError::Expired) => {
+                    self.job = None;
+                    Vec::new()
+                }
+                records => records?,
+            };
             self.behind = !records.is_empty();
             for record in &records {
                 let applied = match &mut self.job {
@@ -75,7 +82,7 @@ impl Journal {
         Ok(())
     }
 
-    pub async fn commit(&mut self, change: Change) -> Result<(), StoreError> {
+    pub async fn commit(&mut self, change: Change, credits: bool) -> Result<(), StoreError> {
         let Change { job, records, blobs, receipt, signals, outbox } = change;
         if records.is_empty() && receipt.is_none() {
             return Ok(());
@@ -87,7 +94,8 @@ impl Journal {
             records,
             head: self.job.is_none().then(|| job.head()),
             state: job.state(),
-            under_way: !pending(&job).is_empty() || wake_at(&job).is_some(),
+            under_way: is_under_way(&job),
+            spent: if credits { cost(Some(&job)) - cost(self.job.as_ref()) } else { 0.0 },
             blobs,
             receipt,
             signals,
@@ -110,4 +118,8 @@ impl Journal {
     fn seq(&self) -> u64 {
         self.job.as_ref().map_or(0, |job| job.seq)
     }
+}
+
+pub(crate) fn cost(job: Option<&Job>) -> f64 {
+    job.and_then(|job| job.usage.cost).unwrap_or_default()
 }

@@ -4,15 +4,18 @@ mod builtins;
 mod driver;
 mod engine;
 mod error;
+mod fork;
 mod journal;
 mod outbox;
 mod pause_all;
 pub mod ports;
 mod results;
+mod slots;
 mod timers;
 mod work;
 
 pub use builtins::specs as builtin_specs;
 pub use engine::{Engine, Startup};
 pub use error::Error;
+pub use fork::Fork;
 pub use pause_all::{PauseAllReport, PauseAllVerdict, Remark};

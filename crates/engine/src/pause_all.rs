@@ -66,18 +66,41 @@ impl Engine {
         receipt: Option<Receipt>,
     ) -> Result<PauseAllReport, Error> {
         self.0.ports.host.policy().signals.check_enabled()?;
-        let engine = self.clone();
-        let (order, seen, refusals) =
-            self.detached(async move { engine.give_order(by, reason, receipt).await }).await?;
-        if wait {
-            let awaited: Vec<JobId> =
-                seen.iter().filter(|job| !refusals.iter().any(|refused| refused.job == **job)).cloned().collect();
-            let on_its_way = |job: &JobView| {
-                matches!(job.state.status, Status::Pausing | Status::Stopping)
-                    || job.state.status == Status::Running && !order.jobs.contains(&job.head.id)
-            };
-            self.await_jobs(&awaited, on_its_way).await?;
-        }
+        let give = |only: Option<Vec<JobId>>, receipt| {
+            let (engine, by, reason) = (self.clone(), by.clone(), reason.clone());
+            self.detached(async move { engine.give_order(by, reason, only, receipt).await })
+        };
+        let (order, seen, mut refusals) = give(None, receipt).await?;
+        let settling = async {
+            // A job that was on its way to a pause or an ending goes on instead if it has a message.
+            let mut outside: Vec<JobId> = self
+                .views(&seen)
+                .await?
+                .into_iter()
+                .filter(|job| !is_held(job, &order.id))
+                .map(|job| job.head.id)
+                .collect();
+            loop {
+                self.await_jobs(&seen, |job| matches!(job.state.status, Status::Pausing | Status::Stopping)).await?;
+                outside.retain(|job| !refusals.iter().any(|refused| refused.job == *job));
+                outside = self
+                    .views(&outside)
+                    .await?
+                    .into_iter()
+                    .filter(|job| !is_still(job))
+                    .map(|job| job.head.id)
+                    .collect();
+                if outside.is_empty() {
+                    return Ok::<_, Error>(());
+                }
+                refusals.extend(give(Some(outside.clone()), None).await?.2);
+                tokio::time::sleep(STORE_RETRY / 5).await;
+            }
+        };
+        futures::future::OptionFuture::from(wait.then(|| tokio::time::timeout(self.pause_time(), settling)))
+            .await
+            .and_then(Result::ok)
+            .transpose()?;
 
         let (mut jobs, mut not_paused, mut commands, mut confirmed) = (Vec::new(), Vec::new(), Vec::new(), true);
         for job in self.views(&seen).await? {
@@ -111,13 +134,14 @@ impl Engine {
         &self,
         by: By,
         reason: String,
+        only: Option<Vec<JobId>>,
         receipt: Option<Receipt>,
     ) -> Result<(PauseOrder, Vec<JobId>, Vec<Remark>), Error> {
         let (_turn, ports) = (self.0.pause_all.lock().await, &self.0.ports);
         let (standing, unfinished) = (ports.store.pause_order().await?, self.unfinished().await?);
         let seen = unfinished.iter().map(|job| job.head.id.clone()).collect();
         let repeated = self.0.carried_out(receipt.as_ref()).await?.is_some();
-        if repeated && standing.is_none() {
+        if (repeated || only.is_some()) && standing.is_none() {
             return Err(
                 Refusal::Conflict("this order was carried out, and its jobs have been resumed since".into()).into()
             );
@@ -125,7 +149,11 @@ impl Engine {
 
         let moving = unfinished
             .iter()
-            .filter(|job| !is_still(job) && !matches!(job.state.status, Status::Pausing | Status::Stopping));
+            .filter(|job| only.as_ref().is_none_or(|only| only.contains(&job.head.id)))
+            // An idle chat starts nothing, but it may have work to save.
+            .filter(|job| {
+                !matches!(job.state.status, Status::Paused | Status::NeedsReview | Status::Pausing | Status::Stopping)
+            });
         let joining: Vec<JobId> = moving.map(|job| job.head.id.clone()).collect();
         let mut order = standing.unwrap_or_else(|| PauseOrder { id: ports.host.new_id(), jobs: Default::default() });
         if repeated {
@@ -137,7 +165,7 @@ impl Engine {
         self.0
             .post(Posting {
                 pause_order: Some(Some(order.clone())),
-                signals: vec![signal],
+                signals: only.is_none().then_some(signal).into_iter().collect(),
                 receipt,
                 ..Posting::default()
             })
@@ -152,9 +180,8 @@ impl Engine {
         for (result, job) in pausing.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
             match result {
                 // It was already on its way to a pause or an ending.
-                Err(Error::Refused(Refusal::Conflict(_))) => drop(order.jobs.remove(&job)),
+                Err(Error::Refused(Refusal::Conflict(_))) | Ok(_) => {}
                 Err(error) => refusals.push(Remark { job, text: error.to_string() }),
-                Ok(_) => {}
             }
         }
         Ok((order, seen, refusals))
@@ -259,8 +286,11 @@ impl Engine {
             }
             Ok(())
         };
-        let time = self.0.ports.host.policy().signals.wind_down.saturating_add(SAVING_TIME);
-        tokio::time::timeout(time, waiting).await.unwrap_or(Ok(()))
+        tokio::time::timeout(self.pause_time(), waiting).await.unwrap_or(Ok(()))
+    }
+
+    fn pause_time(&self) -> Duration {
+        self.0.ports.host.policy().signals.wind_down.saturating_add(SAVING_TIME)
     }
 
     /// Runs to its end even if the caller goes away.

@@ -55,6 +55,10 @@ pub(crate) async fn of_job(
     Params(cursor): Params<Cursor>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
+    // A stream cannot say so once it has begun.
+    if app.engine.job(&job).await?.state.log_expired {
+        return Err(Error::Store(abide_engine::ports::StoreError::Expired).into());
+    }
     answer(app, job, &cursor, &headers).await
 }
 

@@ -1,6 +1,7 @@
 //! Starting jobs, looking at them, and deleting them.
 
 use abide_core::{By, JobView, NewJob, Status};
+use abide_engine::Fork;
 use abide_engine::ports::JobQuery;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
@@ -10,6 +11,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::changes::{Dropped, other_user};
 use crate::extract::{IdempotencyKey, NamedJob, Params, Posted, check_text};
 use crate::{App, Problem};
 
@@ -25,7 +27,8 @@ pub(crate) async fn submit(
     State(app): State<App>,
     Posted(job, receipt): Posted<NewJob>,
 ) -> Result<impl IntoResponse, Problem> {
-    let job = NewJob { task: check_text("task", job.task)?, ..job };
+    let check = job.check.map(|check| check_text("check", check)).transpose()?;
+    let job = NewJob { task: check_text("task", job.task)?, check, ..job };
     Ok((StatusCode::CREATED, Json(app.engine.submit(job, receipt).await?)))
 }
 
@@ -85,13 +88,39 @@ pub(crate) async fn blob(
     Ok(([(header::CONTENT_TYPE, blob.media_type)], inert, bytes))
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ForkBody {
+    /// How many steps to take over. Default: all.
+    pub at: Option<u32>,
+    /// A message for the new job.
+    pub text: Option<String>,
+    pub model: Option<String>,
+}
+
+/// Start a new job from a point in this one's history. None of its calls is run again.
+#[utoipa::path(post, path = "/jobs/{id}/fork", params(NamedJob, IdempotencyKey), request_body = ForkBody,
+    responses((status = 201, body = JobView), (status = "default", body = Problem)))]
+pub(crate) async fn fork(
+    State(app): State<App>,
+    Extension(by): Extension<By>,
+    NamedJob(job): NamedJob,
+    Posted(ForkBody { at, text, model }, receipt): Posted<ForkBody>,
+) -> Result<impl IntoResponse, Problem> {
+    let text = text.map(|text| check_text("message", text)).transpose()?;
+    Ok((StatusCode::CREATED, Json(app.engine.fork(&job, Fork { by, at, text, model }, receipt).await?)))
+}
+
 /// Delete a paused or ended job for good.
-#[utoipa::path(delete, path = "/jobs/{id}", params(NamedJob), responses((status = 204), (status = "default", body = Problem)))]
+#[utoipa::path(delete, path = "/jobs/{id}", params(NamedJob),
+    responses((status = 204), (status = 200, body = Dropped), (status = "default", body = Problem)))]
 pub(crate) async fn delete(
     State(app): State<App>,
     Extension(by): Extension<By>,
     NamedJob(job): NamedJob,
-) -> Result<StatusCode, Problem> {
+) -> Result<impl IntoResponse, Problem> {
+    let used_by = other_user(&app, &job).await?;
     app.engine.drop_job(&job, by).await?;
-    Ok(StatusCode::NO_CONTENT)
+    let kept = app.changes.remove(&job, used_by).await;
+    Ok(if kept.is_empty() { StatusCode::NO_CONTENT.into_response() } else { Json(Dropped { kept }).into_response() })
 }

@@ -1,10 +1,13 @@
 //! The HTTP API.
 
 mod auth;
+mod changes;
+mod credits;
 mod events;
 mod extract;
 mod jobs;
 mod lifecycle;
+mod metrics;
 mod orders;
 mod pause_all;
 mod problem;
@@ -22,18 +25,23 @@ use utoipa::{Modify, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use changes::{DIFF_WARNING, Dropped, WorktreeView};
+pub use credits::{Credits, TopUpBody};
 pub use events::EventPage;
-pub use jobs::JobList;
+pub use jobs::{ForkBody, JobList};
 pub use lifecycle::{Lifecycle, RestartBody};
-pub use orders::{ApprovalBody, Choice, MessageBody, PauseBody, ReviewBody, StopBody};
+pub use metrics::Metrics;
+pub use orders::{ApprovalBody, Choice, MessageBody, PauseBody, ResumeBody, ReviewBody, StopBody};
 pub use pause_all::PauseAllBody;
 pub use problem::Problem;
 
 #[derive(Clone)]
 pub struct App {
     pub engine: Engine,
+    pub changes: Arc<abide_tools::Changes>,
     pub token: Arc<str>,
     pub lifecycle: Arc<dyn Lifecycle>,
+    pub metrics: Arc<dyn Metrics>,
     /// Ends the event streams, which would otherwise hold a shutdown up for ever.
     pub closing: CancellationToken,
 }
@@ -61,6 +69,10 @@ pub fn router(app: App) -> Router {
         .routes(routes!(jobs::submit, jobs::list))
         .routes(routes!(jobs::show, jobs::delete))
         .routes(routes!(jobs::blob))
+        .routes(routes!(jobs::fork))
+        .routes(routes!(credits::show, credits::top_up))
+        .routes(routes!(changes::diff))
+        .routes(routes!(changes::worktree))
         .routes(routes!(orders::say))
         .routes(routes!(orders::notify))
         .routes(routes!(orders::pause))
@@ -80,6 +92,7 @@ pub fn router(app: App) -> Router {
     let document = Arc::new(document);
     router
         .route("/api/v1/openapi.json", get(async move || Json(document)))
+        .route("/metrics", get(metrics::show))
         .fallback(async |uri: Uri| Problem::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))

@@ -67,9 +67,19 @@ order!(
     |by, PauseBody { plan, reason }| Input::Pause { by, reason: check_reason(reason)?, plan: plan.unwrap_or(true), order: None }
 );
 
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResumeBody {
+    /// Go on with this `PROVIDER/MODEL` instead.
+    pub model: Option<String>,
+}
+
 order!(
     /// Let a paused or waiting job go on.
-    resume, "/jobs/{id}/resume", Empty, |by, _| Input::Resume { by }
+    resume, "/jobs/{id}/resume", ResumeBody, |by, body| match body.model {
+        Some(model) => Input::ResumeWith { by, model },
+        None => Input::Resume { by },
+    }
 );
 
 order!(

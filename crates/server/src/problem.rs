@@ -38,6 +38,7 @@ impl From<Error> for Problem {
             Error::Refused(Refusal::Braked(_)) => StatusCode::TOO_MANY_REQUESTS,
             Error::Refused(Refusal::Conflict(_)) => StatusCode::CONFLICT,
             Error::Refused(Refusal::Invalid(_)) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::Store(StoreError::Expired) => StatusCode::GONE,
             Error::Store(StoreError::Unreadable(_)) => StatusCode::INTERNAL_SERVER_ERROR,
             Error::Store(_) | Error::ShutDown => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -5,11 +5,12 @@ use abide_engine::ports::{Commit, Posting, Receipt, StoreError};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
+use crate::ledger;
 use crate::writer::Written;
 
 /// A commit with its JSON already written, which keeps that work off the writer's thread.
 pub(crate) struct Rows {
-    commit: Commit,
+    pub commit: Commit,
     head: Option<String>,
     state: String,
     records: Vec<String>,
@@ -26,7 +27,7 @@ impl Rows {
     }
 
     pub fn insert(&self, connection: &Connection) -> Written {
-        let Commit { job, expected_seq, records, head, state, under_way, blobs, receipt, signals, outbox } =
+        let Commit { job, expected_seq, records, head, state, under_way, spent, blobs, receipt, signals, outbox } =
             &self.commit;
         if is_taken(connection, receipt)? {
             return Ok(Err(StoreError::KeyTaken));
@@ -34,21 +35,32 @@ impl Rows {
 
         let (expected_seq, seq) = (*expected_seq as i64, *expected_seq as i64 + records.len() as i64);
         let (id, status, number) = (job.as_str(), state.status.to_string(), |row: &rusqlite::Row| row.get::<_, i64>(0));
+        let ended_at_ms = (state.status.is_ended() && !under_way).then(|| state.updated_at.as_millisecond());
         let n = match head {
             Some(head) => connection
                 .prepare_cached(
-                    "INSERT INTO jobs (id, root, seq, status, under_way, state) SELECT ?, ?, ?, ?, ?, ? WHERE ? = 0
+                    "INSERT INTO jobs (id, root, seq, status, under_way, ended_at_ms, state) SELECT ?, ?, ?, ?, ?, ?, ? WHERE ? = 0
                      ON CONFLICT DO NOTHING RETURNING n",
                 )?
-                .query_one(params![id, head.root.as_str(), seq, status, under_way, self.state, expected_seq], number),
+                .query_one(params![id, head.root.as_str(), seq, status, under_way, ended_at_ms, self.state, expected_seq], number),
             None => connection
-                .prepare_cached("UPDATE jobs SET seq = ?, status = ?, under_way = ?, state = ? WHERE id = ? AND seq = ? RETURNING n")?
-                .query_one(params![seq, status, under_way, self.state, id, expected_seq], number),
+                .prepare_cached(
+                    "UPDATE jobs SET seq = ?, status = ?, under_way = ?, ended_at_ms = ?, state = ?, restored = 0
+                     WHERE id = ? AND seq = ? AND NOT expired RETURNING n",
+                )?
+                .query_one(params![seq, status, under_way, ended_at_ms, self.state, id, expected_seq], number),
         };
         let Some(n) = n.optional()? else { return Ok(Err(StoreError::Moved)) };
 
         if let Some(head) = &self.head {
             connection.prepare_cached("INSERT INTO job_heads VALUES (?, ?)")?.execute(params![n, head])?;
+        }
+        if let Some(source) = head.as_ref().and_then(|head| head.forked_from.as_ref()) {
+            let copy = "INSERT INTO blobs SELECT ?, hash, media_type, bytes FROM blobs WHERE job = (SELECT n FROM jobs WHERE id = ?)";
+            connection.execute(copy, params![n, source.as_str()])?;
+        }
+        if *spent > 0.0 {
+            ledger::add(connection, state.updated_at, -spent, Some(job), None)?;
         }
         let mut insert_event = connection.prepare_cached("INSERT INTO events (job, seq, record) VALUES (?, ?, ?)")?;
         for (record, text) in records.iter().zip(&self.records) {
@@ -63,7 +75,7 @@ impl Rows {
 }
 
 pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
-    let Posting { drop, pause_order, delivered, receipt, signals, outbox } = posting;
+    let Posting { drop, pause_order, top_up, delivered, receipt, signals, outbox } = posting;
     if is_taken(connection, receipt)? {
         return Ok(Err(StoreError::KeyTaken));
     }
@@ -73,6 +85,9 @@ pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
     if let Some(order) = pause_order {
         connection.execute("DELETE FROM pause_order", [])?;
         connection.execute("INSERT INTO pause_order SELECT ?1 WHERE ?1 IS NOT NULL", [order.as_ref().map(json)])?;
+    }
+    if let Some(top_up) = top_up {
+        ledger::add(connection, top_up.at, top_up.amount, None, Some(&top_up.note))?;
     }
     if let Some(number) = delivered {
         connection.execute("DELETE FROM outbox WHERE n = ?", [*number as i64])?;
@@ -94,7 +109,7 @@ fn insert_shared(
     outbox: &[Notification],
 ) -> rusqlite::Result<()> {
     if let Some(Receipt { key, request }) = receipt {
-        connection.prepare_cached("INSERT INTO receipts VALUES (?, ?, ?)")?.execute(params![
+        connection.prepare_cached("INSERT INTO receipts (key, request, job) VALUES (?, ?, ?)")?.execute(params![
             key,
             request.as_str(),
             job

@@ -1,16 +1,21 @@
 //! The store, in SQLite.
 
 mod append;
+pub mod backup;
+mod ledger;
 mod open;
 mod read;
 mod reserve;
+mod upkeep;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use abide_core::{Blob, Hash, JobId, JobView, Notification, Record, Status};
-use abide_engine::ports::{Commit, FeedEntry, FeedKind, JobPage, JobQuery, PauseOrder, Posting, Store, StoreError};
+use abide_engine::ports::{
+    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, PauseOrder, Posting, Store, StoreError,
+};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -28,6 +33,7 @@ pub struct SqliteStore {
     writer: writer::Writer,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
     reader_permits: Semaphore,
+    observer: Option<upkeep::Observer>,
 }
 
 impl SqliteStore {
@@ -42,6 +48,7 @@ impl SqliteStore {
             writer: writer::Writer::start(connection, epoch),
             idle_readers: Arc::default(),
             reader_permits: Semaphore::new(MAX_READERS),
+            observer: None,
         })
     }
 
@@ -75,10 +82,10 @@ impl Store for SqliteStore {
         let stops = matches!(commit.state.status, Status::Stopping | Status::Stopped);
         let rows = Arc::new(append::Rows::encode(commit));
         loop {
-            let rows = rows.clone();
-            match self.writer.write(move |connection| rows.insert(connection)).await {
+            let owned = rows.clone();
+            match self.writer.write(move |connection| owned.insert(connection)).await {
                 Err(StoreError::Failed(_)) if stops && reserve::release(&self.path) => {}
-                written => return written,
+                written => return written.inspect(|()| self.observer.iter().for_each(|tell| tell(&rows.commit))),
             }
         }
     }
@@ -94,6 +101,10 @@ impl Store for SqliteStore {
     async fn agents_signals(&self, root: &JobId, since: Timestamp) -> Result<u32, StoreError> {
         let root = root.clone();
         self.read(move |connection| read::agents_signals(connection, &root, since.as_millisecond())).await
+    }
+
+    async fn ledger(&self, limit: u32) -> Result<Vec<LedgerLine>, StoreError> {
+        self.read(move |connection| ledger::latest(connection, limit)).await
     }
 
     async fn pause_order(&self) -> Result<Option<PauseOrder>, StoreError> {

@@ -32,6 +32,10 @@ pub(crate) fn events(connection: &Connection, job: &JobId, after: u64) -> Result
             }
         }
     }
+    // Asked last, because the log may have begun to go while it was being read.
+    if connection.prepare_cached("SELECT 1 FROM jobs WHERE id = ? AND expired")?.exists([job.as_str()])? {
+        return Ok(Err(StoreError::Expired));
+    }
     Ok(Ok(records))
 }
 
@@ -51,7 +55,7 @@ pub(crate) fn ids(connection: &Connection, prefix: &str) -> Result<Vec<JobId>> {
 }
 
 pub(crate) fn job(connection: &Connection, job: &JobId) -> Result<Option<JobView>> {
-    let sql = "SELECT id, head, state FROM jobs LEFT JOIN job_heads ON job = n WHERE id = ?";
+    let sql = "SELECT id, head, state, expired FROM jobs LEFT JOIN job_heads ON job = n WHERE id = ?";
     connection.prepare_cached(sql)?.query_one([job.as_str()], view).optional()
 }
 
@@ -59,7 +63,7 @@ pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage>
     let filter =
         if query.statuses.is_empty() { "?3 IS NOT NULL" } else { "status IN (SELECT value FROM json_each(?3))" };
     let mut statement = connection.prepare_cached(&format!(
-        "SELECT id, head, state, n FROM jobs LEFT JOIN job_heads ON job = n
+        "SELECT id, head, state, n, expired FROM jobs LEFT JOIN job_heads ON job = n
          WHERE n IN (SELECT n FROM jobs WHERE n < ?1 AND {filter} ORDER BY n DESC LIMIT ?2) ORDER BY n DESC"
     ))?;
     let before = query.cursor.and_then(|cursor| i64::try_from(cursor).ok()).unwrap_or(i64::MAX);
@@ -140,7 +144,8 @@ fn view(row: &Row) -> Result<JobView> {
     let id = id(row, 0)?;
     let (head, state) = (parse::<JobHead>(row, 1), parse::<JobState>(row, 2));
     let damage = head.as_ref().err().or(state.as_ref().err()).map(|why| format!("this job's row is unreadable: {why}"));
-    let state = state.ok().filter(|_| damage.is_none());
+    let log_expired = row.get("expired")?;
+    let state = state.ok().filter(|_| damage.is_none()).map(|state| JobState { log_expired, ..state });
     Ok(JobView {
         head: head.unwrap_or_else(|_| JobHead::blank(id)),
         state: state.unwrap_or_else(|| JobState { status: Status::Failed, reason: damage, ..JobState::default() }),

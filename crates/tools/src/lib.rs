@@ -1,8 +1,13 @@
-//! The tools that agents call: `shell`, `read_file`, `write_file`, `edit_file` and `search`.
+//! The tools that agents call: `shell`, `read_file`, `write_file`, `edit_file`, `search`, `http` and those of MCP servers.
 
+mod changes;
 mod files;
+mod http;
 mod judge;
+mod mcp;
+mod net;
 mod paths;
+mod remote;
 mod request;
 mod sandbox;
 mod save;
@@ -22,8 +27,12 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+pub use changes::{Changes, Diff, DiffForm, Worktree};
 use files::{change, read, search};
+pub use http::{Hosts, HttpPolicy};
 pub use judge::Rules;
+pub use mcp::{Check, Mcp, McpServer, Transport, check_server_name, server_of};
+use remote::Remote;
 use request::Request;
 pub use sandbox::{Bounds, open_readable};
 use sandbox::{Probe, Sandboxes};
@@ -42,14 +51,26 @@ pub trait Environment: Send + Sync {
 
     /// The agent's allow, ask and deny rules. It is asked for each call, and may block.
     fn rules(&self, agent: &str) -> Rules;
+
+    /// What the `http` tool may do. It is asked for each call, and may block.
+    fn http(&self) -> HttpPolicy {
+        HttpPolicy::default()
+    }
+
+    /// The MCP server behind a tool, if the agent has that tool. It is asked for each call, and may block.
+    fn mcp_server(&self, _agent: &str, _tool: &str) -> Option<McpServer> {
+        None
+    }
 }
 
 pub struct Toolbox {
     shell: Arc<Shell>,
     sandboxes: Arc<Sandboxes>,
     probe: Probe,
+    remote: Remote,
     save_time: Duration,
     environment: Arc<dyn Environment>,
+    changes: Option<Arc<Changes>>,
 }
 
 impl Toolbox {
@@ -57,12 +78,31 @@ impl Toolbox {
     pub fn open(run_dir: PathBuf, environment: Arc<dyn Environment>) -> io::Result<Self> {
         let sandboxes = Arc::new(Sandboxes::new(environment.clone(), run_dir.clone()));
         let shell = Arc::new(Shell::open(&run_dir, sandboxes.clone())?);
-        Ok(Self { shell, environment, sandboxes, probe: Probe::default(), save_time: save::SAVE_TIME })
+        let remote = Remote::new(environment.clone());
+        Ok(Self {
+            shell,
+            remote,
+            environment,
+            sandboxes,
+            probe: Probe::default(),
+            save_time: save::SAVE_TIME,
+            changes: None,
+        })
     }
 
     /// Sets the time that all folders of one pause share, in place of a minute.
     pub fn with_save_time(self, save_time: Duration) -> Self {
         Self { save_time, ..self }
+    }
+
+    /// Takes snapshots of what each job changes from now on. `worktrees` must lie outside what sandboxes hide.
+    pub fn track_changes(&mut self, records: PathBuf, worktrees: PathBuf) -> Arc<Changes> {
+        let changes = Changes::new(self.shell.clone(), self.sandboxes.clone(), records, worktrees);
+        self.changes.insert(Arc::new(changes)).clone()
+    }
+
+    pub fn mcp(&self) -> &Mcp {
+        &self.remote.mcp
     }
 
     /// Why commands cannot run at this level, and what to do about it.
@@ -74,6 +114,9 @@ impl Toolbox {
 #[async_trait]
 impl Tools for Toolbox {
     async fn prepare(&self, call: &ToolCall) -> Preparation {
+        if remote::has(call) {
+            return self.remote.prepare(call).await;
+        }
         let (shell, sandboxes, call) = (self.shell.clone(), self.sandboxes.clone(), call.clone());
         let intent = blocking(move || match Request::parse(&call)? {
             Request::Shell(_) => shell.intent(),
@@ -84,13 +127,25 @@ impl Tools for Toolbox {
     }
 
     async fn judge(&self, call: &ToolCall) -> Judgement {
-        let (environment, call) = (self.environment.clone(), call.clone());
-        blocking(move || judge::judge(&call, environment.rules(&call.spec.agent))).await
+        let (environment, owned) = (self.environment.clone(), call.clone());
+        match blocking(move || judge::judge(&owned, environment.rules(&owned.spec.agent))).await {
+            Judgement::Ordinary if remote::has(call) => self.remote.judge(call).await,
+            judgement => judgement,
+        }
     }
 
     async fn run(&self, attempt: &Attempt, kill: CancellationToken) -> Finding<Output> {
         let attempt = attempt.clone();
         let (sandboxes, spec) = (self.sandboxes.clone(), attempt.call.spec.clone());
+        if let Some(changes) = &self.changes
+            && (specs::find(&attempt.call.tool).is_some_and(|tool| !tool.read_only)
+                || server_of(&attempt.call.tool).is_some())
+        {
+            kill.run_until_cancelled(changes.begin(&attempt.call.job, &spec)).await;
+        }
+        if remote::has(&attempt.call) {
+            return self.remote.run(&attempt, kill).await;
+        }
         let result = match Request::parse(&attempt.call) {
             Ok(Request::Shell(command)) => return self.shell.run(attempt, command, kill).await,
             Ok(Request::Change(_)) if kill.is_cancelled() => return Finding::NeverRan,
@@ -103,6 +158,9 @@ impl Tools for Toolbox {
     }
 
     async fn settle(&self, attempt: &Attempt) -> Finding<Output> {
+        if remote::has(&attempt.call) {
+            return self.remote.settle(attempt).await;
+        }
         let (shell, attempt) = (self.shell.clone(), attempt.clone());
         blocking(move || match &attempt.intent {
             Intent::Command { .. } => shell.settle(&attempt),
@@ -145,6 +203,9 @@ impl Tools for Toolbox {
         let (shell, owned) = (self.shell.clone(), job.clone());
         if let Err(error) = blocking(move || shell.clean_up(&owned)).await {
             tracing::warn!(%job, %error, "could not end and remove all that the job left");
+        }
+        if let Some(changes) = &self.changes {
+            changes.end(job).await;
         }
     }
 }

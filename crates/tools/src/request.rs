@@ -90,11 +90,11 @@ impl Request {
     }
 }
 
-struct Arguments<'a>(&'a Value);
+pub struct Arguments<'a>(pub &'a Value);
 
 impl<'a> Arguments<'a> {
     /// Running without a misspelt argument would do something other than what was meant.
-    fn refuse_unknown(&self, tool: &str, known: &Value) -> Result<(), String> {
+    pub fn refuse_unknown(&self, tool: &str, known: &Value) -> Result<(), String> {
         let mut given = self.0.as_object().into_iter().flatten();
         given.find(|(key, value)| !value.is_null() && known.get(key).is_none()).map_or(Ok(()), |(key, _)| {
             let known: Vec<&str> = known.as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
@@ -102,13 +102,13 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    fn get<T>(&self, key: &str, wanted: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>, String> {
+    pub fn get<T>(&self, key: &str, wanted: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>, String> {
         let wrong = |value: &Value| format!("`{key}` must be {wanted}, not {}.", one_line(&value.to_string(), 80));
         let value = self.0.get(key).filter(|value| !value.is_null());
         value.map(|value| read(value).ok_or_else(|| wrong(value))).transpose()
     }
 
-    fn flag(&self, key: &str) -> Result<Option<bool>, String> {
+    pub fn flag(&self, key: &str) -> Result<Option<bool>, String> {
         self.get(key, "true or false", Value::as_bool)
     }
 
@@ -134,7 +134,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    fn required_name(&self, key: &str) -> Result<String, String> {
+    pub fn required_name(&self, key: &str) -> Result<String, String> {
         self.name(key)?.ok_or_else(|| missing(key))
     }
 

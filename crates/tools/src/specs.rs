@@ -9,9 +9,9 @@ use serde_json::{Map, Value, json};
 type Parameter = (&'static str, &'static str, &'static str);
 
 const PATH: Parameter = ("path", "string", "The file, absolute or relative to the job's folder");
-const FRESH: Parameter = ("fresh", "boolean", "Run it again even if it already ran before a restart");
+pub const FRESH: Parameter = ("fresh", "boolean", "Run it again even if it already ran before a restart");
 
-static SPECS: LazyLock<[ToolSpec; 5]> = LazyLock::new(|| {
+static SPECS: LazyLock<[ToolSpec; 6]> = LazyLock::new(|| {
     [
         mutating(
             "shell",
@@ -58,6 +58,18 @@ static SPECS: LazyLock<[ToolSpec; 5]> = LazyLock::new(|| {
                 ("path", "string", "The folder or file to search. Default: the job's folder"),
                 ("glob", "string", "Only files that match, such as *.rs or src/**/*.ts"),
                 ("ignore_case", "boolean", "Match upper and lower case alike"),
+            ],
+        ),
+        mutating(
+            "http",
+            "Make an HTTP request. Returns the status, the headers and the body. GET, HEAD and OPTIONS follow \
+             redirects. Private and local addresses are refused unless the settings allow them.",
+            &[("url", "string", "The address, starting with http:// or https://")],
+            &[
+                ("method", "string", "GET, HEAD, OPTIONS, POST, PUT, PATCH or DELETE. Default: GET"),
+                ("headers", "object", "Header names and their values, such as Content-Type"),
+                ("body", "string", "The request's body"),
+                FRESH,
             ],
         ),
     ]

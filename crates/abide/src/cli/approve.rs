@@ -105,6 +105,9 @@ impl Prompt {
         if approval.map(|approval| &approval.id) == self.asking.as_ref() {
             return;
         }
+        if self.asking.is_some() {
+            note("(That was answered elsewhere.)");
+        }
         self.asking = approval.map(|approval| approval.id.clone());
         if let Some(approval) = approval {
             // What was typed before the call was shown is no answer to it.

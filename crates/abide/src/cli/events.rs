@@ -69,7 +69,11 @@ impl Events {
         let field = |name| entry.fields.get(name).unwrap_or(&Value::Null);
         let at = jiff::Timestamp::deserialize(field("at")).map(time).unwrap_or_default();
         let kind = if entry.kind == FeedKind::Signal { "signal" } else { "job" };
-        let by = By::deserialize(field("by")).map(|by| format!(" by {by}")).unwrap_or_default();
+        let by = field("author")
+            .as_str()
+            .map(str::to_owned)
+            .or_else(|| Some(By::deserialize(field("by")).ok()?.to_string()));
+        let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
         let reason = field("reason")
             .as_str()
             .filter(|reason| !reason.is_empty())

@@ -79,6 +79,8 @@ impl Follower {
                     record.event,
                     Event::Ended { .. }
                         | Event::Answered { .. }
+                        | Event::Interrupted { .. }
+                        | Event::Cancelled { .. }
                         | Event::ApprovalRequested { .. }
                         | Event::ApprovalDecided { .. }
                 );

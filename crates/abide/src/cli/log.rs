@@ -21,7 +21,7 @@ pub struct Log {
 impl Log {
     /// As JSON it is one document, where `watch` prints an event a line.
     pub async fn print(self, client: &Client, json: bool) -> Result<()> {
-        let job = client.job(&self.job).await?.head.id;
+        let Some(job) = self.unless_expired(client, json).await? else { return Ok(()) };
         let (mut narrator, mut all, mut after) = (Narrator::new(&job), Vec::new(), Some(0));
         while let Some(seq) = after {
             let page = client.events(job.as_str(), seq).await?;
@@ -36,7 +36,7 @@ impl Log {
     }
 
     pub async fn watch(self, client: &Client, json: bool) -> Result<ExitCode> {
-        let job = client.job(&self.job).await?.head.id;
+        let Some(job) = self.unless_expired(client, json).await? else { return Ok(ExitCode::SUCCESS) };
         let (mut narrator, mut follower) = (Narrator::new(&job), Follower::new(client, job));
         while !reader_is_gone() {
             match follower.next().await? {
@@ -48,6 +48,19 @@ impl Log {
             }
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// The job's id, or None once it has said that there is no log left to print.
+    async fn unless_expired(&self, client: &Client, json: bool) -> Result<Option<abide_core::JobId>> {
+        let job = client.job(&self.job).await?;
+        match (job.state.log_expired, json) {
+            (false, _) => return Ok(Some(job.head.id)),
+            (true, true) => say_json(&serde_json::json!({"events": [], "next": null, "log_expired": true}))?,
+            (true, false) => {
+                say(format!("The log has expired (retention.logs). `abide show {}` has the answer.", job.head.id))
+            }
+        }
+        Ok(None)
     }
 
     fn say(&self, narrator: &mut Narrator, record: &Record) {

@@ -1,6 +1,6 @@
 //! `abide ls` and `abide show`.
 
-use abide_core::{JobView, Status, UncertainView, text};
+use abide_core::{Amount, Check, JobView, Status, UncertainView, text};
 use abide_server::JobList;
 use anyhow::Result;
 use jiff::Timestamp;
@@ -84,8 +84,11 @@ fn row(job: &JobView) {
 /// The status with its reason, and until when.
 pub fn status_line(job: &JobView) -> String {
     let until = job.state.until.map(|until| format!(" until {}", time(until))).unwrap_or_default();
-    let reason =
-        job.state.reason.as_ref().map(|reason| format!(" ({})", reason.trim_end_matches('.'))).unwrap_or_default();
+    let status = job.state.status.to_string();
+    let reason = job.state.reason.as_ref().map(|reason| reason.trim_end_matches('.'));
+    let reason = reason
+        .map(|reason| reason.strip_prefix(&status).map_or_else(|| format!(" ({reason})"), str::to_owned))
+        .unwrap_or_default();
     format!("{}{until}{reason}", job.state.status)
 }
 
@@ -107,18 +110,32 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     }
     field("Agent", format!("{} ({})", head.agent, state.model));
     field("Folder", head.dir.display().to_string());
+    super::diff::worktree(client, &head.id).await?.into_iter().for_each(|at| field("Worktree", at));
     let word = |value: Value| value.as_str().unwrap_or_default().to_owned();
     field("Ask", word(json!(head.guard.ask)));
     field("Sandbox", head.guard.sandbox_missing.as_deref().map_or_else(|| word(json!(head.guard.sandbox)), no_sandbox));
+    field("Limits", head.limits.to_string());
+    head.forked_from.iter().for_each(|source| field("Fork of", source.to_string()));
+    state.warning.iter().for_each(|warning| field("Warning", warning.clone()));
+    state.check.iter().for_each(|check| field("Check", check_line(check)));
     field("Started", time(head.created_at));
     let latest = state.latest_step.as_ref().map(|step| format!(", the latest {step}")).unwrap_or_default();
     field("Steps", format!("{}{latest}", state.steps));
     field("Usage", usage_line(&job));
+    if state.log_expired {
+        field("Log", "expired (retention.logs)".into());
+    }
     for command in &state.commands {
         let unit = command.unit.map(|unit| format!("{unit} ")).unwrap_or_default();
         field("Running", format!("{unit}{}, for {}", command.summary, between(command.started_at, Timestamp::now())));
     }
     state.saved_work.iter().for_each(|folder| field("Git", folder.to_string()));
+    if !state.branches.is_empty() {
+        field("Branches", state.branches.join(", "));
+    }
+    if state.unheard > 0 {
+        field("Unheard", text::count(state.unheard, "message"));
+    }
     say(format!("\nTask\n{}", indent(&head.task)));
     if let Some(plan) = &state.plan {
         say(format!("\nPlan, by {}\n{}", pause::author(plan.by), indent(&plan.text)));
@@ -137,6 +154,10 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     Ok(())
 }
 
+pub fn check_line(Check { passed, score, attempt }: &Check) -> String {
+    format!("{} at attempt {attempt}, with a score of {score}", if *passed { "passed" } else { "failed" })
+}
+
 pub fn no_sandbox(why: &str) -> String {
     format!("Warning: this job's commands run WITHOUT a sandbox, and can read abide's token. {why}")
 }
@@ -144,7 +165,7 @@ pub fn no_sandbox(why: &str) -> String {
 pub fn usage_line(job: &JobView) -> String {
     let usage = job.state.usage;
     let about = if usage.estimated { "about " } else { "" };
-    let cost = usage.cost.map(|cost| format!(", costing {cost:.4}")).unwrap_or_default();
+    let cost = usage.cost.map(|cost| format!(", costing {}", Amount(cost))).unwrap_or_default();
     format!("{about}{} tokens in and {} out{cost}", usage.input_tokens, usage.output_tokens)
 }
 

@@ -1,9 +1,13 @@
 //! The command line.
 
 mod approve;
+mod backup;
 mod config;
+mod credits;
+mod diff;
 mod events;
 mod follow;
+mod limits;
 mod log;
 mod look;
 mod narrate;
@@ -39,6 +43,8 @@ struct Cli {
 enum Command {
     /// Start a job, show its steps, and print its answer.
     Run(run::Run),
+    /// Start a new job from a point in another's history.
+    Fork(run::Fork),
     /// List jobs, newest first.
     Ls(look::Ls),
     /// Show a job's state.
@@ -47,6 +53,8 @@ enum Command {
     Log(log::Log),
     /// Print a job's log, and follow it until the job ends.
     Watch(log::Log),
+    /// Print what a job changed, as a patch.
+    Diff(diff::Diff),
     /// Wait for a job to end, and print its answer.
     Wait { job: String },
     /// Send a job a message. It resumes a paused job, and starts a new turn in an ended one.
@@ -73,12 +81,20 @@ enum Command {
     Drop(order::Drop),
     /// Print the events of all jobs.
     Events(events::Events),
+    /// Show the workspace's credits and their ledger, or top them up.
+    Credits(credits::Credits),
     /// Run the server in the foreground.
     Serve(crate::serve::Serve),
     /// Restart the server, and hand it the keys in this shell. Commands keep running.
     Restart,
     /// End the server. Commands keep running, and jobs go on at the next start.
     Shutdown,
+    /// Copy the store to a file, whether or not the server runs.
+    Backup(backup::Backup),
+    /// Replace the store with a backup. Its unfinished jobs are paused.
+    Restore(backup::Restore),
+    /// Check the settings, the store, the server, the providers and the sandbox.
+    Doctor,
     /// Read or change the settings.
     #[command(subcommand)]
     Config(config::Config),
@@ -108,14 +124,19 @@ impl Cli {
         let client = || Client::new(Home::find()?);
         match self.command {
             Command::Run(run) => return run.run(&client()?, json).await,
+            Command::Fork(fork) => return fork.run(&client()?, json).await,
             Command::Wait { job } => return run::wait(&client()?, &job, json).await,
             Command::Watch(log) => return log.watch(&client()?, json).await,
             Command::Pause(pause) => return pause.run(&client()?, json).await,
             Command::Resume(resume) => return resume.run(&client()?, json).await,
             Command::Demo => return crate::demo::run().await,
+            Command::Doctor => return crate::doctor::run(&client()?, json).await,
+            Command::Backup(backup) => backup.run(&Home::find()?, json),
+            Command::Restore(restore) => restore.run(&Home::find()?, json),
             Command::Ls(ls) => ls.run(&client()?, json).await,
             Command::Show { job } => look::show(&client()?, &job, json).await,
             Command::Log(log) => log.print(&client()?, json).await,
+            Command::Diff(diff) => diff.run(&client()?, json).await,
             Command::Say(say) => say.run(&client()?, json).await,
             Command::Inbox => approve::inbox(&client()?, json).await,
             Command::Approve(approve) => approve.run(&client()?, json).await,
@@ -123,6 +144,7 @@ impl Cli {
             Command::Cancel { job } => order::give(&client()?, &job, "cancel", &serde_json::json!({}), json).await,
             Command::End { job } => order::give(&client()?, &job, "end", &serde_json::json!({}), json).await,
             Command::Drop(drop) => drop.run(&client()?).await,
+            Command::Credits(credits) => credits.run(&client()?, json).await,
             Command::Events(events) => events.run(&client()?, json).await,
             Command::Review(review) => review.run(&client()?, json).await,
             Command::Stop(stop) => stop.run(&client()?, json).await,

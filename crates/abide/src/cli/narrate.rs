@@ -54,6 +54,15 @@ impl Narrator {
                 Some([reply.text()].into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
             }
             Event::Answered { .. } | Event::Ended { .. } | Event::PlanSaved { .. } => self.said.take().and(None),
+            Event::CallAdded { call, role, tool, arguments } => {
+                let prefix = if *role == Role::Check { "check, " } else { "" };
+                self.calls.insert(
+                    *call,
+                    Step { summary: format!("{prefix}{}", summary(tool, arguments)), started_at: None, unit: None },
+                );
+                None
+            }
+            Event::Compacted { summary, .. } => summary.clone(),
             Event::CallFinished { outcome, .. } => Some(outcome.text.clone()),
             Event::CallUncertain { evidence, .. } => Some(evidence.clone()),
             _ => None,
@@ -81,6 +90,27 @@ impl Narrator {
                 let lines: Vec<String> = said.into_iter().chain(heard).collect();
                 if lines.is_empty() { Detail("asking the model".into()) } else { News(lines.join("; ")) }
             }
+            Event::Forked { inheritance } => News(format!(
+                "forked from job {} after {}",
+                inheritance.from,
+                text::count(inheritance.step as usize, "step")
+            )),
+            Event::CallsInherited { calls } => Detail(format!("inherited {}", text::count(calls.len(), "call"))),
+            Event::Admitted => Detail("it has a slot".into()),
+            Event::Slept { time } => News(format!("the machine was asleep for {}", text::duration(time.0))),
+            Event::WaitEnded => Detail("the wait is over".into()),
+            Event::ModelSwitched { model } => News(format!("going on with {model}")),
+            Event::ModelsChanged { models } => {
+                News(format!("going on with {}", models.first().map_or("", |model| &model.name)))
+            }
+            Event::Compacted { tokens_before, .. } => {
+                News(format!("compacted the conversation, from about {tokens_before} tokens"))
+            }
+            Event::CallAdded { call, .. } => Detail(format!("added {call}")),
+            Event::Checked { check } => News(format!("the check {}", look::check_line(check))),
+            Event::Interrupted { reason, .. } => News(format!("the turn ended: {reason}")),
+            Event::EndRequested { by } => News(format!("end ordered by {by}")),
+            Event::Requested { purpose: Purpose::Summary, .. } => Detail("asking the model for a summary".into()),
             Event::Requested { purpose: Purpose::Plan, .. } => News("asking the model for a plan".into()),
             Event::Requested { purpose: Purpose::WriteUp, .. } => News("asking the model for a write-up".into()),
             Event::Replied { reply, calls, .. } => match (&reply.warning, reply.text()) {
@@ -92,6 +122,9 @@ impl Narrator {
                 )),
             },
             Event::ReplyUnusable { reason } => News(format!("✗ {reason}")),
+            Event::RequestFailed { failure, retry_at: Some(until), .. } if until <= at => {
+                News(format!("✗ {}", failure.message))
+            }
             Event::RequestFailed { failure, retry_at: Some(until), .. } => {
                 News(format!("waiting {} (until {}): {}", between(*at, *until), time(*until), failure.message))
             }

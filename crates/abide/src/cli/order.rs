@@ -1,7 +1,7 @@
 //! Commands that give a job one order.
 
-use abide_core::JobView;
-use abide_server::{MessageBody, StopBody};
+use abide_core::{JobView, Status};
+use abide_server::{Dropped, MessageBody, StopBody};
 use anyhow::Result;
 use serde::Serialize;
 
@@ -21,6 +21,14 @@ pub fn report(job: &JobView, json: bool) -> Result<()> {
         return say_json(job);
     }
     say(format!("Job {}: {}.", job.head.id, status_line(job)));
+    let when = match job.state.status {
+        _ if job.state.unheard == 0 => return Ok(()),
+        Status::NeedsApproval => "until the held call is approved or declined",
+        Status::NeedsReview => "until the review is done",
+        Status::Idle | Status::Stopped => "until another one starts a turn",
+        _ => return Ok(()),
+    };
+    say(format!("A queued message is not heard {when}."));
     Ok(())
 }
 
@@ -72,13 +80,14 @@ impl Drop {
                 ask(&format!("Delete job {} ({}: {task}) and its log for good? [y/N]", head.id, state.status))?;
             anyhow::ensure!(["y", "yes"].contains(&answer.to_lowercase().as_str()), "nothing was dropped");
         }
-        client.delete(&job_path(head.id.as_str(), "")?).await?;
+        let answer = client.once(reqwest::Method::DELETE, &job_path(head.id.as_str(), "")?).await?;
         note(format!("Job {} is dropped.", head.id));
-        state
-            .saved_work
-            .iter()
-            .filter(|folder| folder.branch.is_some())
-            .for_each(|folder| note(format!("Still in git: {folder}")));
+        if answer.status() == reqwest::StatusCode::OK {
+            answer.json::<Dropped>().await?.kept.iter().for_each(note);
+        }
+        if !state.branches.is_empty() {
+            note(format!("Its branches are still in git: {}", state.branches.join(", ")));
+        }
         Ok(())
     }
 }

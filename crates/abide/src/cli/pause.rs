@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use abide_core::{Author, JobView, ResumeReport, text};
 use abide_engine::{PauseAllReport, PauseAllVerdict};
-use abide_server::{PauseAllBody, PauseBody};
+use abide_server::{PauseAllBody, PauseBody, ResumeBody};
 use anyhow::Result;
 use serde_json::json;
 
@@ -88,11 +88,21 @@ pub struct Resume {
     /// Undo `pause --all` without a restart.
     #[arg(long, conflicts_with = "job")]
     all: bool,
+    /// Go on with this PROVIDER/MODEL instead.
+    #[arg(long, short, conflicts_with = "all")]
+    model: Option<String>,
 }
 
 impl Resume {
     pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
         let Some(job) = &self.job else {
+            if !client.home.has_server() {
+                crate::launch::find_or_start(&client.home).await?;
+                note(
+                    "The server has started, and that resumes the jobs of a `pause --all`. `abide events --kind signal` has the report.",
+                );
+                return Ok(ExitCode::SUCCESS);
+            }
             let report: ResumeReport = client.post("/resume-all", &json!({})).await?;
             if json {
                 say_json(&report)?
@@ -101,7 +111,7 @@ impl Resume {
             }
             return Ok(if report.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         };
-        let job: JobView = client.post(&job_path(job, "/resume")?, &json!({})).await?;
+        let job: JobView = client.post(&job_path(job, "/resume")?, &ResumeBody { model: self.model }).await?;
         order::report(&job, json)?;
         if !json {
             say(format!("Its answer {}.", job.head.origin.destination()));

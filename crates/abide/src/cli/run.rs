@@ -4,14 +4,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use abide_core::{Ask, JobView, Kind, NewJob, Status, text};
+use abide_server::ForkBody;
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::approve::Prompt;
 use super::follow::{Follower, Update};
+use super::limits::LimitFlags;
 use super::look::{no_sandbox, status_line, usage_line};
 use super::steps::Steps;
-use crate::client::Client;
+use crate::client::{Client, job_path};
 use crate::exit::{INTERRUPTED, Wrong};
 use crate::terminal::{note, say, say_answer, say_json};
 
@@ -35,9 +37,41 @@ pub struct Run {
     /// Start a chat, which goes idle after each answer until `abide end`.
     #[arg(long)]
     chat: bool,
+    /// Work in a new git worktree, on a new branch from the last commit.
+    #[arg(long)]
+    worktree: bool,
     /// Print the job's id, and return at once.
     #[arg(long, short)]
     detach: bool,
+    /// A command that judges the answer. If it fails, the agent gets its output and tries again.
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+#[derive(clap::Args)]
+pub struct Fork {
+    job: String,
+    /// A message for the new job.
+    #[arg(allow_hyphen_values = true)]
+    text: Option<String>,
+    /// How many steps to take over. Default: all.
+    #[arg(long, value_name = "STEP")]
+    at: Option<u32>,
+    /// PROVIDER/MODEL. Default: the other job's.
+    #[arg(long, short)]
+    model: Option<String>,
+    /// Print the new job's id, and return at once.
+    #[arg(long, short)]
+    detach: bool,
+}
+
+impl Fork {
+    pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
+        let body = ForkBody { at: self.at, text: self.text.map(text_argument).transpose()?, model: self.model };
+        start(client, &job_path(&self.job, "/fork")?, &body, self.detach, json).await
+    }
 }
 
 impl Run {
@@ -49,29 +83,52 @@ impl Run {
         }
         let (task, kind, path) =
             (text_argument(self.task)?, self.chat.then_some(Kind::Chat), std::env::var("PATH").ok());
-        let request = NewJob { task, dir, agent: self.agent, kind, model: self.model, path, ask: self.ask };
-        // From here on, Ctrl-C must not leave a job running that the person has not been told about.
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let job: JobView = tokio::select! {
-            biased;
-            job = client.post("/jobs", &request) => job?,
-            _ = interrupt.recv() => {
-                note("\nInterrupted. If the job had already started, `abide ls` lists it, and `abide stop JOB` ends it.");
-                return Ok(ExitCode::from(INTERRUPTED));
-            }
+        let request = NewJob {
+            task,
+            dir,
+            agent: self.agent,
+            kind,
+            model: self.model,
+            path,
+            ask: self.ask,
+            limits: self.limits.changes()?,
+            check: self.check,
+            worktree: self.worktree,
         };
-        job.head.guard.sandbox_missing.iter().for_each(|why| note(no_sandbox(why)));
-        if self.detach {
-            if json {
-                say_json(&job)?
-            } else {
-                say(&job.head.id)
-            }
-            return Ok(ExitCode::SUCCESS);
-        }
-        note(format!("Job {}, with {}, in {}", job.head.id, job.state.model, job.head.dir.display()));
-        attend(client, &job, 0, interrupt, json).await
+        start(client, "/jobs", &request, self.detach, json).await
     }
+}
+
+async fn start(
+    client: &Client,
+    path: &str,
+    body: &impl serde::Serialize,
+    detach: bool,
+    json: bool,
+) -> Result<ExitCode> {
+    // From here on, Ctrl-C must not leave a job running that the person has not been told about.
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let job: JobView = tokio::select! {
+        biased;
+        job = client.post(path, body) => job?,
+        _ = interrupt.recv() => {
+            note("\nInterrupted. If the job had already started, `abide ls` lists it, and `abide stop JOB` ends it.");
+            return Ok(ExitCode::from(INTERRUPTED));
+        }
+    };
+    job.head.guard.sandbox_missing.iter().for_each(|why| note(no_sandbox(why)));
+    super::diff::worktree(client, &job.head.id).await?.iter().for_each(|at| note(format!("Worktree {at}")));
+    if detach {
+        if json {
+            say_json(&job)?
+        } else {
+            say(&job.head.id)
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    note(format!("Job {}, with {}, in {}", job.head.id, job.state.model, job.head.dir.display()));
+    note(format!("Limits: {}", job.head.limits));
+    attend(client, &job, 0, interrupt, json).await
 }
 
 /// It may begin with a dash, as a list does, but a lone word with one is a misspelt flag.
@@ -85,9 +142,9 @@ pub fn text_argument(text: String) -> Result<String, Wrong> {
     }
 }
 
-/// Whether there is nothing more to wait for. A chat's answer is as good as an ending.
+/// Whether there is nothing more to wait for. The end of a turn is as good as an ending.
 fn has_concluded(job: &JobView) -> bool {
-    job.state.status.is_ended() || job.state.status == Status::Idle && job.state.answer.is_some()
+    job.state.status.is_ended() || job.state.status == Status::Idle
 }
 
 pub async fn wait(client: &Client, job: &str, json: bool) -> Result<ExitCode> {
@@ -151,5 +208,12 @@ fn conclude(job: &JobView, json: bool) -> Result<ExitCode> {
         Some(answer) => say_answer(answer),
         None => {}
     }
-    Ok(if matches!(state.status, Status::Done | Status::Idle) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(
+        if state.status == Status::Done || state.status == Status::Idle && state.answer.is_some() && !state.interrupted
+        {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        },
+    )
 }

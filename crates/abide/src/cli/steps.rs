@@ -60,12 +60,15 @@ impl Steps {
         }
     }
 
-    /// A wait with no end is the one state that no event announces.
+    /// No event announces a wait for a slot, or for the store.
     fn show_trouble(&mut self, job: &JobView) {
-        let trouble =
-            job.state.reason.clone().filter(|_| job.state.status == Status::Waiting && job.state.until.is_none());
+        let trouble = job
+            .state
+            .reason
+            .clone()
+            .filter(|_| matches!(job.state.status, Status::Queued | Status::Waiting) && job.state.until.is_none());
         if let Some(reason) = trouble.as_ref().filter(|_| trouble != self.last_trouble) {
-            self.print(Timestamp::now(), &format!("waiting: {reason}"));
+            self.print(Timestamp::now(), &format!("{}: {reason}", job.state.status));
         }
         self.last_trouble = trouble;
     }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use abide_core::{Ask, Example, ExampleCall, Profile, Sampling, Sandbox, ToolSpec};
-use abide_tools::Rules;
+use abide_agents::{HostedDefinition, Provider};
+use abide_core::{Ask, Example, ExampleCall, LimitChanges, Profile, Sampling, Sandbox, ToolSpec};
+use abide_tools::{Rules, server_of};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -15,6 +16,9 @@ use super::values::{Names, Word, resolve};
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
     pub model: Option<String>,
+    pub fallback: Names,
+    pub context_window: Option<std::num::NonZeroU32>,
+    pub(super) limits: LimitChanges,
     pub instructions: String,
     /// Takes the place of abide's own.
     pub system_prompt: Option<String>,
@@ -22,7 +26,9 @@ pub struct AgentSettings {
     pub sandbox: Word<Sandbox>,
     rules: RuleSettings,
     writable: Vec<PathBuf>,
-    tools: Option<Vec<String>>,
+    pub(super) tools: Option<Vec<String>>,
+    pub(super) mcp: Option<Names>,
+    pub(super) hosted_tools: Vec<HostedDefinition>,
     temperature: Option<f64>,
     top_p: Option<f64>,
     max_tokens: Option<std::num::NonZeroU32>,
@@ -68,18 +74,34 @@ pub(super) fn is_variable_name(name: &str) -> bool {
 
 impl AgentSettings {
     pub fn has_tool(&self, name: &str) -> bool {
+        if name == "http" && self.sandbox.0 == Sandbox::Isolated {
+            return false;
+        }
         self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool.eq_ignore_ascii_case(name)))
+    }
+
+    /// The tools of MCP servers that `tools` names.
+    pub fn mcp_tools(&self) -> impl Iterator<Item = &String> {
+        self.tools.iter().flatten().filter(|tool| server_of(tool).is_some())
     }
 
     pub fn tools(&self) -> Vec<ToolSpec> {
         all_tools().into_iter().filter(|tool| self.has_tool(&tool.name)).collect()
     }
 
-    pub fn profile(&self, system: String) -> Profile {
+    /// `provider` is that of the job's first model.
+    pub fn profile(&self, system: String, provider: &Provider) -> Profile {
         let Self { temperature, top_p, max_tokens, .. } = *self;
         let sampling =
             Sampling { temperature, top_p, max_tokens: max_tokens.map(Into::into), extra: self.extra.clone() };
-        Profile { system, tools: self.tools(), sampling, examples: self.examples.iter().map(Example::from).collect() }
+        let hosted_tools = self.hosted_tools.iter().map(|tool| tool.for_provider(provider)).collect();
+        Profile {
+            system,
+            tools: self.tools(),
+            sampling,
+            hosted_tools,
+            examples: self.examples.iter().map(Example::from).collect(),
+        }
     }
 
     /// What its commands get, besides the basics.
@@ -99,12 +121,15 @@ impl AgentSettings {
 
     /// A problem starts with its key.
     pub(super) fn check(&self, secrets: &BTreeSet<String>) -> Result<(), String> {
+        for model in self.fallback.iter() {
+            split_model(model).map_err(|problem| format!("fallback: {problem}"))?;
+        }
         self.rules().map_err(|problem| format!("rules: {problem}"))?;
+        self.hosted_tools.iter().try_for_each(HostedDefinition::check).map_err(|why| format!("hosted_tools: {why}"))?;
         let all = all_tools();
         let names = || all.iter().map(|tool| tool.name.as_str());
-        if let Some(unknown) =
-            self.tools.iter().flatten().find(|tool| !names().any(|name| name.eq_ignore_ascii_case(tool)))
-        {
+        let mut own = self.tools.iter().flatten().filter(|tool| server_of(tool).is_none());
+        if let Some(unknown) = own.find(|tool| !names().any(|name| name.eq_ignore_ascii_case(tool))) {
             let (near, all) = (nearest(unknown, names()), Vec::from_iter(names()).join(", "));
             return Err(format!("tools: there is no tool `{unknown}`; did you mean `{near}`? The tools are: {all}"));
         }

@@ -2,14 +2,18 @@
 
 mod agent;
 mod edit;
+mod http;
 mod live;
+mod mcp;
+mod model;
+mod operations;
 mod parse;
 mod provider;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use abide_core::{Policy, SignalPolicy};
+use abide_core::{LimitChanges, Limits, Policy, SignalPolicy, Span};
 use serde::{Deserialize, Serialize};
 
 pub use agent::{AgentSettings, split_model};
@@ -17,7 +21,7 @@ pub use edit::{get, set};
 pub use live::LiveSettings;
 use provider::ProviderSettings;
 pub use values::word;
-use values::{CommandLine, Names, Span};
+use values::{CommandLine, Names};
 
 pub const DEFAULT_AGENT: &str = "default";
 
@@ -27,10 +31,16 @@ pub struct Settings {
     pub server: ServerSettings,
     providers: BTreeMap<String, ProviderSettings>,
     agents: BTreeMap<String, AgentSettings>,
-    limits: LimitSettings,
+    models: BTreeMap<String, model::ModelSettings>,
+    limits: LimitChanges,
+    credits: CreditSettings,
+    mcp: BTreeMap<String, mcp::McpSettings>,
+    pub http: http::HttpSettings,
     recovery: RecoverySettings,
     signals: SignalSettings,
     pub notifications: NotificationSettings,
+    pub retention: operations::RetentionSettings,
+    pub telemetry: operations::TelemetrySettings,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,25 +55,10 @@ impl Default for ServerSettings {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct LimitSettings {
-    stop_grace: Span,
-    approval_expiry: Span,
-    foreground: Span,
-    max_wait: Span,
-}
-
-impl Default for LimitSettings {
-    fn default() -> Self {
-        let policy = Policy::default();
-        Self {
-            stop_grace: Span(policy.stop_grace),
-            approval_expiry: Span(policy.approval_expiry),
-            foreground: Span(policy.foreground),
-            max_wait: Span(policy.max_wait),
-        }
-    }
+struct CreditSettings {
+    enabled: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -107,10 +102,8 @@ impl Settings {
     pub fn policy(&self) -> Policy {
         let SignalSettings { enabled, wind_down, ref allow_agents, max_per_root, save_work } = self.signals;
         Policy {
-            stop_grace: self.limits.stop_grace.0,
-            approval_expiry: self.limits.approval_expiry.0,
-            foreground: self.limits.foreground.0,
-            max_wait: self.limits.max_wait.0,
+            max_running: self.limits.running.map_or(Policy::default().max_running, |running| running.get() as usize),
+            credits: self.credits.enabled,
             signals: SignalPolicy {
                 enabled,
                 wind_down: wind_down.0,
@@ -122,6 +115,11 @@ impl Settings {
             max_recoveries_in_a_row: self.recovery.max_in_a_row,
             max_recovery_age: self.recovery.max_age.0,
         }
+    }
+
+    /// `[limits]`, then the agent's, then one run's. The `running` of `[limits]` is for all jobs together.
+    pub fn limits(&self, agent: &AgentSettings, run: &LimitChanges) -> Limits {
+        Limits::default().with(&LimitChanges { running: None, ..self.limits }).with(&agent.limits).with(run)
     }
 
     pub fn agent(&self, name: &str) -> Result<&AgentSettings, String> {
@@ -137,6 +135,8 @@ impl Settings {
     /// The variables that a server reads from its environment because of these settings.
     pub fn variables_used(&self) -> BTreeSet<String> {
         let passed_on = self.agents.values().flat_map(|agent| agent.pass_env.iter().cloned());
+        let passed_on = passed_on.chain(crate::telemetry::VARIABLES.map(str::to_owned));
+        let passed_on = passed_on.chain(self.mcp.values().flat_map(|server| server.variables().cloned()));
         self.key_variables().into_iter().chain(passed_on).collect()
     }
 
@@ -157,6 +157,12 @@ impl Settings {
         for (name, provider) in &self.providers {
             provider.check().map_err(|problem| format!("providers.{name}: {problem}"))?;
         }
+        for name in self.models.keys() {
+            split_model(name).map_err(|problem| format!("models: {problem}"))?;
+        }
+        self.telemetry.check()?;
+        self.check_mcp()?;
+        self.http.policy()?;
         let secrets = self.key_variables();
         for (name, agent) in &self.agents {
             agent.check(&secrets).map_err(|problem| format!("agents.{name}.{problem}"))?;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use abide_agents::{Api, KeySource, PRESETS, Provider};
+use abide_core::{Limits, Span};
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use super::values::{CommandLine, Span, Word, resolve};
+use super::values::{CommandLine, Word, resolve};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -117,8 +118,10 @@ impl Settings {
         ))
     }
 
-    /// With what the presets supply written out, for showing.
+    /// With the defaults and what the presets supply written out, for showing.
     pub(super) fn with_presets(mut self) -> Self {
+        let running = std::num::NonZeroU32::new(self.policy().max_running as u32);
+        self.limits = Limits { running, ..Limits::default().with(&self.limits) }.into();
         for preset in PRESETS {
             let set = self.providers.entry(preset.name.into()).or_default();
             set.api.get_or_insert(Word(preset.api));
@@ -136,6 +139,8 @@ impl Settings {
 
     pub fn key_variables(&self) -> BTreeSet<String> {
         let usual = PRESETS.iter().filter_map(|preset| preset.key_env.map(str::to_owned));
+        let hosted = self.agents.values().flat_map(|agent| &agent.hosted_tools).flat_map(|tool| tool.variables());
+        let usual = usual.chain(hosted);
         usual.chain(self.providers.values().filter_map(|provider| provider.api_key_env.clone())).collect()
     }
 }

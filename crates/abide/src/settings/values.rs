@@ -1,40 +1,9 @@
 //! Kinds of value that several settings share, in the forms in which people type them.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::de::{DeserializeOwned, Error, IntoDeserializer};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-/// A duration, such as `"90s"` or `"2 hours"`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span(pub Duration);
-
-impl std::str::FromStr for Span {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = humantime::parse_duration(&text.trim().to_lowercase());
-        parsed.map(Self).map_err(|error| format!("`{text}` is not a duration such as \"90s\" or \"2h\": {error}"))
-    }
-}
-
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match toml::Value::deserialize(deserializer)? {
-            toml::Value::String(text) => text.parse().map_err(Error::custom),
-            other => Err(Error::custom(format!(
-                "`{other}` has no unit: write a duration in quotes, such as \"90s\" or \"2h\""
-            ))),
-        }
-    }
-}
-
-impl Serialize for Span {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&humantime::format_duration(self.0))
-    }
-}
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// One of a few fixed words, in any letter case and with `_` or a space for `-`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     Counts, Decoder, Fault, Progress, append_text, arguments_text, cost, other_fields, take, take_list, text_of,
 };
+use crate::hosted::is_hosted;
 
 #[derive(Default)]
 pub struct Anthropic {
@@ -39,7 +40,7 @@ impl Decoder for Anthropic {
                 Progress::None
             }
             "content_block_start" => {
-                let reasoning = block["type"] == "thinking";
+                let reasoning = block["type"] == "thinking" || is_hosted(&block);
                 self.by_index.insert(index, self.blocks.len());
                 self.blocks.push(Block::new(block, false));
                 if reasoning { Progress::Reasoning } else { Progress::Output(0) }
@@ -52,6 +53,9 @@ impl Decoder for Anthropic {
             "content_block_stop" => {
                 if let Some(position) = self.by_index.get(&index) {
                     self.blocks[*position].stopped = true;
+                    if self.blocks[*position].text("type").ends_with("_tool_use") {
+                        return Ok(Progress::Reasoning);
+                    }
                 }
                 Progress::None
             }
@@ -104,6 +108,7 @@ impl Anthropic {
         self.read_input_usage(usage, counts);
         counts.output = usage["output_tokens"].as_u64().or(counts.output);
         counts.cost = cost(usage).or(counts.cost);
+        counts.paused |= delta["stop_reason"] == "pause_turn";
         self.finish = match text_of(delta, "stop_reason") {
             "" => self.finish,
             "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Some(Finish::Cut),

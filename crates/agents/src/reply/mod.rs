@@ -41,7 +41,7 @@ trait Decoder: Send {
 enum Progress {
     /// Nothing: a keep-alive or a formality.
     None,
-    /// Reasoning began, and the provider may show none of it until it is over.
+    /// Reasoning or a hosted tool began, and the provider may show none of it until it is over.
     Reasoning,
     /// The model wrote about this many bytes.
     Output(usize),
@@ -98,6 +98,8 @@ struct Counts {
     cache_write: u64,
     cost: Option<f64>,
     output_bytes: usize,
+    /// Whether the provider stopped amid its hosted tools, and can go on.
+    paused: bool,
 }
 
 impl Counts {
@@ -131,13 +133,14 @@ fn cost(usage: &Value) -> Option<f64> {
     usage["cost"].as_f64().filter(|cost| *cost >= 0.0)
 }
 
+/// The reply, and whether the provider only paused it.
 pub async fn read(
     mut response: Response,
     target: &Target,
     request: &ModelRequest,
     prompt: PromptSize,
     mut patience: Patience,
-) -> Result<Reply, Failure> {
+) -> Result<(Reply, bool), Failure> {
     let api = target.provider.api;
     let labelled_stream =
         response.headers().get(CONTENT_TYPE).is_some_and(|t| t.as_bytes().starts_with(b"text/event-stream"));
@@ -162,7 +165,7 @@ pub async fn read(
     let counts = parser.counts;
     let (mut parts, finish) = outcome.map_err(|fault| {
         let usage = if counts == Counts::default() { Usage::default() } else { counts.usage(prompt) };
-        Failure { usage, ..interruption.unwrap_or_else(|| fault.into_failure(target)) }
+        Failure { usage, cut: true, ..interruption.unwrap_or_else(|| fault.into_failure(target)) }
     })?;
     // llama-server labels every reply complete in this format, so a cut text shows only in the count.
     let at_limit = counts.output.zip(request.profile.sampling.max_tokens).is_some_and(|(used, max)| used >= max.into());
@@ -177,14 +180,15 @@ pub async fn read(
             prompt.estimated_tokens()
         )
     });
-    Ok(Reply {
+    let reply = Reply {
         model: request.model.clone(),
         api: api.as_str().into(),
         parts,
         finish,
         usage: counts.usage(prompt),
         warning,
-    })
+    };
+    Ok((reply, counts.paused))
 }
 
 /// Finds a cut that the server labelled complete, and reads a whole call's missing arguments as none.

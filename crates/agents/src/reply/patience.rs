@@ -54,6 +54,6 @@ impl Patience {
         };
         let advice =
             self.setting.map(|setting| format!(" If the model is that slow, raise providers.{name}.{setting}."));
-        Failure::new(FailureKind::Transient, what + &advice.unwrap_or_default())
+        Failure { cut: true, ..Failure::new(FailureKind::Transient, what + &advice.unwrap_or_default()) }
     }
 }

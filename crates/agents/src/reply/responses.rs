@@ -7,6 +7,7 @@ use abide_core::{Finish, ModelCall, Part};
 use serde_json::Value;
 
 use super::{Counts, Decoder, Fault, Progress, arguments_text, other_fields, take, take_list, text_of};
+use crate::hosted::is_hosted;
 
 #[derive(Default)]
 pub struct Responses {
@@ -22,7 +23,7 @@ impl Decoder for Responses {
         Ok(match text_of(&event, "type") {
             "response.output_item.added" => {
                 self.begun_items += 1;
-                if item["type"] == "reasoning" { Progress::Reasoning } else { Progress::Output(0) }
+                if item["type"] == "reasoning" || is_hosted(&item) { Progress::Reasoning } else { Progress::Output(0) }
             }
             "response.output_item.done" => {
                 self.items.push((event["output_index"].as_u64(), item));
@@ -30,6 +31,7 @@ impl Decoder for Responses {
             }
             // The reasoning goes on unseen between the parts of its summary.
             "response.reasoning_summary_part.done" => Progress::Reasoning,
+            "response.mcp_call_arguments.done" | "response.code_interpreter_call_code.done" => Progress::Reasoning,
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
                 let status = response["status"].as_str().unwrap_or(&kind["response.".len()..]).to_owned();
                 self.end(&status, response, counts)?;
@@ -90,7 +92,7 @@ impl Decoder for Responses {
         }
         // The cut may have fallen inside the last reasoning, whatever its status says.
         if finish != Finish::Complete {
-            parts.pop_if(|last| matches!(last, Part::Opaque { .. }));
+            parts.pop_if(|last| matches!(last, Part::Opaque { value } if !is_hosted(value)));
         }
         Some((parts, finish))
     }

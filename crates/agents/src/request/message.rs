@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
 use crate::Api;
+use crate::hosted::{Pairs, is_hosted};
 
 /// Stands in for empty text, which providers reject. Leaving the message out would break the order of roles.
 const EMPTY: &str = "(empty)";
@@ -24,7 +25,7 @@ type Extra<'a> = Option<&'a Map<String, Value>>;
 pub enum Message<'a> {
     System(&'a str),
     User(&'a str),
-    /// It ends with a text or a call.
+    /// It ends with a text, a call, or a hosted tool's block.
     Reply(Vec<Piece<'a>>),
     Results(Vec<CallResult<'a>>),
 }
@@ -72,6 +73,7 @@ impl Image<'_> {
 pub struct Messages<'a> {
     request: &'a ModelRequest,
     api: Api,
+    pairs: Pairs<'a>,
     used_ids: HashSet<String>,
     /// The ids that the last reply's calls went out with. Its results follow in the same order.
     open_ids: Vec<String>,
@@ -79,7 +81,7 @@ pub struct Messages<'a> {
 
 impl<'a> Messages<'a> {
     pub fn new(request: &'a ModelRequest, api: Api) -> Self {
-        Self { request, api, used_ids: HashSet::new(), open_ids: Vec::new() }
+        Self { request, api, pairs: Pairs::of(request, api), used_ids: HashSet::new(), open_ids: Vec::new() }
     }
 
     pub fn of_example(&mut self, example: &'a Example) -> Vec<Message<'a>> {
@@ -124,13 +126,11 @@ impl<'a> Messages<'a> {
                     (!text.trim().is_empty()).then(|| Piece::Text(text, own.then_some(extra)))
                 }
                 Part::Call(call) => Some(Piece::Call(self.call(call, *ids.next()?, own))),
-                Part::Opaque { value } => own.then_some(Piece::Opaque(value)),
+                Part::Opaque { value } => (own && self.pairs.is_whole(value)).then_some(Piece::Opaque(value)),
             })
             .collect();
         // Providers reject reasoning that no text or call follows.
-        while let Some(Piece::Opaque(_)) = pieces.last() {
-            pieces.pop();
-        }
+        while pieces.pop_if(|last| matches!(last, Piece::Opaque(value) if !is_hosted(value))).is_some() {}
         if pieces.is_empty() {
             pieces.push(Piece::Text(EMPTY, None));
         }
@@ -153,7 +153,9 @@ impl<'a> Messages<'a> {
             Ok(arguments) => (call.arguments.as_str().into(), arguments),
             Err(_) => ("{}".into(), Map::new()),
         };
-        let extra = own.then_some(&call.extra);
+        // A call that hosted code made names the block of that code, which may be gone.
+        let caller = call.extra.get("caller").and_then(|caller| caller["tool_id"].as_str());
+        let extra = (own && caller.is_none_or(|id| self.pairs.has(id))).then_some(&call.extra);
         Call { id, id_is_original, tool: valid_name(&call.tool), arguments_text, arguments, extra }
     }
 

@@ -102,6 +102,11 @@ fn fields(format: &dyn Format, target: &Target, request: &ModelRequest) -> Map<S
         _ => {}
     }
     fields.extend(sampling.extra.clone());
+    if !target.hosted.definitions.is_empty() {
+        let own = fields.get("tools").and_then(Value::as_array).into_iter().flatten();
+        let tools: Value = own.chain(&target.hosted.definitions).cloned().collect();
+        set(&mut fields, "tools", tools);
+    }
     // After the extras, since no setting may allow calls in a request that forbids them. The tools stay, because
     // they are the start of the cached prefix and the history refers to them.
     if !request.calls_allowed && fields.contains_key("tools") {

@@ -35,10 +35,23 @@ impl Format for Responses {
         match message {
             Message::System(text) => vec![json!({"type": "message", "role": "system", "content": text})],
             Message::User(text) => vec![json!({"type": "message", "role": "user", "content": text})],
-            Message::Reply(pieces) => pieces.iter().map(item).collect(),
+            Message::Reply(pieces) => reply(pieces),
             Message::Results(results) => results.iter().map(result).collect(),
         }
     }
+}
+
+/// OpenAI ties an item's id to the reasoning before it, and rejects the id if that is gone, as after a compaction.
+fn reply(pieces: &[Piece]) -> Vec<Value> {
+    let has_reasoning = pieces.iter().any(|piece| matches!(piece, Piece::Opaque(item) if item["type"] == "reasoning"));
+    let items = pieces.iter().map(|piece| {
+        let mut item = item(piece);
+        if let Some(fields) = item.as_object_mut().filter(|_| !has_reasoning && !matches!(piece, Piece::Opaque(_))) {
+            fields.shift_remove("id");
+        }
+        item
+    });
+    items.collect()
 }
 
 fn item(piece: &Piece) -> Value {

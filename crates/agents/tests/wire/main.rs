@@ -4,8 +4,10 @@
 
 #![allow(clippy::unwrap_used, reason = "the helpers of tests may panic, as the tests do")]
 
+mod compacted;
 mod failures;
 mod history;
+mod hosted;
 mod keys;
 mod options;
 mod replies;

@@ -12,7 +12,20 @@ impl Job {
 
     pub(super) fn start_call(&mut self, id: CallId, attempt: u32, state: CallState) -> Applied {
         if let CallState::Started { intent: Intent::Cancel { call }, .. } = &state {
-            self.open_call(*call)?.cancelled = true;
+            let unit = self.open_call(*call)?.clone();
+            // What was queued behind a command counted on its having run.
+            let follows = |other: &Call| {
+                !unit.is_background() && other.reply == unit.reply && other.id > unit.id && other.is_unstarted()
+            };
+            for id in self
+                .open
+                .values()
+                .filter(|other| other.id == unit.id || follows(other))
+                .map(|other| other.id)
+                .collect::<Vec<_>>()
+            {
+                self.open_call(id)?.cancelled = true;
+            }
         }
         let call = self.open_call(id)?;
         (call.attempt, call.state) = (attempt, state);
@@ -40,8 +53,16 @@ impl Job {
         if let Some(Intent::Wait { .. }) = call.intent() {
             self.inbox.released = self.last_ids.notice;
         }
-        let Call { tool, arguments, read_only, cancelled, .. } = call;
+        if call.role == Role::Model && how != How::Skipped {
+            // A call that was cut short on purpose is not the model's failure.
+            self.count_step(outcome.failed && !call.cancelled);
+            self.watch_for_loop(&call, outcome);
+        }
+        let blobs = outcome.whole.iter().chain(&outcome.media).map(|blob| blob.size_bytes);
+        self.stored_bytes += outcome.text.len() as u64 + blobs.sum::<u64>();
+        let Call { tool, arguments, read_only, cancelled, role, .. } = call;
         match how {
+            _ if role != Role::Model => {}
             How::Ran if !read_only && !cancelled => {
                 _ = self.repeats.completed.insert(fingerprint(&tool, &arguments), id)
             }
@@ -50,9 +71,6 @@ impl Job {
         }
         self.answer_call(id, outcome.clone());
         self.media.extend(outcome.media.iter().cloned());
-        if how != How::Skipped {
-            self.steps += 1;
-        }
         self.finished.insert(id, Arc::new(Finished { tool, arguments, read_only, how, outcome: outcome.clone() }));
         Ok(())
     }

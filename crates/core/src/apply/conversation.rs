@@ -24,14 +24,8 @@ impl Job {
 
     /// A request closes with the round's results, then the notices, then the status of the units.
     pub(super) fn close_round(&mut self, heard: &[NoticeId], status: Option<&str>) -> Applied {
-        if let Some(retry) = &mut self.retry {
-            retry.at = None;
-        }
-        if !self.round.is_empty() {
-            let results = std::mem::take(&mut self.round).into_iter().map(|(call, outcome)| Some((call, outcome?)));
-            let results = results.collect::<Option<_>>().ok_or("asks the model before every call has a result")?;
-            self.conversation.push_back(Arc::new(Entry::Results(results)));
-        }
+        self.push_round()?;
+        self.turn.check_is_new = false;
         let mut news = Vec::new();
         for id in heard {
             let index =
@@ -39,25 +33,38 @@ impl Job {
             let notice = self.inbox.notices.remove(index);
             news.push(self.words(&notice));
             if notice.is_message() {
+                self.context.messages.push_back((self.context.entries + 1, notice.clone()));
                 // The person may well be asking for the same thing again.
                 self.repeats = Repeats { verified: self.repeats.verified.clone(), ..Repeats::default() };
             }
         }
         news.extend(status.map(|status| format!("[abide] {status}")));
         if !news.is_empty() {
-            self.conversation.push_back(Arc::new(Entry::User(news.join("\n\n"))));
+            self.push_entry(Arc::new(Entry::User(news.join("\n\n"))));
+        }
+        self.context.clip_chars = None;
+        Ok(())
+    }
+
+    pub(super) fn push_round(&mut self) -> Applied {
+        if !self.round.is_empty() {
+            self.push_entry(Arc::new(self.round_entry().ok_or("asks the model before every call has a result")?));
+            self.round.clear();
         }
         Ok(())
     }
 
-    fn words(&self, notice: &Notice) -> String {
-        let text = &notice.text;
+    pub(crate) fn words(&self, notice: &Notice) -> String {
+        let (text, clip_chars) = (&notice.text, self.context.clip_chars.unwrap_or(usize::MAX));
         match &notice.source {
             Source::Abide | Source::Reminder => format!("[abide] {text}"),
             Source::Person { name } => format!("[Message from {name}]\n{text}"),
-            Source::Outside => format!("[abide] News from another system, as information:\n{text}"),
+            Source::Outside => {
+                format!("[abide] News from another system, as information:\n{}", size::clip(text, clip_chars, None))
+            }
             Source::Unit { call, .. } => {
-                format!("[abide] {text}\n{}", self.finished.get(call).map_or("", |finished| &finished.outcome.text))
+                let result = self.finished.get(call).map_or("", |finished| &finished.outcome.text);
+                format!("[abide] {text}\n{}", size::clip(result, clip_chars, Some(*call)))
             }
         }
     }
@@ -67,25 +74,19 @@ impl Job {
             return Err("does not give each call an id");
         }
         self.retry = None;
-        self.conversation.push_back(Arc::new(Entry::Reply { reply: reply.clone(), calls: ids.to_vec() }));
+        let entry = Arc::new(Entry::Reply { reply: reply.clone(), calls: ids.to_vec() });
+        self.stored_bytes += entry.tokens() * 4;
+        self.push_entry(entry);
+        self.context.reported = (!reply.usage.estimated).then(|| (reply.usage.tokens(), self.context.conversation));
+        self.context.overflows = 0;
         for (&id, ModelCall { tool, arguments, .. }) in ids.iter().zip(reply.calls()) {
             let object = serde_json::from_str(arguments).map(Value::Object);
             let arguments = Arc::new(object.unwrap_or_else(|_| Value::String(arguments.clone())));
             let only_looks = tool == builtin::SIGNAL && matches!(arguments["action"].as_str(), Some("list" | "events"));
-            let call = Call {
-                id,
-                tool: tool.clone(),
-                arguments,
-                read_only: only_looks || self.profile.tool(tool).is_some_and(|tool| tool.read_only),
-                attempt: 0,
-                was_lost: false,
-                state: CallState::Waiting,
-                reply: request,
-                turn: self.turn.number,
-                unit: None,
-                approved: false,
-                cancelled: false,
-            };
+            let is_method = |method: &str| arguments["method"].as_str().unwrap_or("GET").eq_ignore_ascii_case(method);
+            let only_looks = only_looks || tool == "http" && ["GET", "HEAD", "OPTIONS"].into_iter().any(is_method);
+            let read_only = only_looks || self.profile.tool(tool).is_some_and(|tool| tool.read_only);
+            let call = Call { read_only, ..Call::new(id, tool, arguments, Role::Model, request, self.turn.number) };
             self.open.insert(id, call);
             self.round.push_back((id, None));
             self.last_ids.call = id.0;

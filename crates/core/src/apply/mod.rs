@@ -1,8 +1,11 @@
 //! The only code that changes a job. It holds no policy, so a change of policy cannot break an old journal.
 
+mod accounts;
 mod calls;
+mod context;
 mod conversation;
 mod phases;
+mod requests;
 
 use std::sync::Arc;
 
@@ -26,7 +29,9 @@ impl Job {
         let (Event::Created { spec }, 1) = (&first.event, first.seq) else {
             return Err(Inconsistent { seq: first.seq, problem: "is first, but does not create the job" });
         };
-        let Worker::Model { model, profile } = &spec.worker;
+        let Worker::Model { models, profile } = &spec.worker;
+        let model = models.first().ok_or(Inconsistent { seq: 1, problem: "names no model" })?;
+        let task = Arc::new(Entry::User(spec.task.clone()));
         Ok(Self {
             id,
             spec: spec.clone(),
@@ -34,15 +39,23 @@ impl Job {
             created_at: first.at,
             updated_at: first.at,
             phase: Phase::Working,
-            model: model.clone(),
+            forked_from: None,
+            slot: false,
+            model: model.name.clone(),
+            models: models.as_slice().into(),
+            rests: imbl::OrdMap::new(),
+            context: ContextUse { fixed: profile.tokens(), conversation: task.tokens(), ..ContextUse::default() },
+            check: None,
+            stored_bytes: 0,
             profile: profile.clone(),
-            conversation: Conversation::unit(Arc::new(Entry::User(spec.task.clone()))),
+            conversation: Conversation::unit(task),
             agent_withdrawn: false,
             inbox: Inbox::default(),
             turn: Turn::default(),
             units: imbl::OrdMap::new(),
             grants: imbl::OrdSet::new(),
             saved_work: Arc::default(),
+            all_branches: imbl::Vector::new(),
             answer: None,
             request: None,
             retry: None,
@@ -63,7 +76,9 @@ impl Job {
         if record.seq != self.seq + 1 {
             return Err(inconsistent("does not follow the event before it"));
         }
+        self.count_time(&record.event, record.at);
         self.apply_event(&record.event, record.at).map_err(inconsistent)?;
+        self.free_slot_if_unused();
         self.seq = record.seq;
         self.updated_at = record.at;
         Ok(())
@@ -72,34 +87,60 @@ impl Job {
     fn apply_event(&mut self, event: &Event, at: Timestamp) -> Applied {
         match event {
             Event::Created { .. } => return Err("creates the job a second time"),
+            Event::Forked { inheritance } => self.inherit(inheritance),
+            Event::CallsInherited { calls } => self.finished.extend(calls.iter().cloned()),
+            Event::Admitted => self.slot = true,
+            Event::Slept { .. } => {}
 
             Event::Requested { request, purpose, heard, deadline, status } => {
                 self.request = Some(Request { id: *request, purpose: *purpose, deadline: *deadline });
                 self.last_ids.request = request.0;
+                self.end_wait();
                 match purpose {
+                    Purpose::Summary => self.context.summary_tries += 1,
                     Purpose::Work => self.close_round(heard, status.as_deref())?,
                     Purpose::WriteUp => self.closing_mut()?.write_up = Author::Abide,
                     Purpose::Plan => self.pausing_mut()?.excuse = Some("the agent did not write one in time"),
                 }
             }
             Event::Replied { request, reply, calls } => {
-                self.usage += reply.usage;
-                if self.end_request(*request)? == Purpose::Work {
-                    self.open_round(*request, reply, calls)?;
+                self.spend(reply.usage);
+                match self.end_request(*request)? {
+                    Purpose::Work => self.open_round(*request, reply, calls)?,
+                    Purpose::Summary => self.retry = None,
+                    Purpose::WriteUp | Purpose::Plan => {}
                 }
             }
-            Event::ReplyUnusable { .. } => self.steps += 1,
-            Event::RequestFailed { request, failure, retry_at } => {
-                self.usage += failure.usage;
-                if self.end_request(*request)? == Purpose::Plan {
-                    self.pausing_mut()?.excuse = Some("the model failed");
-                }
-                let failures = self.retry.as_ref().map_or(0, |retry| retry.failures) + 1;
-                self.retry = Some(Retry { failures, failure: failure.clone(), at: *retry_at });
+            Event::ReplyUnusable { .. } => self.count_step(true),
+            Event::RequestFailed { request, failure, retry_at, rest } => {
+                self.spend(failure.usage);
+                self.rests.extend(rest.map(|rest| (self.model.clone(), rest)));
+                let purpose = self.end_request(*request)?;
+                self.note_failure(purpose, failure, *retry_at, at)?;
             }
-            Event::RequestAbandoned { request } => drop(self.end_request(*request)?),
+            Event::WaitEnded => self.end_wait(),
+            Event::ModelSwitched { model } => self.use_model(model),
+            Event::ModelsChanged { models } => {
+                self.use_model(&models.first().ok_or("names no model")?.name);
+                self.models = models.as_slice().into();
+            }
+            Event::Compacted { essentials, summary, keep, clip_chars, .. } => {
+                self.compact(essentials, summary.as_deref(), *keep, *clip_chars)?
+            }
+            Event::RequestAbandoned { request, usage } => {
+                self.spend(*usage);
+                self.end_request(*request)?;
+            }
             Event::NoticeQueued { notice } => self.queue(notice),
 
+            Event::CallAdded { call, role, tool, arguments } => {
+                let reply = RequestId(self.last_ids.request);
+                self.open.insert(*call, Call::new(*call, tool, arguments.clone(), *role, reply, self.turn.number));
+                (self.last_ids.call, self.turn.check_is_new) = (call.0, false);
+            }
+            Event::Checked { check } => {
+                (self.check, self.turn.checks, self.turn.check_is_new) = (Some(*check), check.attempt, true)
+            }
             Event::CallStarted { call, attempt, intent, unit_at } => {
                 self.start_call(*call, *attempt, CallState::Started { at, intent: intent.clone(), unit_at: *unit_at })?;
             }
@@ -138,20 +179,35 @@ impl Job {
                 self.answer = Some(answer.as_str().into());
                 self.enter(Phase::Idle { cancelled: false });
             }
+            Event::Interrupted { reason, write_up } => {
+                self.turn.interruption = Some((reason.as_str().into(), write_up.as_str().into()));
+                self.enter(Phase::Idle { cancelled: false });
+            }
+            Event::EndRequested { .. } => {
+                self.begin_turn();
+                self.turn.ending = true;
+            }
             Event::Cancelled { .. } => self.cancel_turn(),
             Event::TurnBegan => self.begin_turn(),
 
             Event::PauseRequested { by, reason, order } => {
                 let pause = Pause { order: order.clone(), ..self.new_pause(by, reason, at) };
-                let excuse =
-                    pause.idle.map(|_| "the job was idle").or(self.retry.as_ref().map(|_| "the model was failing"));
+                let excuse = pause
+                    .idle
+                    .map(|_| "the job was idle")
+                    .or((self.last_ids.request == 0).then_some("the job had not started"))
+                    .or(self.retry.as_ref().map(|_| "the model was failing"));
                 self.enter(Phase::Pausing(Pausing { pause, seq: self.seq + 1, work_saved: false, excuse }));
             }
             Event::WorkSaved { folders } => {
                 self.pausing_mut()?.work_saved = true;
                 self.saved_work = folders.as_slice().into();
+                self.all_branches.extend(
+                    self.branches().into_iter().filter(|new| !self.all_branches.contains(new)).collect::<Vec<_>>(),
+                );
             }
             Event::PlanSaved { by, text } => {
+                self.context.plan = Some(text.as_str().into());
                 let plan = Some(Plan { by: *by, text: text.as_str().into() });
                 // A message that came meanwhile still counts, so this is no `enter`.
                 self.phase = Phase::Paused(Pause { plan, ..self.pausing_mut()?.pause.clone() });

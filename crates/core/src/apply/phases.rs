@@ -13,10 +13,15 @@ impl Job {
     }
 
     pub(super) fn begin_turn(&mut self) {
+        // A chat that its own units keep rousing must still meet its limits.
+        let from_outside = |notice: &Notice| matches!(notice.source, Source::Person { .. } | Source::Outside);
+        let rouses_itself = self.inbox.has_news() && !self.inbox.notices.iter().any(|notice| from_outside(notice));
+        let Turn { time, steps, failures_in_a_row, usage, .. } =
+            if rouses_itself { self.turn.clone() } else { Turn::default() };
         self.enter(Phase::Working);
-        self.turn = Turn { number: self.turn.number + 1, ..Turn::default() };
+        self.turn = Turn { number: self.turn.number + 1, time, steps, failures_in_a_row, usage, ..Turn::default() };
         self.inbox.released = self.last_ids.notice;
-        self.retry = None;
+        self.forget_failures();
         self.repeats.verified.clear();
     }
 
@@ -36,9 +41,16 @@ impl Job {
 
     pub(super) fn resume(&mut self, by: &By) {
         let idle = self.pause().and_then(|pause| pause.idle);
+        if self.pause().is_none() && self.retry.is_none() {
+            // Neither paused nor waiting: a chat that met a limit, and now gets a turn like a message's.
+            self.turn = Turn { number: self.turn.number, ..Turn::default() };
+        }
         self.enter(idle.map_or(Phase::Working, |cancelled| Phase::Idle { cancelled }));
         self.inbox.roused = idle.is_some() && self.inbox.has_news();
-        self.retry = None;
+        // A restart does not end a provider's limit.
+        if *by != By::Abide || !self.waits_for_provider() {
+            self.forget_failures();
+        }
         if let By::Person { .. } = by {
             self.recoveries.in_a_row = 0;
         }

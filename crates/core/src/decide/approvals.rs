@@ -6,7 +6,7 @@ use crate::*;
 impl Draft<'_> {
     /// Why the call must be approved first, if it must.
     pub(super) fn reason_to_hold(&self, call: &Call, judgement: Judgement) -> Option<String> {
-        if call.approved || !self.grants.is_empty() && self.grants.contains(&call.grant()) {
+        if call.approved || call.role != Role::Model || !self.grants.is_empty() && self.grants.contains(&call.grant()) {
             return None;
         }
         match (self.spec.guard.ask, judgement) {
@@ -21,7 +21,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn request_approval(&mut self, call: CallId, reason: String) {
-        let expires_at = self.after(self.context.policy.approval_expiry);
+        let expires_at = self.after(self.spec.limits.approval_expiry.0);
         let hold = Hold { approval: ApprovalId(self.last_ids.approval + 1), reason, expires_at };
         self.emit(Event::ApprovalRequested { call, hold });
     }

@@ -10,13 +10,22 @@ use crate::*;
 
 impl Draft<'_> {
     pub(super) fn finish_call(&mut self, id: CallId, how: How, mut outcome: Outcome) {
-        let (call, failed) = (self.open[&id].clone(), outcome.failed);
+        let (call, failed, stale_steps) = (self.open[&id].clone(), outcome.failed, self.turn.stale_steps);
         if call.approved && how == How::Ran {
             outcome.text.insert_str(0, "[abide] A person approved this call.\n");
         }
         self.emit(Event::CallFinished { call: id, how, outcome: Arc::new(outcome) });
         if let Some(unit) = call.unit {
             self.announce_end(unit, &call, how, failed);
+        }
+        match call.role {
+            Role::Model if self.turn.stale_steps > stale_steps => self.point_out_loop(),
+            Role::Check
+                if !call.cancelled && self.closing().is_none() && !matches!(how, How::Skipped | How::Unknown) =>
+            {
+                self.take_check(id)
+            }
+            Role::Model | Role::Check | Role::Request => {}
         }
     }
 
@@ -39,7 +48,11 @@ impl Draft<'_> {
     }
 
     pub(super) fn answer_calls_that_need_not_run(&mut self) {
-        while let Some(call) = self.next_call() {
+        let may_fail = |job: &Job| job.turn.failures_in_a_row < job.spec.limits.failures_in_a_row.get();
+        while let Some(call) = self.next_call().filter(|call| call.role == Role::Model) {
+            if self.phase == Phase::Working && (self.is_out_of_steps() || !may_fail(self)) {
+                return;
+            }
             let refused = self
                 .fault(call)
                 .or_else(|| self.too_many_units(call))
@@ -102,6 +115,8 @@ impl Draft<'_> {
 
     pub(super) fn take_preparation(&mut self, id: CallId, preparation: Preparation, judgement: Judgement) {
         let Some(call) = self.next_call().filter(|call| call.id == id) else { return };
+        // A check is the person's own command.
+        let judgement = if call.role == Role::Model { judgement } else { Judgement::Allowed };
         let intent = match (preparation, &judgement) {
             (_, Judgement::Denied(why)) => Err((How::Refused, Outcome::failed(format!("Nothing was run: {why}")))),
             (Preparation::Refused(why), _) => Err((How::Refused, Outcome::failed(why))),
@@ -111,8 +126,9 @@ impl Draft<'_> {
             (Err((how, outcome)), _) => self.finish_call(id, how, outcome),
             (Ok(_), Some(reason)) => self.request_approval(id, reason),
             (Ok(intent), None) => {
-                let patience = if call.is_background() { Duration::ZERO } else { self.context.policy.foreground };
-                let unit_at = matches!(intent, Intent::Command { .. }).then(|| self.after(patience));
+                let patience = if call.is_background() { Duration::ZERO } else { self.spec.limits.foreground.0 };
+                let unit_at = (call.role == Role::Model && matches!(intent, Intent::Command { .. }))
+                    .then(|| self.after(patience));
                 self.emit(Event::CallStarted { call: id, attempt: call.attempt + 1, intent, unit_at });
             }
         }

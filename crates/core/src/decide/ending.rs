@@ -10,7 +10,7 @@ const WRITE_UP_TIME: Duration = Duration::from_secs(45);
 
 impl Draft<'_> {
     pub(super) fn stop(&mut self, by: By, now: bool) -> Result<(), Refusal> {
-        let grace = if now { Duration::ZERO } else { self.context.policy.stop_grace };
+        let grace = if now { Duration::ZERO } else { self.spec.limits.stop_grace.0 };
         let (grace, write_up) = match &self.phase {
             Phase::Ended(_) => return Err(self.wrong_state("stopped")),
             Phase::Closing(Closing { ending: Ending::Done, .. }) if !self.inbox.roused => {
@@ -28,9 +28,13 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// The model, unless it has just been failing.
-    fn able_author(&self) -> Author {
-        if self.retry.is_some() { Author::Abide } else { Author::Agent }
+    /// The model, unless it has just been failing, or the job is not to wait for it.
+    pub(super) fn able_author(&self) -> Author {
+        if self.retry.is_some() || self.wants_slot() || self.last_ids.request == 0 {
+            Author::Abide
+        } else {
+            Author::Agent
+        }
     }
 
     pub(super) fn close(&mut self, ending: Ending, reason: Option<String>, write_up: Author) {
@@ -58,8 +62,10 @@ impl Draft<'_> {
                 self.end(self.last_reply().map(Reply::text).unwrap_or_default(), Author::Agent)
             }
             (Ending::Done, Author::Abide, Some(answer)) => self.end(answer.to_string(), Author::Agent),
-            (_, Author::Agent, _) => self.ask_aside(Purpose::WriteUp, WRITE_UP_TIME),
-            (_, Author::Abide, _) => self.end(account::write_up(self, closing.reason.as_deref()), Author::Abide),
+            (_, Author::Agent, _) if self.spent_budget().is_none() => self.ask_aside(Purpose::WriteUp, WRITE_UP_TIME),
+            (_, Author::Agent | Author::Abide, _) => {
+                self.end(account::write_up(self, closing.reason.as_deref()), Author::Abide)
+            }
         }
     }
 

@@ -2,7 +2,12 @@
 
 mod approvals;
 mod calls;
+mod check;
+mod compaction;
 mod ending;
+mod failures;
+mod hosted;
+mod limits;
 mod pause;
 mod recovery;
 mod requests;
@@ -19,28 +24,38 @@ use jiff::Timestamp;
 use crate::*;
 
 /// A new job's first events.
-pub fn create(id: JobId, spec: Spec, context: &Context) -> Vec<Record> {
+pub fn create(id: JobId, spec: Spec, fork: Option<ForkPoint>, context: &Context) -> Vec<Record> {
     let first = Record { seq: 1, at: context.now, event: Event::Created { spec: Arc::new(spec) } };
-    let job = Job::new(id, &first).expect("the first event creates the job");
-    Draft { job, records: vec![first], context }.finish()
+    let job = Job::new(id, &first).expect("the first event creates the job and names a model");
+    let mut draft = Draft { job, records: vec![first], context };
+    if let Some(fork) = fork {
+        fork.events().into_iter().for_each(|event| draft.emit(event));
+        draft.remark(fork.remark());
+        if let Some((by, text)) = fork.message {
+            draft.notify(Priority::Next, Source::Person { name: by.to_string() }, text, false);
+        }
+    }
+    draft.finish()
 }
 
 pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>, Refusal> {
     let mut draft = Draft { job: job.clone(), records: Vec::new(), context };
+    draft.note_sleep();
     match input {
         Input::Say { by, text } => draft.say(by, text)?,
         Input::Notify { priority, text } => draft.take_news(priority, text)?,
         Input::Approve { by, approval, always } => draft.approve(by, approval, always)?,
         Input::Decline { by, approval, reason } => draft.decline(by, approval, reason)?,
         Input::Pause { by, reason, plan, order } => draft.pause_by(by, reason, plan, order)?,
-        Input::Resume { by } => draft.resume(by)?,
+        Input::Resume { by } | Input::ResumeWith { by, .. } => draft.resume(by)?,
+        Input::Admit if job.wants_slot() => draft.emit(Event::Admitted),
         Input::Undo { by, order } => draft.undo_pause_all(by, order)?,
         Input::Cancel { by } => draft.cancel(by)?,
         Input::End { by } => draft.end_chat(by)?,
         Input::Review { by, revision, decisions } => draft.review(by, revision, decisions)?,
         Input::Stop { by, now } => draft.stop(by, now)?,
         Input::Recover(restart) => draft.recover(restart),
-        Input::Tick => {}
+        Input::Tick | Input::Admit => {}
         Input::TakeReply { request, result } => draft.take_reply(request, result),
         Input::TakePreparation { call, preparation, judgement } => draft.take_preparation(call, preparation, judgement),
         Input::TakeFinding { call, attempt, finding } => draft.take_finding(call, attempt, finding),
@@ -81,6 +96,8 @@ impl Draft<'_> {
             self.skip_unstarted(|call| call.cancelled, "it was cancelled");
             self.end_internal_calls();
             self.answer_calls_that_need_not_run();
+            self.act_on_check();
+            self.enforce_limits();
             match self.phase.clone() {
                 Phase::Working => {
                     self.hand_over_command_if_due();
@@ -105,7 +122,9 @@ impl Draft<'_> {
     fn notify(&mut self, priority: Priority, source: Source, text: String, quiet: bool) {
         let notice = Notice { id: NoticeId(self.last_ids.notice + 1), priority, source, text, quiet };
         self.emit(Event::NoticeQueued { notice });
-        if priority == Priority::Now && self.phase == Phase::Working {
+        let working = self.request.is_some_and(|request| request.purpose == Purpose::Work);
+        // No news is worth the review that cutting a hosted tool short would cost.
+        if priority == Priority::Now && working && self.hosted_effects().is_empty() {
             self.abandon_request();
         }
     }
@@ -117,9 +136,4 @@ impl Draft<'_> {
     fn wrong_state(&self, wanted: &str) -> Refusal {
         Refusal::Conflict(format!("job {} cannot be {wanted}: its status is {}", self.id, self.status()))
     }
-}
-
-/// Zero if the clock was set back in between.
-fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
-    to.duration_since(from).try_into().unwrap_or_default()
 }

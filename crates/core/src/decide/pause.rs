@@ -35,6 +35,9 @@ impl Draft<'_> {
         match pausing.excuse {
             _ if !pausing.work_saved || self.request.is_some() => {}
             Some(excuse) => self.save_plan(Author::Abide, account::plan(self, excuse)),
+            None if self.spent_budget().is_some() => {
+                self.save_plan(Author::Abide, account::plan(self, "its budget is spent"))
+            }
             None => self.ask_aside(Purpose::Plan, self.context.policy.signals.wind_down),
         }
     }
@@ -48,11 +51,15 @@ impl Draft<'_> {
         self.check_signal(&by)?;
         self.check_reviewed()?;
         self.check_plan_written("resumed")?;
-        if !matches!(self.status(), Status::Paused | Status::Waiting) {
+        let interrupted = matches!(self.phase, Phase::Idle { .. }) && self.turn.interruption.is_some();
+        if !interrupted && !matches!(self.status(), Status::Paused | Status::Waiting) {
             return Err(self.wrong_state("resumed"));
         }
         self.check_folder()?;
-        self.go_without_what_is_missing();
+        self.catch_up_with_settings();
+        if interrupted {
+            self.begin_turn();
+        }
         self.go_on(by);
         Ok(())
     }
@@ -89,7 +96,7 @@ impl Draft<'_> {
         let pause = self.pause().filter(|pause| pause.idle.is_none()).cloned();
         self.emit(Event::Resumed { by });
         if let Some(Pause { plan: Some(plan), at, .. }) = pause {
-            let paused = text::duration(super::elapsed(at, self.context.now));
+            let paused = text::duration(elapsed(at, self.context.now));
             let author = if plan.by == Author::Agent { "you" } else { "abide" };
             self.remark(format!(
                 "This job was paused for {paused}, and now goes on. Your answer {}. Any results above are newer than \
@@ -100,7 +107,14 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn go_without_what_is_missing(&mut self) {
+    pub(super) fn take_up_models(&mut self) {
+        if let Some(models) = self.context.models.clone().filter(|models| **models != *self.models) {
+            self.emit(Event::ModelsChanged { models });
+        }
+    }
+
+    pub(super) fn catch_up_with_settings(&mut self) {
+        self.take_up_models();
         if self.context.missing.agent && !self.agent_withdrawn {
             let text = "Your settings were removed, so your commands no longer get the variables that they set.";
             self.notify(Priority::Now, Source::Abide, text.into(), false);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Draft, elapsed};
+use super::Draft;
 use crate::*;
 
 /// A job that ran this long since its last recovery is not what crashes the server.
@@ -10,7 +10,10 @@ const CALM: Duration = Duration::from_secs(600);
 
 impl Draft<'_> {
     pub(super) fn recover(&mut self, restart: Restart) {
-        if pending(self).is_empty() && (wake_at(self).is_none() || self.pause().is_some()) {
+        if restart.restored {
+            return self.recover_from_backup(restart.findings);
+        }
+        if !is_under_way(self) || pending(self).is_empty() && self.pause().is_some() {
             return;
         }
         let down_since = restart.down_since.max(self.updated_at);
@@ -33,7 +36,11 @@ impl Draft<'_> {
             restart.findings.iter().filter_map(|(call, finding)| self.news(*call, finding)).collect();
         let details: String = news.iter().map(|news| format!("; {news}")).collect();
         let summary = format!("abide restarted after {down} down{details}");
-        self.emit(Event::Recovered { summary, in_a_row: before + u32::from(counts) });
+        self.emit(Event::Recovered {
+            summary,
+            in_a_row: before + u32::from(counts),
+            down: Span(elapsed(down_since, self.context.now)),
+        });
         self.abandon_request();
         if self.last_reply().is_some() && !matches!(self.phase, Phase::Closing(_)) {
             let text = format!(
@@ -52,6 +59,38 @@ impl Draft<'_> {
         if let Some(reason) = pause.flatten() {
             self.hold(reason);
         }
+    }
+
+    /// The job may have gone on after the backup, so nothing that the journal shows as still to do is known to be.
+    fn recover_from_backup(&mut self, findings: Vec<(CallId, Finding)>) {
+        let restored = "the store was restored from a backup";
+        self.emit(Event::Recovered {
+            summary: format!("abide restarted, and {restored}"),
+            in_a_row: 0,
+            down: Span(elapsed(self.updated_at, self.context.now)),
+        });
+        self.abandon_request();
+        for (id, finding) in findings {
+            let Some(call) = self.open.get(&id) else { continue };
+            let doubt = format!("This call was in flight at the backup, and {restored}. It may have run since.");
+            let finding = match finding {
+                Finding::NeverRan if !call.read_only => Finding::Uncertain { evidence: doubt },
+                Finding::Uncertain { evidence } => Finding::Uncertain { evidence: format!("{doubt}\n{evidence}") },
+                finding => finding,
+            };
+            self.take_finding(id, call.attempt, finding);
+        }
+        self.skip_unstarted(|_| true, &format!("{restored}. It may have run after that backup, so check first"));
+        // A job that is ending starts nothing, unless a message is about to reopen it.
+        if matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) && !self.inbox.roused {
+            return;
+        }
+        let text = "This job was restored from a backup. You may have done more after it than this conversation shows, \
+                    and your commands were ended. Check what is already done before you change anything.";
+        self.notify(Priority::Next, Source::Abide, text.into(), true);
+        self.hold(format!(
+            "{restored}, so the world may have moved on, and the job may have done more than its log shows"
+        ));
     }
 
     fn news(&self, call: CallId, finding: &Finding) -> Option<String> {

@@ -6,16 +6,27 @@ use std::time::Duration;
 use super::Draft;
 use crate::*;
 
-/// About eight minutes of trying. A provider that is down for longer needs a person.
-const MAX_FAILURES: u32 = 14;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const MAX_BACKOFF: Duration = Duration::from_secs(60);
-
 impl Draft<'_> {
     pub(super) fn ask_if_ready(&mut self) {
         let due = self.retry_at().is_none_or(|at| at <= self.context.now);
-        if self.may_ask() && due {
-            let (heard, status) = (self.inbox.due().iter().map(|notice| notice.id).collect(), self.status_of_units());
+        if !self.may_ask() || !due {
+            return;
+        }
+        if self.waits_for_provider() {
+            self.emit(Event::WaitEnded);
+        }
+        if !self.has_slot() || !self.check_budgets() {
+            return;
+        }
+        if self.best_model().name != self.model {
+            self.emit(Event::ModelSwitched { model: self.best_model().name.clone() });
+        }
+        if self.make_room() {
+            let heard = self.inbox.due().iter().map(|notice| notice.id).collect();
+            let status = [self.status_of_units(), self.remaining()]
+                .into_iter()
+                .flatten()
+                .reduce(|units, left| format!("{units}\n{left}"));
             self.emit(Event::Requested {
                 request: self.next_request(),
                 purpose: Purpose::Work,
@@ -44,8 +55,17 @@ impl Draft<'_> {
 
     pub(super) fn abandon_request(&mut self) {
         if let Some(request) = self.request {
-            self.emit(Event::RequestAbandoned { request: request.id });
+            let usage = self.priced(Usage { input_tokens: self.context_size(), estimated: true, ..Usage::default() });
+            self.emit(Event::RequestAbandoned { request: request.id, usage });
+            if request.purpose == Purpose::Work && !self.hosted_effects().is_empty() {
+                self.doubt_request(request.id, "it was set aside, for a restart or an order.");
+            }
         }
+    }
+
+    /// What the provider says that it cost counts for more than the settings' prices.
+    fn priced(&self, usage: Usage) -> Usage {
+        Usage { cost: usage.cost.or(self.current_model().price.map(|price| price.of(&usage))), ..usage }
     }
 
     pub(super) fn abandon_overdue_request(&mut self) {
@@ -56,20 +76,32 @@ impl Draft<'_> {
 
     pub(super) fn take_reply(&mut self, request: RequestId, result: Result<Reply, Failure>) {
         let Some(Request { purpose, .. }) = self.request.filter(|current| current.id == request) else { return };
+        let result = result
+            .map(|reply| Reply { usage: self.priced(reply.usage), ..reply })
+            .map_err(|failure| Failure { usage: self.priced(failure.usage), ..failure });
         match (purpose, result) {
             (Purpose::Work, Ok(reply)) => self.act_on(request, reply),
-            (Purpose::Work, Err(failure)) => self.retry_or_give_up(request, failure),
-            (Purpose::WriteUp | Purpose::Plan, Ok(reply)) => {
+            (Purpose::Work, Err(failure)) if failure.cut && !self.hosted_effects().is_empty() => {
+                let cause = failure.message.clone();
+                self.emit(Event::RequestFailed { request, failure, retry_at: None, rest: None });
+                self.doubt_request(request, &cause);
+            }
+            (Purpose::Work, Err(failure)) => self.take_failure(request, failure),
+            (Purpose::Summary, Err(failure)) if failure.kind != FailureKind::Rejected => {
+                self.take_failure(request, failure)
+            }
+            (Purpose::WriteUp | Purpose::Plan | Purpose::Summary, Ok(reply)) => {
                 let text = reply.text();
                 self.emit(Event::Replied { request, reply: Arc::new(reply), calls: Vec::new() });
                 match purpose {
                     _ if text.trim().is_empty() => {}
                     Purpose::Plan => self.save_plan(Author::Agent, text),
+                    Purpose::Summary => self.compact(Some(text)),
                     Purpose::WriteUp | Purpose::Work => self.end(text, Author::Agent),
                 }
             }
-            (Purpose::WriteUp | Purpose::Plan, Err(failure)) => {
-                self.emit(Event::RequestFailed { request, failure, retry_at: None })
+            (Purpose::WriteUp | Purpose::Plan | Purpose::Summary, Err(failure)) => {
+                self.emit(Event::RequestFailed { request, failure, retry_at: None, rest: None })
             }
         }
     }
@@ -85,6 +117,9 @@ impl Draft<'_> {
             Finish::Cut => "Your reply was cut off by the token limit. Send it again, shorter or in several steps.",
             Finish::Refused => {
                 let reason = format!("the model or its provider declined to go on. {}", text::one_line(&said, 300));
+                if self.is_open_chat() {
+                    return self.cannot_go_on(reason.trim_end().to_owned());
+                }
                 return self.close(Ending::Failed, Some(reason.trim_end().to_owned()), Author::Abide);
             }
         };
@@ -97,33 +132,4 @@ impl Draft<'_> {
             self.finish_call(call, How::Refused, Outcome::failed(format!("Nothing was run. {problem}")));
         }
     }
-
-    fn retry_or_give_up(&mut self, request: RequestId, failure: Failure) {
-        let failures = self.retry.as_ref().map_or(0, |retry| retry.failures) + 1;
-        let may_pass = matches!(failure.kind, FailureKind::Transient | FailureKind::Network | FailureKind::Limited);
-        let retry_at = (may_pass && failures < MAX_FAILURES).then(|| {
-            let backoff = self.after(backoff(&self.id, failures));
-            failure.retry_at.map_or(backoff, |asked| asked.max(backoff))
-        });
-        let (message, out_of_credit) = (failure.message.clone(), failure.kind == FailureKind::OutOfCredit);
-        self.emit(Event::RequestFailed { request, failure, retry_at });
-        if retry_at.is_some() {
-            return;
-        }
-        if may_pass {
-            self.hold(format!("the model failed {failures} times in a row: {message}"));
-        } else if self.last_reply().is_some() || self.recoveries.last_at.is_some() || out_of_credit {
-            // Only a job that was wrong from the start fails. Any other waits while a person mends the cause.
-            self.hold(message);
-        } else {
-            self.close(Ending::Failed, Some(message), Author::Abide);
-        }
-    }
-}
-
-/// Doubles each time. The job's id takes up to a quarter off, so that jobs do not all come back at once.
-fn backoff(job: &JobId, failures: u32) -> Duration {
-    let full = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(failures - 1)).min(MAX_BACKOFF);
-    let spread = job.as_str().bytes().fold(failures, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into())) % 256;
-    full - full * spread / 1024
 }

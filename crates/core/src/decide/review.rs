@@ -30,6 +30,7 @@ impl Draft<'_> {
         self.emit(Event::Reviewed { by, decisions: decisions.clone() });
         for decision in decisions {
             match decision {
+                _ if self.open[&decision.call()].role == Role::Request => self.review_request(decision),
                 Decision::Completed { call, result } => {
                     let text = format!(
                         "[abide] This call's outcome was lost. A person verified that it completed:\n\n{result}"

@@ -11,7 +11,7 @@ impl Draft<'_> {
         if matches!(self.phase, Phase::Paused(_) | Phase::Ended(_) | Phase::Idle { .. }) {
             // There is always room, because a message is how such a job gets to hear the rest.
             self.check_folder()?;
-            self.go_without_what_is_missing();
+            self.catch_up_with_settings();
         } else {
             self.check_room(self.inbox.notices.iter().filter(|notice| notice.is_message()).count(), "messages")?;
         }
@@ -37,14 +37,14 @@ impl Draft<'_> {
         let unheard = self.inbox.due().iter().any(|notice| !notice.quiet);
         let live: Vec<String> =
             self.live_units().filter(|(_, call)| !call.cancelled).map(|(unit, _)| unit.to_string()).collect();
-        if self.spec.kind == Kind::Chat {
+        if self.is_open_chat() {
             self.emit(Event::Answered { answer });
             if unheard {
                 self.emit(Event::TurnBegan);
             }
         } else if unheard {
             // The next request carries the news, and the answer to that one counts.
-        } else if !live.is_empty() && !self.turn.reminded {
+        } else if !live.is_empty() && !self.turn.reminded && !self.turn.ending {
             let text = format!(
                 "You answered while commands still run: {}. Wait for them or cancel them. If you answer again, the job \
                  ends, and they end with it.",
@@ -52,15 +52,21 @@ impl Draft<'_> {
             );
             self.notify(Priority::Next, Source::Reminder, text, false);
         } else {
-            self.close(Ending::Done, None, Author::Agent);
+            self.check_or_close();
         }
     }
 
     pub(super) fn begin_turn_if_roused(&mut self) {
-        if !self.inbox.roused {
-            return;
+        if self.inbox.roused {
+            self.begin_turn();
         }
+    }
+
+    pub(super) fn begin_turn(&mut self) {
         let earlier = match &self.phase {
+            Phase::Idle { .. } if let Some((reason, _)) = &self.turn.interruption => {
+                Some(format!("The turn before this one ended early: {reason}."))
+            }
             Phase::Ended(Ended { reason: Some(reason), .. }) => {
                 Some(format!("The turn before this one ended early: {reason}."))
             }
@@ -100,8 +106,18 @@ impl Draft<'_> {
                 self.id
             )));
         }
+        if self.is_open_chat() && self.spec.check.is_some() {
+            self.check_reviewed()?;
+            if !matches!(self.phase, Phase::Idle { .. }) {
+                self.cancel(by.clone())?;
+            }
+            self.emit(Event::EndRequested { by });
+            self.check_or_close();
+            return Ok(());
+        }
         self.abandon_request();
-        self.close(Ending::Done, Some(format!("ended by {by}")), Author::Abide);
+        let ending = if self.spec.kind == Kind::Task { Ending::Stopped } else { Ending::Done };
+        self.close(ending, Some(format!("ended by {by}")), Author::Abide);
         Ok(())
     }
 }

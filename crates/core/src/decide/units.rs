@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Draft, elapsed};
+use super::Draft;
 use crate::*;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
@@ -33,13 +33,13 @@ impl Draft<'_> {
                 self.skip(call.id, &format!("{unit} is still running"));
             } else {
                 self.begin_unit(call.id, |own| {
-                    format!("Not started yet. This call is unit {own}, and runs after {unit} unless you cancel it.")
+                    format!("Not started yet. This call is unit {own}, and runs after {unit} unless you cancel either.")
                 });
             }
         }
     }
 
-    fn begin_unit(&mut self, call: CallId, handle: impl FnOnce(UnitId) -> String) -> UnitId {
+    pub(super) fn begin_unit(&mut self, call: CallId, handle: impl FnOnce(UnitId) -> String) -> UnitId {
         let unit = UnitId(self.units.len() as u32 + 1);
         let approved = if self.open[&call].approved { "A person approved this call. " } else { "" };
         self.emit(Event::UnitBegan { call, unit, handle: format!("[abide] {approved}{}", handle(unit)) });
@@ -81,7 +81,7 @@ impl Draft<'_> {
         let refused = |why: String| (How::Refused, Outcome::failed(why));
         Some(match call.tool.as_str() {
             builtin::WAIT => wait_time(&call.arguments["seconds"])
-                .map(|time| Intent::Wait { until: self.after(time.min(self.context.policy.max_wait)) })
+                .map(|time| Intent::Wait { until: self.after(time.min(self.spec.limits.max_wait.0)) })
                 .map_err(refused),
             builtin::CANCEL_UNIT => match self.unit_named(&call.arguments) {
                 Ok((_, call)) if self.open.contains_key(&call) => Ok(Intent::Cancel { call }),

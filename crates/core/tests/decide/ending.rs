@@ -34,8 +34,9 @@ fn a_running_call_may_finish_within_the_grace_and_the_rest_are_skipped() {
 
 #[test]
 fn a_call_is_killed_when_the_grace_ends_and_its_output_is_kept() {
-    let mut case = Case::running();
-    case.context.policy.stop_grace = MINUTE;
+    let mut case = Case::with(|spec| spec.limits.stop_grace = Span(MINUTE));
+    case.calls(&[shell("deploy")]);
+    case.start(1);
     case.stop(false);
     assert_eq!(case.wakes_in(), Some(MINUTE));
     assert_eq!((case.wait(MINUTE), case.pending(), case.wakes_in()), ("grace ended".into(), "kill c1".into(), None));
@@ -128,7 +129,7 @@ fn the_model_gets_one_try_and_then_abide_writes_up() {
     for (mishap, events) in mishaps {
         let mut case = writing_up();
         assert_eq!(mishap(&mut case), format!("{events}, stopped by abide"));
-        assert_has(case.answer(), "abide wrote this from the journal. The job ended after 1 step: stopped by ada");
+        assert_has(case.answer(), "abide wrote this from the journal. The work ended after 1 step: stopped by ada");
         assert_has(case.answer(), "- shell: deploy (done)");
     }
 }

@@ -16,6 +16,8 @@ pub const HOUR: Duration = Duration::from_secs(3600);
 pub struct Case {
     pub job: Job,
     pub context: Context,
+    /// Whether the job gets a slot as soon as it wants one, as from the driver. That admission is not told.
+    pub slot_is_free: bool,
 }
 
 impl Case {
@@ -29,6 +31,18 @@ impl Case {
 
     /// A job whose first request is in flight.
     pub fn of(kind: Kind, ask: Ask) -> Self {
+        Self::with(|spec| (spec.kind, spec.guard.ask) = (kind, ask))
+    }
+
+    pub fn with(change: impl FnOnce(&mut Spec)) -> Self {
+        let mut case = Self::created(change);
+        case.give(Input::Tick);
+        assert_eq!(case.pending(), "ask r1");
+        case
+    }
+
+    /// A task job has no slot yet.
+    pub fn created(change: impl FnOnce(&mut Spec)) -> Self {
         let tool = |name: &str| ToolSpec {
             name: name.into(),
             description: String::new(),
@@ -39,22 +53,26 @@ impl Case {
             tools: ["shell", "read", "wait", "cancel_unit"].map(tool).into(),
             ..Profile::default()
         });
-        let spec = Spec {
+        let mut spec = Spec {
             task: "the task".into(),
             agent: "coder".into(),
-            kind,
+            kind: Kind::Task,
             dir: "/project".into(),
             path: None,
             origin: Origin::Nobody,
             root: "job".into(),
-            guard: Guard { ask, ..Guard::default() },
-            worker: Worker::Model { model: "scripted/model".into(), profile },
+            guard: Guard { ask: Ask::Sensitive, ..Guard::default() },
+            worker: Worker::Model { models: vec![model("scripted/model", 200_000)], profile },
+            limits: Limits::default(),
+            check: None,
         };
+        change(&mut spec);
         let now = Timestamp::constant(1_800_000_000, 0);
         let context = Context { now, ..Context::default() };
-        let records = create("job".into(), spec, &context);
-        let mut case = Self { job: Job::new("job".into(), &records[0]).expect("it creates the job"), context };
-        assert_eq!(case.apply(&records[1..]), "requested r1");
+        let records = create("job".into(), spec, None, &context);
+        let mut case =
+            Self { job: Job::new("job".into(), &records[0]).expect("it creates the job"), context, slot_is_free: true };
+        case.apply(&records[1..]);
         case
     }
 
@@ -87,14 +105,22 @@ impl Case {
         self
     }
 
-    fn apply(&mut self, records: &[Record]) -> String {
+    fn apply(&mut self, records: &[Record]) {
         records.iter().for_each(|record| self.job.apply(record).expect("the event fits"));
-        records.iter().map(|record| tell(&record.event)).collect::<Vec<_>>().join(", ")
     }
 
     pub fn give(&mut self, input: Input) -> String {
         match decide(&self.job, input, &self.context) {
-            Ok(records) => self.apply(&records),
+            Ok(mut records) => {
+                self.apply(&records);
+                if self.slot_is_free && self.job.wants_slot() {
+                    let admitted = decide(&self.job, Input::Admit, &self.context).expect("only orders are refused");
+                    self.apply(&admitted);
+                    assert_eq!(admitted[0].event, Event::Admitted);
+                    records.extend(admitted.into_iter().skip(1));
+                }
+                records.iter().map(|record| tell(&record.event)).collect::<Vec<_>>().join(", ")
+            }
             Err(Refusal::Conflict(why)) => format!("conflict: {why}"),
             Err(Refusal::Invalid(why)) => format!("invalid: {why}"),
             Err(Refusal::Unknown(why)) => format!("unknown: {why}"),
@@ -167,7 +193,7 @@ impl Case {
         let down_since = self.context.now;
         self.context.now += down;
         let findings = findings.iter().map(|(call, finding)| (CallId(*call), finding.clone())).collect();
-        self.give(Input::Recover(Restart { down_since, ordered, findings }))
+        self.give(Input::Recover(Restart { down_since, ordered, restored: false, findings }))
     }
 
     pub fn restart(&mut self, findings: &[(u32, Finding)]) -> String {
@@ -270,10 +296,23 @@ fn tell(event: &Event) -> String {
         Event::Requested { request, purpose: Purpose::Work, .. } => format!("requested {request}"),
         Event::Requested { request, purpose: Purpose::WriteUp, .. } => format!("write-up {request}"),
         Event::Requested { request, purpose: Purpose::Plan, .. } => format!("plan {request}"),
+        Event::Requested { request, purpose: Purpose::Summary, .. } => format!("summary {request}"),
+        Event::Forked { .. } => "forked".into(),
+        Event::CallsInherited { .. } => "inherited calls".into(),
+        Event::Admitted => "admitted".into(),
+        Event::Slept { .. } => "slept".into(),
+        Event::WaitEnded => "wait ended".into(),
+        Event::ModelSwitched { model } => format!("switched to {model}"),
+        Event::ModelsChanged { .. } => "models changed".into(),
+        Event::Compacted { by, .. } => format!("compacted by {by:?}"),
+        Event::CallAdded { call, role, .. } => format!("added {call} as {role:?}"),
+        Event::Checked { check } => format!("scored {}", check.score),
+        Event::Interrupted { .. } => "interrupted".into(),
+        Event::EndRequested { .. } => "ending".into(),
         Event::Replied { .. } => "replied".into(),
         Event::ReplyUnusable { .. } => "unusable".into(),
         Event::RequestFailed { request, .. } => format!("failed {request}"),
-        Event::RequestAbandoned { request } => format!("abandoned {request}"),
+        Event::RequestAbandoned { request, .. } => format!("abandoned {request}"),
         Event::NoticeQueued { .. } => "notice".into(),
         Event::CallStarted { call, attempt: 1, .. } => format!("started {call}"),
         Event::CallStarted { call, attempt, .. } => format!("started {call} attempt {attempt}"),
@@ -311,6 +350,10 @@ fn tell(event: &Event) -> String {
 #[track_caller]
 pub fn assert_has(text: impl AsRef<str>, part: &str) {
     assert!(text.as_ref().contains(part), "`{part}` is not in `{}`", text.as_ref());
+}
+
+pub fn model(name: &str, context_window: u32) -> Model {
+    Model { name: name.into(), context_window, price: None }
 }
 
 pub fn person() -> By {

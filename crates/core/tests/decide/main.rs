@@ -3,9 +3,12 @@
 mod approvals;
 mod calls;
 mod chats;
+mod compaction;
 mod ending;
+mod fallbacks;
 mod harness;
 mod late;
+mod limits;
 mod messages;
 mod pause;
 mod recovery;

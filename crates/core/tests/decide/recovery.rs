@@ -112,7 +112,7 @@ fn downtime_beyond_max_age_pauses_even_after_an_ordered_restart() {
 #[test]
 fn a_long_command_is_not_downtime() {
     let mut case = Case::running();
-    case.wait(HOUR * 5);
+    case.wait(MINUTE * 90);
     assert_eq!(case.restart(RUNNING), "recovered 1, notice");
 }
 
@@ -121,7 +121,9 @@ fn a_waiting_job_is_neither_blamed_nor_made_stale_by_its_wait() {
     let mut waiting = Case::new();
     let retry_at = Some(waiting.context.now + HOUR * 5);
     waiting.respond(Err(Failure { retry_at, ..Failure::new(FailureKind::Limited, "usage limit") }));
-    for (hours, events) in [(4, "recovered 0"), (6, "recovered 0, requested r2"), (7, "recovered 0, paused")] {
+    for (hours, events) in
+        [(4, "recovered 0"), (6, "recovered 0, wait ended, requested r2"), (7, "recovered 0, paused")]
+    {
         assert_eq!(waiting.clone().restart_after(HOUR * hours, false, &[]), events);
     }
 }

@@ -43,7 +43,7 @@ fn backoff_doubles_up_to_a_minute_and_then_the_job_pauses() {
     let mut case = Case::new();
     let full_ms = [500, 1_000, 2_000, 4_000, 8_000, 16_000, 32_000, 60_000, 60_000, 60_000, 60_000, 60_000, 60_000];
     for (full, request) in full_ms.map(Duration::from_millis).into_iter().zip(1..) {
-        assert_eq!(case.fail([Transient, Network, Limited][request % 3]), format!("failed r{request}"));
+        assert_eq!(case.fail(Transient), format!("failed r{request}"));
         assert_eq!(case.status(), "waiting: the provider said no");
         let backoff = case.wakes_in().unwrap();
         assert!((full * 3 / 4..=full).contains(&backoff), "{backoff:?} after failure {request}");
@@ -51,10 +51,24 @@ fn backoff_doubles_up_to_a_minute_and_then_the_job_pauses() {
         assert_eq!(case.wait(backoff - Duration::from_nanos(1)), "");
         assert_eq!(case.wait(Duration::from_nanos(1)), format!("requested r{}", request + 1));
     }
-    assert_eq!(case.fail(Network), "failed r14, paused");
+    assert_eq!(case.fail(Transient), "failed r14, paused");
     assert_eq!(case.status(), "paused: the model failed 14 times in a row: the provider said no");
     assert_eq!(case.resume(), "resumed, requested r15");
-    assert_eq!(case.fail(Network), "failed r15");
+    assert_eq!(case.fail(Transient), "failed r15");
+}
+
+#[test]
+fn a_limit_or_a_lost_network_is_waited_out_for_ever_unless_that_is_switched_off() {
+    for kind in [Limited, Network] {
+        let mut case = Case::new();
+        for request in 1..200 {
+            assert_eq!((case.fail(kind), case.job.slot), (format!("failed r{request}"), false));
+            assert_eq!(case.wait(MINUTE), format!("wait ended, requested r{}", request + 1));
+        }
+        let mut case = Case::with(|spec| spec.limits.wait_out = false);
+        assert_eq!(case.fail(kind), "failed r1, paused");
+        assert_has(case.status(), "limits.wait_out");
+    }
 }
 
 #[test]
@@ -80,7 +94,7 @@ fn the_providers_own_time_is_kept_unless_a_person_resumes() {
 
 #[test]
 fn a_lasting_failure_ends_a_new_job_and_pauses_one_with_work_to_keep() {
-    for kind in [OutOfCredit, Overflow, Setting, Rejected] {
+    for kind in [OutOfCredit, Setting, Rejected] {
         let first = if kind == OutOfCredit { "failed r1, paused" } else { "failed r1, closing failed" };
         assert_eq!(Case::new().fail(kind), first);
         let mut case = Case::asking();

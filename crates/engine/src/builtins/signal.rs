@@ -86,7 +86,9 @@ async fn events(engine: &Engine, job: &Job, after: Option<u64>) -> Result<String
         let entries = engine.feed(Some(FeedKind::Signal), cursor).await?;
         // On a busy server there is always a change to receive, so the timeout alone would never strike.
         let is_over = !lines.is_empty() || Instant::now() >= deadline;
-        if entries.is_empty() && (is_over || timeout_at(deadline, changes.recv()).await.is_err()) {
+        // A change to the agent's own job may be a message, which must not have to wait.
+        let ends_wait = |changed: Result<_, _>| changed.is_ok_and(|changed| changed == job.id);
+        if entries.is_empty() && (is_over || timeout_at(deadline, changes.recv()).await.map_or(true, ends_wait)) {
             break;
         }
         for entry in entries {

@@ -1,4 +1,6 @@
-use abide_core::{Job, JobId, Missing, NewJob, Notification, Policy, Spec};
+use std::time::Duration;
+
+use abide_core::{Job, JobId, Missing, Model, NewJob, Notification, Policy, Spec};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -7,12 +9,18 @@ use jiff::Timestamp;
 pub trait Host: Send + Sync {
     fn now(&self) -> Timestamp;
 
+    /// How long the machine has been asleep since a moment that `now` gave.
+    fn slept_since(&self, since: Timestamp) -> Duration;
+
     fn new_id(&self) -> JobId;
 
     fn policy(&self) -> Policy;
 
     /// Fills a request in from the settings, or says what is wrong with it.
     async fn spec(&self, id: &JobId, request: NewJob) -> Result<Spec, String>;
+
+    /// The job's models as the settings now describe them, with `first` in place of its own if given.
+    async fn models(&self, job: &Job, first: Option<&str>) -> Result<Vec<Model>, String>;
 
     fn missing(&self, job: &Job) -> Missing;
 

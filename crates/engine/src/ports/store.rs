@@ -46,6 +46,9 @@ pub trait Store: Send + Sync {
 
     async fn pause_order(&self) -> Result<Option<PauseOrder>, StoreError>;
 
+    /// The latest lines of the credits' ledger, newest first.
+    async fn ledger(&self, limit: u32) -> Result<Vec<LedgerLine>, StoreError>;
+
     /// The oldest notification, and its number. Numbers only grow.
     async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError>;
 }
@@ -56,11 +59,13 @@ pub struct Commit {
     /// The last `seq` that the writer knows of. The commit is refused if the journal is anywhere else.
     pub expected_seq: u64,
     pub records: Vec<Record>,
-    /// Only in a job's first commit.
+    /// Only in a job's first commit. A fork gets the blobs of the job that it names.
     pub head: Option<JobHead>,
     pub state: JobState,
     /// Whether the job has work or a timer, so that a new server must pick it up.
     pub under_way: bool,
+    /// What it takes from the credits.
+    pub spent: f64,
     pub blobs: Vec<(Blob, Bytes)>,
     pub receipt: Option<Receipt>,
     pub signals: Vec<Signal>,
@@ -73,11 +78,31 @@ pub struct Posting {
     pub drop: Option<JobId>,
     /// Replaces or removes the order.
     pub pause_order: Option<Option<PauseOrder>>,
+    pub top_up: Option<TopUp>,
     /// Takes this notification out of the outbox.
     pub delivered: Option<u64>,
     pub receipt: Option<Receipt>,
     pub signals: Vec<Signal>,
     pub outbox: Vec<Notification>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TopUp {
+    pub at: Timestamp,
+    pub amount: f64,
+    pub note: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LedgerLine {
+    pub at: Timestamp,
+    /// Negative for spending.
+    pub amount: f64,
+    /// After this line.
+    pub balance: f64,
+    /// The job that spent it.
+    pub job: Option<JobId>,
+    pub note: Option<String>,
 }
 
 /// A `pause --all` whose jobs have not been resumed yet.
@@ -142,6 +167,8 @@ pub enum StoreError {
     Moved,
     #[error("the idempotency key is taken")]
     KeyTaken,
+    #[error("this job's log has expired (retention.logs); the job and its answer remain")]
+    Expired,
     /// Trying again will not help.
     #[error("{0}")]
     Unreadable(String),

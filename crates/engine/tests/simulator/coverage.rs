@@ -5,7 +5,8 @@ use abide_core::*;
 use crate::history::{Fact, Seen, Story};
 use crate::setup::chosen_seeds;
 
-pub const ALL: &[&[&str]] = &[CRASHES, FAULTS, MODEL, CALLS, PERSON, PAUSES, ENDINGS, STEERING, UNITS, SIGNALS];
+pub const ALL: &[&[&str]] =
+    &[CRASHES, FAULTS, MODEL, CALLS, PERSON, PAUSES, ENDINGS, STEERING, UNITS, SIGNALS, LIMITS, ENDURANCE];
 
 pub const CRASHES: &[&str] = &[
     "crash before a commit",
@@ -89,6 +90,7 @@ const PAUSES: &[&str] = &[
     "no longer in the settings",
     "no longer has a tool",
     "the model failed",
+    "do not fit",
     "the provider said no",
 ];
 
@@ -166,6 +168,35 @@ const SIGNALS: &[&str] = &[
     "reported as skipped",
 ];
 
+/// Words from the reasons for an ending or an interruption.
+const LIMITS: &[&str] = &[
+    "limits.time",
+    "limits.steps",
+    "limits.failures_in_a_row",
+    "limits.tokens",
+    "limits.cost",
+    "limits.chat_",
+    "limits.check_attempts",
+    "credits are used up",
+];
+
+const ENDURANCE: &[&str] = &[
+    "admitted from the queue",
+    "recovered while queued",
+    "wait ended",
+    "switched to simulated/fallback",
+    "models changed",
+    "compacted by Agent",
+    "compacted by Abide",
+    "rounds kept in a compaction",
+    "message outlived a compaction",
+    "request for a text cut to the window",
+    "chat interrupted",
+    "check passed: true",
+    "check passed: false",
+    "chat checked at its end",
+];
+
 fn note_words(text: &str, wanted: &[&str], seen: &mut Seen) {
     wanted.iter().filter(|words| text.contains(*words)).for_each(|words| seen.add(*words));
 }
@@ -187,7 +218,28 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             Event::ToolsWithdrawn { .. } => seen.add("tools withdrawn"),
             Event::Paused { reason, .. } => note_words(reason, PAUSES, seen),
             Event::Ended { ending, by, .. } => seen.add(format!("{ending:?}, written by {by:?}")),
+            Event::Closing { reason, .. } => note_words(reason.as_deref().unwrap_or_default(), LIMITS, seen),
+            Event::Interrupted { reason, .. } => {
+                seen.add("chat interrupted");
+                note_words(reason, LIMITS, seen);
+            }
+            Event::WaitEnded => seen.add("wait ended"),
+            Event::ModelSwitched { model } => seen.add(format!("switched to {model}")),
+            Event::ModelsChanged { .. } => seen.add("models changed"),
+            Event::Compacted { by, keep, .. } => {
+                seen.add(format!("compacted by {by:?}"));
+                if *keep > 0 {
+                    seen.add("rounds kept in a compaction");
+                }
+            }
+            Event::Checked { check } => seen.add(format!("check passed: {}", check.passed)),
+            Event::EndRequested { .. } => seen.add("chat checked at its end"),
             Event::Created { .. }
+            | Event::Forked { .. }
+            | Event::CallsInherited { .. }
+            | Event::Admitted
+            | Event::Slept { .. }
+            | Event::CallAdded { .. }
             | Event::Requested { .. }
             | Event::RequestAbandoned { .. }
             | Event::ApprovalRequested { .. }
@@ -205,7 +257,6 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::Recovered { .. }
             | Event::Resumed { .. }
             | Event::StopRequested { .. }
-            | Event::Closing { .. }
             | Event::GraceEnded
             | Event::CleanedUp => {}
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use abide_core::*;
-use abide_engine::ports::{Commit, PauseOrder, Posting, StoreError};
+use abide_engine::ports::{Commit, LedgerLine, PauseOrder, Posting, StoreError};
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -21,6 +21,8 @@ pub struct Disk {
     pub receipts: BTreeMap<String, (Hash, Option<JobId>)>,
     pub signals: Vec<Signal>,
     pub pause_order: Option<PauseOrder>,
+    /// Oldest first.
+    pub ledger: Vec<LedgerLine>,
     /// A notification's number is its place, counted from 1. One that is delivered leaves a gap.
     pub outbox: Vec<Option<Notification>>,
     /// The job of the latest commit, and its state then.
@@ -52,6 +54,14 @@ impl Disk {
         self.jobs.iter().map(|row| row.view.head.id.clone()).collect()
     }
 
+    pub fn balance(&self) -> f64 {
+        self.ledger.last().map_or(0.0, |line| line.balance)
+    }
+
+    fn book(&mut self, at: Timestamp, amount: f64, job: Option<JobId>) {
+        self.ledger.push(LedgerLine { at, amount, balance: self.balance() + amount, job, note: None });
+    }
+
     pub fn admit(&self, epoch: u32, write: &Write) -> Result<(), StoreError> {
         let (receipt, has_moved) = match write {
             Write::Posting(posting) => (&posting.receipt, false),
@@ -73,7 +83,10 @@ impl Disk {
 
     /// Returns the records as a reader will find them.
     pub fn insert(&mut self, commit: Commit) -> Vec<Record> {
-        let Commit { job, records, head, state, under_way, blobs, receipt, signals, outbox, .. } = commit;
+        let Commit { job, records, head, state, under_way, spent, blobs, receipt, signals, outbox, .. } = commit;
+        if spent > 0.0 {
+            self.book(state.updated_at, -spent, Some(job.clone()));
+        }
         if let Some(head) = head {
             self.jobs.push(Row { view: JobView { head, state: JobState::default() }, under_way, journal: Vec::new() });
         }
@@ -89,7 +102,10 @@ impl Disk {
     }
 
     pub fn post(&mut self, posting: Posting) {
-        let Posting { drop, pause_order, delivered, receipt, signals, outbox } = posting;
+        let Posting { drop, pause_order, top_up, delivered, receipt, signals, outbox } = posting;
+        if let Some(top_up) = top_up {
+            self.book(top_up.at, top_up.amount, None);
+        }
         if let Some(job) = drop {
             self.jobs.retain(|row| row.view.head.id != job);
             self.receipts.retain(|_, (_, of)| of.as_ref() != Some(&job));

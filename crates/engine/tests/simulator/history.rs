@@ -19,7 +19,15 @@ pub struct Moment {
 
 #[derive(Debug)]
 pub enum Fact {
+    Settings {
+        max_running: usize,
+        credits: bool,
+    },
     Crashed,
+    /// The ledger has a new line.
+    Balance(f64),
+    /// The server acknowledged a top-up.
+    ToppedUp(f64),
     Committed(Box<Written>),
     /// A posting that changes the pause order is on the disk.
     Posted(Box<Posting>),
@@ -65,6 +73,8 @@ pub struct Written {
     pub outbox: Vec<String>,
     /// How many of the job's processes were alive.
     pub processes: usize,
+    /// Whether its server lives, and nothing more will go wrong.
+    pub calm: bool,
 }
 
 #[derive(Debug)]
@@ -122,9 +132,10 @@ impl Action {
     }
 }
 
-/// What the model asked for in a call.
+/// What the model asked for in a call, or the person in a check.
 pub struct Asked {
     pub action: Action,
+    pub is_check: bool,
     pub fresh: bool,
     pub background: bool,
     pub reply: RequestId,
@@ -161,14 +172,20 @@ impl<'a> Story<'a> {
     }
 
     fn read_calls(&self) -> BTreeMap<CallId, Asked> {
-        let mut asked = BTreeMap::new();
+        let (mut asked, mut reply) = (BTreeMap::new(), RequestId(0));
         for event in self.facts().flat_map(Fact::events) {
+            if let Event::Requested { request, .. } = event {
+                reply = *request;
+            } else if let Event::CallAdded { call, tool, arguments, .. } = event {
+                let action = Action::of(tool, arguments);
+                asked.insert(*call, Asked { action, is_check: true, fresh: false, background: false, reply });
+            }
             let Event::Replied { request, reply, calls } = event else { continue };
             for (id, call) in calls.iter().zip(reply.calls()) {
                 let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
                 let [fresh, background] = ["fresh", "background"].map(|name| arguments[name] == true);
                 let action = Action::of(&call.tool, &arguments);
-                asked.insert(*id, Asked { action, fresh, background, reply: *request });
+                asked.insert(*id, Asked { action, is_check: false, fresh, background, reply: *request });
             }
         }
         asked

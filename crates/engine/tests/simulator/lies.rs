@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use abide_core::{Event, How, Record, Source, Verdict};
+use abide_core::{Event, FailureKind, How, Record, Source, Verdict};
 use abide_engine::ports::{Commit, Posting};
 
-use crate::checks::{Check, approvals, calls, ending, journal, messages, orders, pauses, progress, requests};
+use crate::checks::{
+    Check, approvals, calls, ending, journal, messages, orders, pauses, progress, requests, slots, spending,
+};
 use crate::run::run;
 use crate::server::Server;
 use crate::setup::Setup;
@@ -38,6 +40,15 @@ pub enum Lie {
     StoreListsNoJobs,
     StoreCountsNoSignals,
     StoreHidesTheOutbox,
+    StoreBooksNothing,
+    StoreShowsEndlessCredit,
+    /// It reads replies back as if they had cost nothing.
+    StoreForgetsUsage,
+    StoreForgetsEssentials,
+    /// It reads any failure back as an overflow.
+    StoreInventsOverflows,
+    SlotsAreEndless,
+    SlotsRunOut,
     JudgeFindsNothing,
     SettleSaysNeverRan,
     ToolsIgnoreKill,
@@ -61,6 +72,7 @@ pub fn written_instead(server: &Server, mut commit: Commit) -> Vec<Commit> {
         Some(Lie::StoreDropsStarts) if has(|event| matches!(event, Event::CallStarted { .. })) => return lose(),
         Some(Lie::StoreDropsStops) if has(|event| matches!(event, Event::StopRequested { .. })) => return lose(),
         Some(Lie::StoreDropsReceipts) => commit.receipt = None,
+        Some(Lie::StoreBooksNothing) => commit.spent = 0.0,
         Some(Lie::StoreDropsUsage) => {
             for record in &mut commit.records {
                 if let Event::Replied { reply, .. } = &mut record.event {
@@ -109,6 +121,13 @@ pub fn read_instead(world: &World, mut records: Vec<Record>) -> Vec<Record> {
             | (Lie::StoreForgetsRuns, Event::CallFinished { how: how @ How::Ran, .. }) => *how = How::Refused,
             (Lie::StoreForgetsPauses, Event::Paused { .. })
             | (Lie::StoreForgetsAbandoning, Event::RequestAbandoned { .. }) => *event = FILLER,
+            (Lie::StoreForgetsUsage, Event::Replied { reply, .. }) => {
+                std::sync::Arc::make_mut(reply).usage = Default::default()
+            }
+            (Lie::StoreForgetsEssentials, Event::Compacted { essentials, .. }) => {
+                *essentials = essentials.replace('<', "");
+            }
+            (Lie::StoreInventsOverflows, Event::RequestFailed { failure, .. }) => failure.kind = FailureKind::Overflow,
             (Lie::StoreForgetsMessages, Event::NoticeQueued { notice }) => notice.text.clear(),
             (Lie::StoreDoublesMessages, Event::NoticeQueued { notice }) => notice.text = notice.text.repeat(2),
             (Lie::StoreReadsNewsAsMessages, Event::NoticeQueued { notice }) => {
@@ -239,6 +258,25 @@ fn a_brake_that_counts_nothing() {
 fn a_journal_that_leads_nowhere() {
     caught(Lie::StoreDropsRequests, progress::never_stuck, "and stuck");
     caught(Lie::StoreDropsHandles, progress::no_timer_loops, "due already");
+}
+
+#[test]
+fn settings_that_miscount_the_slots() {
+    caught(Lie::SlotsAreEndless, slots::never_too_many, "jobs have a slot");
+    caught(Lie::SlotsRunOut, slots::none_stranded, "beside a free slot");
+}
+
+#[test]
+fn a_store_that_mislays_spending() {
+    caught(Lie::StoreBooksNothing, spending::ledger_adds_up, "the balance is");
+    caught(Lie::StoreShowsEndlessCredit, spending::within_credits, "with a balance of");
+    caught(Lie::StoreForgetsUsage, spending::within_budgets, "on a spent budget");
+}
+
+#[test]
+fn a_store_that_garbles_compactions() {
+    caught(Lie::StoreForgetsEssentials, requests::essentials_stand, "stands 0 times");
+    caught(Lie::StoreInventsOverflows, requests::compacts_for_a_cause, "compacts again");
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod server;
 mod setup;
 mod store;
 mod tools;
+mod treasurer;
 mod world;
 
 use coverage::explore;

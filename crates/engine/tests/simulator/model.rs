@@ -14,6 +14,8 @@ use crate::tools::{EDIT, POST, READ, SHELL};
 use crate::world::World;
 
 pub const NAME: &str = "simulated/scripted";
+pub const FALLBACK: &str = "simulated/fallback";
+pub const LARGER: &str = "simulated/larger";
 const MAX_REPLIES: usize = 9;
 /// A fair run is repeated for each of its commits, so it has to be short.
 const MAX_FAIR_REPLIES: usize = 4;
@@ -23,7 +25,7 @@ const OUTAGE_REQUESTS: u32 = 15;
 #[derive(Default)]
 pub struct Provider {
     /// How many more of a job's requests will find it down.
-    outages: BTreeMap<JobId, u32>,
+    outages: BTreeMap<JobId, (u32, FailureKind)>,
     targets: u32,
 }
 
@@ -46,29 +48,35 @@ impl Models for Server {
         if let Some(failure) = failure(world, &request.job) {
             return Err(failure);
         }
-        let (parts, finish) = if request.calls_allowed { work(world, &request.conversation) } else { write_up(world) };
-        let usage = Usage { input_tokens: 100, output_tokens: 7, cost: Some(0.1 / 3.0), ..Usage::default() };
-        Ok(Reply { model: NAME.into(), api: "simulated".into(), parts, finish, usage, warning: None })
+        let (parts, finish) = if request.calls_allowed { work(world, &request) } else { write_up(world) };
+        let cost = world.chance(30).then_some(0.1 / 3.0);
+        let usage = Usage { input_tokens: 100, output_tokens: 7, cost, ..Usage::default() };
+        Ok(Reply { model: request.model, api: "simulated".into(), parts, finish, usage, warning: None })
     }
 }
 
 fn failure(world: &World, job: &JobId) -> Option<Failure> {
     use FailureKind::*;
-    if let Some(left @ 1..) = world.provider.lock().outages.get_mut(job) {
+    if let Some((left @ 1.., kind)) = world.provider.lock().outages.get_mut(job) {
         *left -= 1;
-        return Some(Failure::new(Network, "the provider is down"));
+        return Some(Failure::new(*kind, "the provider is down"));
     }
     if !world.fault(|faults| faults.model_fails) {
         return None;
     }
     if world.chance(3) {
-        world.provider.lock().outages.insert(job.clone(), OUTAGE_REQUESTS);
+        let kind = world.pick(&[Transient, Transient, Network]);
+        world.provider.lock().outages.insert(job.clone(), (OUTAGE_REQUESTS, kind));
     }
     let lasting = world.chance(25);
-    let kind =
-        world.pick(if lasting { &[OutOfCredit, Overflow, Setting, Rejected] } else { &[Transient, Network, Limited] });
+    let kind = world.pick(if lasting {
+        &[OutOfCredit, Overflow, Overflow, Overflow, Setting, Rejected]
+    } else {
+        &[Transient, Network, Limited]
+    });
     let retry_at = (kind == Limited).then(|| world.now() + world.time(&[5_000, 300_000]));
-    Some(Failure { retry_at, ..Failure::new(kind, "the provider said no") })
+    let usage = Usage { input_tokens: if kind == Transient { 100 } else { 0 }, ..Usage::default() };
+    Some(Failure { retry_at, usage, ..Failure::new(kind, "the provider said no") })
 }
 
 fn write_up(world: &World) -> (Vec<Part>, Finish) {
@@ -77,13 +85,14 @@ fn write_up(world: &World) -> (Vec<Part>, Finish) {
     (vec![part], Finish::Complete)
 }
 
-fn work(world: &World, conversation: &Conversation) -> (Vec<Part>, Finish) {
+fn work(world: &World, request: &ModelRequest) -> (Vec<Part>, Finish) {
+    let (conversation, so_far) = (&request.conversation, replies_so_far(world, &request.job));
     let replies: Vec<&Reply> = conversation
         .iter()
         .filter_map(|entry| if let Entry::Reply { reply, .. } = &**entry { Some(&**reply) } else { None })
         .collect();
     let most = if world.setup.stormy { MAX_REPLIES } else { MAX_FAIR_REPLIES };
-    if replies.len() >= most || replies.len() >= 3 && world.chance(25) {
+    if so_far >= most || so_far >= 3 && world.chance(25) {
         return (vec![Part::text("All done.")], Finish::Complete);
     }
     let earlier: Vec<&ModelCall> = replies.iter().flat_map(|reply| reply.calls()).collect();
@@ -110,6 +119,18 @@ fn work(world: &World, conversation: &Conversation) -> (Vec<Part>, Finish) {
         22..34 => (vec![Part::Opaque { value: json!({"thinking": 0.1}) }, next_call(), next_call()], Finish::Complete),
         _ => (vec![Part::text("Next."), next_call()], Finish::Complete),
     }
+}
+
+/// The conversation cannot tell, once it has been compacted.
+fn replies_so_far(world: &World, job: &JobId) -> usize {
+    let (disk, mut for_work) = (world.disk.lock(), false);
+    let counts = |record: &&Record| {
+        if let Event::Requested { purpose, .. } = record.event {
+            for_work = purpose == Purpose::Work;
+        }
+        for_work && matches!(record.event, Event::Replied { .. })
+    };
+    disk.row(job).into_iter().flat_map(|row| &row.journal).filter(counts).count()
 }
 
 fn background(world: &World) -> Part {

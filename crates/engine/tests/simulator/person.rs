@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 use crate::client::{insist, receipt};
 use crate::history::Fact;
 use crate::host::{GUEST, THROWN, TRUSTED};
+use crate::model::LARGER;
 use crate::operator;
 use crate::world::World;
 
@@ -104,6 +105,7 @@ impl Errand<'_> {
     async fn follow(&self) {
         let world = self.world;
         let (mut last_seen, mut last_calm, mut moved_at) = (JobState::default(), None, Instant::now());
+        let mut last_commits = 0;
         for turn in 0.. {
             let Ok(JobView { state, .. }) = insist(world, async |engine: Engine| engine.job(&self.job).await).await
             else {
@@ -112,7 +114,10 @@ impl Errand<'_> {
             // Only time between two looks at one server in calm counts against the job.
             let calm = world.is_calm().then(|| world.disk.lock().epoch);
             let was_calm = std::mem::replace(&mut last_calm, calm) == calm && calm.is_some();
-            if state.revision != last_seen.revision || !was_calm {
+            let commits = world.disk.lock().commits;
+            let queue_moves =
+                std::mem::replace(&mut last_commits, commits) != commits && state.status == Status::Queued;
+            if state.revision != last_seen.revision || queue_moves || !was_calm {
                 moved_at = Instant::now();
             }
             let key = format!("{}, order {turn}", self.name);
@@ -159,6 +164,9 @@ impl Errand<'_> {
             Status::NeedsApproval if job.approvals[0].call.0.is_multiple_of(5) => return,
             Status::NeedsApproval => world.pick(&[Throw::Approve, Throw::Approve, Throw::Decline]),
             Status::Paused | Status::Idle if world.mishap(30) => Throw::Say,
+            Status::Paused if !is_ordered && job.reason.as_ref().is_some_and(|why| why.contains("do not fit")) => {
+                return self.order(key.clone(), Input::ResumeWith { by: person(&key), model: LARGER.into() }).await;
+            }
             Status::Paused if !is_ordered => Throw::ResumeTwice,
             Status::Idle => Throw::End,
             Status::Stopping if world.mishap(10) => Throw::Stop,

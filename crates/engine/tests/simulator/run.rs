@@ -4,10 +4,10 @@ use std::panic::catch_unwind;
 use std::time::Duration;
 
 use crate::checks::{CHECKS, Check};
-use crate::history::{Moment, Seen, Story};
+use crate::history::{Fact, Moment, Seen, Story};
 use crate::setup::Setup;
 use crate::world::World;
-use crate::{coverage, operator, person, server};
+use crate::{coverage, operator, person, server, treasurer};
 
 /// Longer than any storm and all the work after it, so only a server that hangs gets this far.
 const LONGEST_RUN: Duration = Duration::from_secs(48 * 3600);
@@ -31,13 +31,15 @@ pub fn run(setup: Setup) -> Run {
 
 async fn simulate(setup: Setup) -> Run {
     let world = World::new(setup);
+    world.note(None, Fact::Settings { max_running: world.max_running, credits: world.credits });
     tokio::spawn(server::supervise(world.clone()));
     // A fair run is repeated twice for each of its commits, so its cost is the square of its length.
     let errands = if setup.stormy { world.number(2..=4) } else { 2 - u32::from(setup.lone) };
     let errands = (0..errands).map(|errand| person::see_through(&world, errand));
     let whole = async {
         let (errands, thrower) = (futures::future::join_all(errands), person::throw_when_aimed(&world));
-        let people = futures::future::join3(thrower, errands, operator::deploy_now_and_then(&world));
+        let (operator, treasurer) = (operator::deploy_now_and_then(&world), treasurer::top_up_now_and_then(&world));
+        let people = futures::future::join4(thrower, errands, operator, treasurer);
         let _ = tokio::time::timeout(LONGEST_RUN, people).await;
         world.storm_over.cancel();
         tokio::time::sleep(AFTERMATH).await;

@@ -46,7 +46,7 @@ impl Server {
         let port = Arc::new(self.clone());
         let ports = Ports { host: port.clone(), models: port.clone(), store: port.clone(), tools: port };
         let engine = loop {
-            if let Ok(engine) = Engine::start(ports.clone(), startup).await {
+            if let Ok(engine) = Engine::start(ports.clone(), startup.clone()).await {
                 break engine;
             }
         };
@@ -69,7 +69,7 @@ impl Server {
 
 /// Starts a server, and another after each crash.
 pub async fn supervise(world: Arc<World>) {
-    let mut startup = Startup { down_since: world.now(), ordered: false };
+    let mut startup = Startup { down_since: world.now(), ordered: false, restored: Vec::new() };
     loop {
         let epoch = world.disk.lock().take_over();
         let server = Server { world: world.clone(), epoch, crashed: CancellationToken::new() };
@@ -81,7 +81,7 @@ pub async fn supervise(world: Arc<World>) {
             Some((_, engine)) => engine.shut_down(),
             None => world.saw("crash during recovery"),
         }
-        startup = Startup { down_since: world.now(), ordered: world.chance(10) };
+        startup = Startup { down_since: world.now(), ordered: world.chance(10), restored: Vec::new() };
         downtime(&world).await;
     }
 }

@@ -1,7 +1,9 @@
 //! The simulated store. Its commits are where crashes are aimed.
 
 use abide_core::*;
-use abide_engine::ports::{Commit, FeedEntry, FeedKind, JobPage, JobQuery, PauseOrder, Posting, Store, StoreError};
+use abide_engine::ports::{
+    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, PauseOrder, Posting, Store, StoreError,
+};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -39,11 +41,16 @@ impl Server {
         if self.crashes_at(CrashPoint::Before(number)) {
             return Err(self.failure("crash before a commit"));
         }
+        let balance = world.disk.lock().balance();
         match write {
             Write::Commit(commit) => {
                 lies::written_instead(&self, *commit).into_iter().for_each(|it| self.put_on_disk(it))
             }
             Write::Posting(posting) => self.post_on_disk(posting),
+        }
+        let new_balance = world.disk.lock().balance();
+        if new_balance != balance {
+            world.note(None, Fact::Balance(new_balance));
         }
         if world.setup.throw.is_some_and(|(_, commit)| commit == number) {
             world.aimed.notify_one();
@@ -63,7 +70,8 @@ impl Server {
         let outbox = commit.outbox.iter().map(|notification| notification.id.clone()).collect();
         let records = self.world.disk.lock().insert(commit);
         let processes = self.world.machine.lock().processes(&job);
-        let written = Written { epoch: self.epoch, records, state, under_way, blobs, outbox, processes };
+        let calm = self.world.is_calm() && !self.crashed.is_cancelled();
+        let written = Written { epoch: self.epoch, records, state, under_way, blobs, outbox, processes, calm };
         self.world.note(Some(&job), Fact::Committed(Box::new(written)));
     }
 
@@ -178,6 +186,15 @@ impl Store for Server {
 
     async fn pause_order(&self) -> Result<Option<PauseOrder>, StoreError> {
         self.read(|disk| disk.pause_order.clone()).await
+    }
+
+    async fn ledger(&self, limit: u32) -> Result<Vec<LedgerLine>, StoreError> {
+        let mut lines: Vec<_> =
+            self.read(|disk| disk.ledger.iter().rev().take(limit as usize).cloned().collect()).await?;
+        if self.world.lies(Lie::StoreShowsEndlessCredit) {
+            lines.iter_mut().for_each(|line| line.balance = 1e6);
+        }
+        Ok(lines)
     }
 
     async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError> {

@@ -196,7 +196,7 @@ impl Server {
         let image = || Media { media_type: "image/png".into(), bytes: attempt.call.id.to_string().into() };
         Finding::Finished(Output {
             media: self.world.chance(15).then(image).into_iter().collect(),
-            ..Output::ok("read")
+            ..Output::ok("read ".repeat(self.world.pick(&[1, 100, 600])))
         })
     }
 }

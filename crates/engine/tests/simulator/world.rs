@@ -29,6 +29,8 @@ const MAX_LOOKS_AT_ONCE: u32 = 2_000;
 
 pub struct World {
     pub setup: Setup,
+    pub max_running: usize,
+    pub credits: bool,
     pub disk: Mutex<Disk>,
     pub machine: Mutex<Machine>,
     pub provider: Mutex<Provider>,
@@ -56,6 +58,8 @@ impl World {
         let mut dice = fastrand::Rng::with_seed(setup.seed);
         Arc::new(Self {
             setup,
+            max_running: [1, 2, 4][dice.usize(..3)],
+            credits: !setup.lone && dice.u32(..4) == 0,
             disk: Mutex::default(),
             machine: Mutex::default(),
             provider: Mutex::default(),

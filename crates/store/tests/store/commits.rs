@@ -25,6 +25,7 @@ pub fn next(job: &str, expected_seq: u64, texts: &[&str]) -> Commit {
         head: None,
         state: JobState { status: Status::Running, revision, ..JobState::default() },
         under_way: true,
+        spent: 0.0,
         blobs: Vec::new(),
         receipt: None,
         signals: Vec::new(),

@@ -39,21 +39,24 @@ fn read(sandboxes: &Sandboxes, spec: &Spec, request: &request::Read, kill: Cance
     if !start.contains(&0) {
         return lines(reader, request.offset, request.limit.unwrap_or(u64::MAX)).map(Output::ok);
     }
-    let media_type = match imagesize::image_type(start) {
-        Ok(ImageType::Png) => "image/png",
-        Ok(ImageType::Jpeg) => "image/jpeg",
-        Ok(ImageType::Gif) => "image/gif",
-        Ok(ImageType::Webp) => "image/webp",
-        _ => {
-            return Err(io::Error::other(
-                "it is binary, and not a PNG, JPEG, GIF or WebP image. Inspect it with shell",
-            ));
-        }
-    };
+    let media_type = image_type(start).ok_or_else(|| {
+        io::Error::other("it is binary, and not a PNG, JPEG, GIF or WebP image. Inspect it with shell")
+    })?;
     image(reader, media_type)
 }
 
-fn image(reader: impl Read, media_type: &str) -> io::Result<Output> {
+/// The media type, if it is one that every provider takes.
+pub fn image_type(start: &[u8]) -> Option<&'static str> {
+    match imagesize::image_type(start) {
+        Ok(ImageType::Png) => Some("image/png"),
+        Ok(ImageType::Jpeg) => Some("image/jpeg"),
+        Ok(ImageType::Gif) => Some("image/gif"),
+        Ok(ImageType::Webp) => Some("image/webp"),
+        _ => None,
+    }
+}
+
+pub fn image(reader: impl Read, media_type: &str) -> io::Result<Output> {
     let too_large = |limit| io::Error::other(format!("the image is over {limit}. Make a smaller copy, and read that"));
     let mut bytes = Vec::new();
     if reader.take(MAX_IMAGE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_IMAGE_BYTES {

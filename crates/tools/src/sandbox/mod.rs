@@ -55,12 +55,19 @@ impl Sandboxes {
 
     /// What a keeper needs to run a script in the job's sandbox.
     pub fn order(&self, job: &JobId, spec: &Spec, script: Script) -> io::Result<Order> {
+        self.order_opening(job, spec, script, None)
+    }
+
+    /// The same, with one more folder that the script may write.
+    pub fn order_opening(&self, job: &JobId, spec: &Spec, script: Script, folder: Option<&Path>) -> io::Result<Order> {
         let mut variables = self.variables(spec);
         variables.0.insert("ABIDE_JOB".to_owned(), job.to_string());
         let (mut argv, layout) = match (spec.guard.sandbox, &spec.guard.sandbox_missing) {
             (Sandbox::Off, _) | (Sandbox::Workspace, Some(_)) => (Vec::new(), Layout::unbounded()),
             (Sandbox::Workspace | Sandbox::Isolated, _) => {
-                let layout = Layout::new(spec, &self.bounds(spec), &variables)?;
+                let mut bounds = self.bounds(spec);
+                bounds.writable.extend(folder.map(Path::to_owned));
+                let layout = Layout::new(spec, &bounds, &variables)?;
                 (bubblewrap::command(spec.guard.sandbox, &layout, script.start, &mut variables)?, layout)
             }
         };

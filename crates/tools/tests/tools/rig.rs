@@ -63,7 +63,12 @@ pub fn with(test: impl AsyncFnOnce(&mut Rig)) {
         origin: Origin::Nobody,
         root: JobId::from("job"),
         guard: Guard { sandbox: Sandbox::Off, ..Guard::default() },
-        worker: Worker::Model { model: "none/none".into(), profile: Arc::default() },
+        limits: Default::default(),
+        check: None,
+        worker: Worker::Model {
+            models: vec![abide_core::Model { name: "none/none".into(), context_window: 1, price: None }],
+            profile: Arc::default(),
+        },
     };
     let settings = Arc::new(Settings::default());
     let tools = Toolbox::open(run_dir.clone(), settings.clone()).unwrap();

@@ -24,7 +24,9 @@ pub fn own_yes_in_time(story: &Story, seen: &mut Seen) -> Verdict {
                 approved.insert(call);
                 always.extend(from_now_on.then_some(&story.asked[call].action));
             }
-        } else if let Event::CallStarted { call, .. } = &record.event {
+        } else if let Event::CallStarted { call, .. } = &record.event
+            && !story.asked[call].is_check
+        {
             let action = &story.asked[call].action;
             let needs = match (job.spec.guard.ask, action.judgement()) {
                 (_, Judgement::Denied(_)) => return Err(format!("{call} started against a deny rule")),

@@ -81,6 +81,8 @@ pub fn repeats_by_the_rules(story: &Story, seen: &mut Seen) -> Verdict {
             (completed, since_recovery, last_change) = Default::default();
         } else if let Event::Replied { calls, .. } = event {
             since_recovery.iter_mut().for_each(|since| since.extend(calls));
+        } else if let Event::CallAdded { call, .. } = event {
+            since_recovery.iter_mut().for_each(|since| _ = since.insert(*call));
         } else if let Event::CallStarted { call, .. } = event
             && let Asked { action, fresh, .. } = &story.asked[call]
             && action.mutates()
@@ -98,7 +100,7 @@ pub fn repeats_by_the_rules(story: &Story, seen: &mut Seen) -> Verdict {
             if *how == How::Saved && !verified.contains(action) {
                 ensure!(is_saved(call), "{call} should have run, and got a saved result");
                 seen.add("saved result after a recovery");
-            } else if *how == How::Ran && action.mutates() && !job.open[call].cancelled {
+            } else if *how == How::Ran && action.mutates() && !job.open[call].cancelled && !story.asked[call].is_check {
                 completed.insert(action, (*call, outcome.failed));
             } else if *how == How::Verified {
                 verified.insert(action);
@@ -113,7 +115,7 @@ pub fn verified_stays_done(story: &Story, seen: &mut Seen) -> Verdict {
     for (job, Record { event, .. }) in story.steps() {
         if let Event::CallFinished { call, how, .. } = event {
             let Asked { action, fresh, .. } = &story.asked[call];
-            if *how == How::Verified {
+            if *how == How::Verified && !story.asked[call].is_check {
                 verified.insert(action);
             } else if *how == How::Saved && verified.contains(action) {
                 seen.add(format!("verified call asked for again{}", if *fresh { ", fresh" } else { "" }));
@@ -122,7 +124,7 @@ pub fn verified_stays_done(story: &Story, seen: &mut Seen) -> Verdict {
             let action = &story.asked[call].action;
             let is_retry = job.open[call].was_lost;
             ensure!(is_retry || !verified.contains(action), "{action:?} ran as {call} after a person verified it");
-        } else if let Event::TurnBegan = event {
+        } else if let Event::TurnBegan | Event::EndRequested { .. } = event {
             verified.clear();
         }
     }

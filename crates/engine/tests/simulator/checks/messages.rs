@@ -32,6 +32,9 @@ pub fn heard_once(story: &Story, seen: &mut Seen) -> Verdict {
             unsettled.drain(..unsettled.len() - due.len()).for_each(|text| _ = excused.remove(text));
         } else if is_ended_by_hand || matches!(event, Event::StopRequested { .. } | Event::Cancelled { .. }) {
             excused.extend(&unsettled);
+        } else if let Event::EndRequested { .. } = event {
+            // A chat with a check still hears the messages that no request has carried.
+            excused.extend(&unsettled[..unsettled.len() - due.len()]);
         }
     }
     for fact in story.facts() {

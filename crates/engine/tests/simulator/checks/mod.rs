@@ -19,6 +19,8 @@ pub mod orders;
 pub mod pauses;
 pub mod progress;
 pub mod requests;
+pub mod slots;
+pub mod spending;
 
 use crate::history::{Seen, Story};
 
@@ -43,6 +45,13 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("a restart is recovered from once", journal::one_recovery_a_restart),
     ("a failing store is tried again slowly", journal::failing_store_is_spared),
     ("every request is valid", requests::valid),
+    ("the task and each heard message stand in every later request, once", requests::essentials_stand),
+    ("a compaction has a new cause", requests::compacts_for_a_cause),
+    ("no more task jobs run than there are slots", slots::never_too_many),
+    ("no job stays queued beside a free slot", slots::none_stranded),
+    ("no request is made on a spent budget", spending::within_budgets),
+    ("no request is made without credits", spending::within_credits),
+    ("the ledger equals the journals and the top-ups", spending::ledger_adds_up),
     ("an acknowledged message is heard once", messages::heard_once),
     ("an abandoned reply is never acted on", messages::abandoned_for_good),
     ("a held call runs only on its own yes, and expiry is none", approvals::own_yes_in_time),

@@ -38,12 +38,19 @@ pub fn kept_once(story: &Story, seen: &mut Seen) -> Verdict {
         crashes += u32::from(matches!(fact, Fact::Crashed));
         for record in fact.records() {
             seq = record.seq;
-            stopping |= matches!(record.event, Event::StopRequested { .. });
+            stopping |=
+                matches!(record.event, Event::StopRequested { .. } | Event::Closing { ending: Ending::Stopped, .. });
             // A message's sender is also the one who resumes the job.
             let is_said =
                 |key: &str| matches!(kept.get(key), Some((Record { event: Event::NoticeQueued { .. }, .. }, _)));
             let follows_message = |key: &str| matches!(record.event, Event::Resumed { .. }) && is_said(key);
-            if let Some(key) = order_behind(&record.event).filter(|key| !follows_message(key)) {
+            // Ending a chat that has a check cancels its turn first.
+            let follows_cancel = |key: &str| {
+                let is_cancel =
+                    |(it, _): &(&Record, _)| it.seq + 1 == seq && matches!(it.event, Event::Cancelled { .. });
+                matches!(record.event, Event::EndRequested { .. }) && kept.get(key).is_some_and(is_cancel)
+            };
+            if let Some(key) = order_behind(&record.event).filter(|key| !follows_message(key) && !follows_cancel(key)) {
                 ensure!(kept.insert(key, (record, crashes)).is_none(), "`{key}` was carried out twice");
             }
         }
@@ -88,6 +95,7 @@ fn order_behind(event: &Event) -> Option<&str> {
     | Event::ApprovalDecided { by, .. }
     | Event::PauseRequested { by, .. }
     | Event::Paused { by, .. }
+    | Event::EndRequested { by }
     | Event::Cancelled { by }) = event
     else {
         return None;

@@ -41,11 +41,13 @@ pub fn nothing_starts(story: &Story, seen: &mut Seen) -> Verdict {
 
 pub fn woken_only_by_order(story: &Story, seen: &mut Seen) -> Verdict {
     let is_resume = |by: &By| {
-        let gave = |input: &Input| matches!(input, Input::Resume { by: giver } if giver == by);
+        let gave = |input: &Input| matches!(input, Input::Resume { by: giver } | Input::ResumeWith { by: giver, .. } if giver == by);
         story.facts().any(|fact| matches!(fact, Fact::Answered { input, .. } if gave(input)))
     };
     let (mut asleep, mut messaged) = (false, false);
-    for (job, Record { event, .. }) in story.steps() {
+    // When a chat last began a turn after an interrupted one, which a resume may be behind.
+    let mut restarted_at = None;
+    for (job, Record { event, at, .. }) in story.steps() {
         if pauses(event) || closes(event) {
             let fails = matches!(event, Event::Closing { ending: Ending::Failed, .. });
             (asleep, messaged) = (true, fails && job.inbox.has_message());
@@ -55,12 +57,14 @@ pub fn woken_only_by_order(story: &Story, seen: &mut Seen) -> Verdict {
                 seen.add(format!("news kept while {}", super::variant(&job.phase)));
             }
         } else if let Event::Resumed { by } = event {
-            ensure!(asleep || job.retry_at().is_some(), "{by} resumed a job that was going already");
+            let restarts = restarted_at.take() == Some(at);
+            ensure!(asleep || restarts || job.retry_at().is_some(), "{by} resumed a job that was going already");
             let is_order = is_resume(by) || undoes_an_order(by) || matches!(by, By::Agent { .. });
             ensure!(is_order || messaged, "it was resumed with neither a message nor a resume");
             asleep = false;
         } else if let Event::TurnBegan | Event::Cancelled { .. } = event {
             ensure!(!asleep || messaged || *event != Event::TurnBegan, "it was reopened without a message");
+            restarted_at = job.turn.interruption.as_ref().map(|_| at);
             asleep = false;
         }
     }

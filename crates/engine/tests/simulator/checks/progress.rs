@@ -1,5 +1,8 @@
 //! A job is neither stuck nor busy with nothing.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use abide_core::*;
 
 use super::Verdict;
@@ -8,7 +11,11 @@ use crate::history::{Fact, Seen, Story};
 pub fn never_stuck(story: &Story, _: &mut Seen) -> Verdict {
     for written in story.commits() {
         let Some(job) = story.job_at(written.state.revision) else { continue };
-        let (status, moves) = (job.status(), !pending(job).is_empty() || wake_at(job).is_some());
+        // To sit until the time limit is to be stuck. The slots have checks of their own.
+        let mut timeless = job.clone();
+        Arc::make_mut(&mut timeless.spec).limits.time = Span(Duration::MAX);
+        let (status, moves) =
+            (job.status(), !pending(job).is_empty() || wake_at(&timeless).is_some() || job.wants_slot());
         let is_for_a_person = matches!(status, Status::NeedsReview | Status::Paused | Status::Idle);
         ensure!(moves || is_for_a_person || status.is_ended(), "at revision {} it is {status}, and stuck", job.seq);
         ensure!(moves == written.under_way, "at revision {} a new server would misjudge it", job.seq);

@@ -1,6 +1,7 @@
 //! The contract of the `Store` port. A store joins with a [`Place`] and one use of [`suite`].
 
 pub mod appends;
+pub mod ledger;
 pub mod postings;
 pub mod queries;
 
@@ -30,6 +31,9 @@ macro_rules! suite {
             appends::of_racing_keys_one_wins,
             appends::many_jobs_commit_at_once,
             appends::an_append_outlives_its_caller,
+            ledger::top_ups_and_spending_add_up_newest_first,
+            ledger::a_refused_write_books_nothing,
+            ledger::small_amounts_do_not_drift,
             postings::a_posting_is_written_whole_or_not_at_all,
             postings::the_feed_follows_the_commits_from_any_cursor,
             postings::a_long_feed_comes_in_pages,
@@ -44,6 +48,7 @@ macro_rules! suite {
             queries::under_way_follows_the_latest_commit,
             queries::a_prefix_is_plain_text,
             queries::a_blob_belongs_to_its_job,
+            queries::a_fork_keeps_its_blobs_when_the_other_job_is_dropped,
         }
     };
     ($place:expr; $($file:ident::$case:ident,)+) => {

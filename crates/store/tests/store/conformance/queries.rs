@@ -1,7 +1,7 @@
 //! Reading: pages, filters, prefixes and blobs.
 
 use abide_core::*;
-use abide_engine::ports::Commit;
+use abide_engine::ports::{Commit, Posting};
 
 use super::Place;
 use crate::commits::*;
@@ -86,4 +86,15 @@ pub async fn a_blob_belongs_to_its_job(place: &dyn Place) {
         assert_eq!(store.blob(&"b".into(), &blob.hash).await, Ok(None));
         assert!(store.blob(&"a".into(), &blob.hash).await == Ok(Some((blob, bytes))));
     }
+}
+
+pub async fn a_fork_keeps_its_blobs_when_the_other_job_is_dropped(place: &impl Place) {
+    let (store, inherited, later) = (place.open().await, blob(b"inherited"), blob(b"later"));
+    let mut fork = first("fork");
+    fork.head.as_mut().expect("a first commit has a head").forked_from = Some("a".into());
+    let source = Commit { blobs: vec![inherited.clone()], ..first("a") };
+    write(&*store, [source, fork, Commit { blobs: vec![later.clone()], ..next("a", 1, &["more"]) }]).await;
+    post(&*store, Posting { drop: Some("a".into()), ..Posting::default() }).await;
+    assert_eq!(store.blob(&"fork".into(), &inherited.0.hash).await, Ok(Some(inherited)));
+    assert_eq!(store.blob(&"fork".into(), &later.0.hash).await, Ok(None));
 }

@@ -151,7 +151,7 @@ async fn the_toolbox_uses_the_rules_of_the_jobs_agent() {
     {
         let spec = json!({
             "task": "Tidy up.", "agent": agent, "kind": "task", "dir": scratch.path(), "origin": {"type": "nobody"},
-            "root": "job", "worker": Worker::Model { model: "none/none".into(), profile: Arc::default() },
+            "root": "job", "worker": Worker::Model { models: vec![abide_core::Model { name: "none/none".into(), context_window: 1, price: None }], profile: Arc::default() },
         });
         let (spec, arguments) = (Arc::new(serde_json::from_value(spec).unwrap()), Arc::new(json!({"command": "rm a"})));
         let call = ToolCall { job: "job".into(), spec, id: CallId(1), tool: "shell".into(), arguments };

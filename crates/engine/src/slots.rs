@@ -1,0 +1,69 @@
+//! Which task jobs may run. A job's journal records its slot, so this table is rebuilt from the jobs at each start.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::num::NonZeroU32;
+
+use abide_core::{Job, JobId};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+pub(crate) struct Slots(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    /// Nothing is granted until these jobs' journals have been read, since any of them may have a slot already.
+    unread: HashSet<JobId>,
+    /// Each holder's agent.
+    held: HashMap<JobId, String>,
+    /// Oldest job first, each with its agent and its own `running` limit.
+    queue: BTreeMap<(Timestamp, JobId), (String, Option<NonZeroU32>)>,
+    queued_at: HashMap<JobId, Timestamp>,
+}
+
+impl Slots {
+    pub fn new(under_way: &[JobId]) -> Self {
+        Self(Mutex::new(Table { unread: under_way.iter().cloned().collect(), ..Table::default() }))
+    }
+
+    pub fn is_granted(&self, job: &JobId) -> bool {
+        self.0.lock().held.contains_key(job)
+    }
+
+    pub fn has_queue(&self) -> bool {
+        !self.0.lock().queue.is_empty()
+    }
+
+    /// Notes whether the job has a slot, wants one, or neither.
+    pub fn note(&self, id: &JobId, job: Option<&Job>) {
+        let mut table = self.0.lock();
+        table.unread.remove(id);
+        if let Some(at) = table.queued_at.remove(id) {
+            table.queue.remove(&(at, id.clone()));
+        }
+        match job {
+            Some(job) if job.slot => drop(table.held.entry(id.clone()).or_insert_with(|| job.spec.agent.clone())),
+            Some(job) if job.wants_slot() && table.held.contains_key(id) => {}
+            Some(job) if job.wants_slot() => {
+                table.queued_at.insert(id.clone(), job.created_at);
+                table.queue.insert((job.created_at, id.clone()), (job.spec.agent.clone(), job.spec.limits.running));
+            }
+            Some(_) | None => drop(table.held.remove(id)),
+        }
+    }
+
+    /// Gives the free slots to the oldest jobs that may have one, and returns those jobs.
+    pub fn grant(&self, max_running: impl Fn() -> usize) -> Vec<JobId> {
+        let (mut table, mut granted) = (self.0.lock(), Vec::new());
+        while table.unread.is_empty() && !table.queue.is_empty() && table.held.len() < max_running() {
+            let of_agent = |agent: &String| table.held.values().filter(|holder| *holder == agent).count();
+            let next =
+                table.queue.iter().find(|(_, (agent, own))| own.is_none_or(|own| of_agent(agent) < own.get() as usize));
+            let Some((key, (agent, _))) = next.map(|(key, claim)| (key.clone(), claim.clone())) else { break };
+            table.queue.remove(&key);
+            table.queued_at.remove(&key.1);
+            table.held.insert(key.1.clone(), agent);
+            granted.push(key.1);
+        }
+        granted
+    }
+}
