@@ -26,6 +26,8 @@ pub struct ContextUse {
     /// The latest overflow has had no compaction yet.
     pub overflow_is_new: bool,
     pub summary_tries: u32,
+    /// Only abide's own remarks have come since the last compaction, so another would gain nothing.
+    pub is_compact: bool,
     /// Set from a compaction until the next request: the most characters of a result that this request carries.
     pub clip_chars: Option<usize>,
 

@@ -54,11 +54,7 @@ pub struct Search {
 
 impl Request {
     pub fn parse(call: &ToolCall) -> Result<Self, String> {
-        let given = Arguments(&call.arguments);
-        if let Some(tool) = specs::find(&call.tool) {
-            given.refuse_unknown(&tool.name, &tool.parameters["properties"])?;
-        }
-        given.flag("fresh")?;
+        let given = Arguments::of(call)?;
         Ok(match call.tool.as_str() {
             "shell" => {
                 // What runs in the background is often a server, which is not meant to end.
@@ -93,6 +89,16 @@ impl Request {
 pub struct Arguments<'a>(pub &'a Value);
 
 impl<'a> Arguments<'a> {
+    /// With the checks that every tool shares.
+    pub fn of(call: &'a ToolCall) -> Result<Self, String> {
+        let given = Self(&call.arguments);
+        if let Some(tool) = specs::find(&call.tool) {
+            given.refuse_unknown(&tool.name, &tool.parameters["properties"])?;
+        }
+        given.flag("fresh")?;
+        Ok(given)
+    }
+
     /// Running without a misspelt argument would do something other than what was meant.
     pub fn refuse_unknown(&self, tool: &str, known: &Value) -> Result<(), String> {
         let mut given = self.0.as_object().into_iter().flatten();

@@ -28,6 +28,7 @@ impl Job {
         let kept = self.conversation.iter().skip(first_kept).map(|entry| entry.carried_over(clip_chars));
         self.replace_conversation(std::iter::once(Arc::new(Entry::User(opening))).chain(kept).collect());
         self.context.summary = summary.map(Arc::from);
+        self.context.is_compact = true;
         (self.context.summary_tries, self.context.clip_chars) = (0, Some(clip_chars));
         self.context.overflow_is_new = false;
         Ok(())

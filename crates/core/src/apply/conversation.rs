@@ -15,6 +15,7 @@ impl Job {
             Phase::Idle { .. } => !notice.quiet,
             Phase::Pausing(_) | Phase::Paused(_) | Phase::Closing(_) | Phase::Ended(_) => notice.is_message(),
         };
+        self.context.is_compact &= notice.source == Source::Abide;
         self.turn.reminded |= notice.source == Source::Reminder;
         if notice.is_message() {
             self.recoveries.in_a_row = 0;
@@ -78,7 +79,7 @@ impl Job {
         self.stored_bytes += entry.tokens() * 4;
         self.push_entry(entry);
         self.context.reported = (!reply.usage.estimated).then(|| (reply.usage.tokens(), self.context.conversation));
-        self.context.overflows = 0;
+        (self.context.overflows, self.context.is_compact) = (0, false);
         for (&id, ModelCall { tool, arguments, .. }) in ids.iter().zip(reply.calls()) {
             let object = serde_json::from_str(arguments).map(Value::Object);
             let arguments = Arc::new(object.unwrap_or_else(|_| Value::String(arguments.clone())));

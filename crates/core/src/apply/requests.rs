@@ -55,6 +55,7 @@ impl Job {
 
     pub(super) fn use_model(&mut self, model: &str) {
         self.model = model.to_owned();
+        self.context.is_compact = false;
         (self.context.learned_window, self.context.overflows, self.context.reported) = (None, 0, None);
     }
 

@@ -35,7 +35,8 @@ impl Draft<'_> {
         let (size, overflows) = (self.context_size(), if context.overflow_is_new { context.overflows } else { 0 });
         let many_images =
             self.media.len() > MAX_MEDIA && self.conversation.iter().any(|entry| entry.media().next().is_some());
-        if context.clip_chars.is_some() || size <= self.share(COMPACT_AT) && overflows == 0 && !many_images {
+        let fits = context.is_compact || size <= self.share(COMPACT_AT) && !many_images;
+        if context.clip_chars.is_some() || fits && overflows == 0 {
             return true;
         }
         let (essentials, set) = (self.essentials_size(), u64::from(self.current_model().context_window));

@@ -7,7 +7,6 @@ use reqwest::{Method, Url};
 use serde_json::Value;
 
 use crate::request::Arguments;
-use crate::specs;
 
 const METHODS: [Method; 7] =
     [Method::GET, Method::HEAD, Method::OPTIONS, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
@@ -26,11 +25,7 @@ pub struct Request {
 
 impl Request {
     pub fn parse(call: &ToolCall) -> Result<Self, String> {
-        let given = Arguments(&call.arguments);
-        if let Some(tool) = specs::find(&call.tool) {
-            given.refuse_unknown(&tool.name, &tool.parameters["properties"])?;
-        }
-        given.flag("fresh")?;
+        let given = Arguments::of(call)?;
         let url = given.required_name("url")?.parse().ok().filter(is_http);
         let url = url.ok_or("`url` must be a whole address that starts with http:// or https://.")?;
         let method = given.get("method", "a string", Value::as_str)?.unwrap_or("GET");
