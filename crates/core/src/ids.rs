@@ -128,3 +128,11 @@ counted_id!(
     /// One request for a person's yes or no. In the API it follows the job's id: `JOB-a1`.
     ApprovalId, 'a'
 );
+counted_id!(
+    /// One text handed to a vendor program.
+    PromptId, 'p'
+);
+counted_id!(
+    /// An agent that a vendor program started for part of the work.
+    SubagentId, 's'
+);

@@ -25,6 +25,7 @@ mod size;
 mod spec;
 pub mod text;
 mod transcript;
+mod vendor;
 mod view;
 
 pub use apply::*;
@@ -47,4 +48,5 @@ pub use saved::*;
 pub use size::ContextUse;
 pub use spec::*;
 pub use transcript::*;
+pub use vendor::*;
 pub use view::*;

@@ -4,6 +4,7 @@ mod host;
 mod models;
 mod store;
 mod tools;
+mod vendors;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ pub use host::*;
 pub use models::*;
 pub use store::*;
 pub use tools::*;
+pub use vendors::*;
 
 #[derive(Clone)]
 pub struct Ports {

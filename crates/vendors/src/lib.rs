@@ -1,0 +1,4 @@
+//! Runs vendor programs under keepers, and turns each one's protocol into abide's instructions and happenings.
+
+pub mod driver;
+pub mod lines;
