@@ -1,4 +1,5 @@
 //! Runs vendor programs under keepers, and turns each one's protocol into abide's instructions and happenings.
 
+pub mod acp;
 pub mod driver;
 pub mod lines;
