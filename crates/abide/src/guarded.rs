@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use abide_agents::{KeySource, Providers};
-use abide_core::{Failure, Finding, JobId, Judgement, Preparation, Reply, SavedFolder, Worker, text};
+use abide_core::{Failure, Finding, JobId, Judgement, Preparation, Reply, SavedFolder, text};
 use abide_engine::ports::{Attempt, ModelRequest, Models, Output, Peek, Ports, SaveWork, ToolCall, Tools};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +28,7 @@ pub fn guard(ports: Ports, machine: Arc<Machine>, sweeping: Sweeping) -> Ports {
 impl Guarded {
     /// A command that outlived the last server may have printed a key that this one has not asked for yet.
     async fn secrets_for(&self, call: &ToolCall) -> Secrets {
-        let Worker::Model { models, .. } = &call.spec.worker;
+        let models = call.spec.worker.models();
         if let Ok(provider) = split_model(&models[0].name).and_then(|(name, _)| self.machine.provider(name))
             && matches!(provider.key, KeySource::Command(_))
             && !abide_agents::keys_read().iter().any(|(name, _)| *name == provider.name)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_agents::{Provider, Providers};
-use abide_core::{Ask, Guard, Job, JobId, Missing, Model, NewJob, Notification, Origin, Policy, Sandbox, Spec, Worker};
+use abide_core::*;
 use abide_engine::ports::Host;
 use abide_tools::{Bounds, Changes, Environment, HttpPolicy, McpServer, Rules, Toolbox};
 use async_trait::async_trait;
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use crate::home::{Home, random};
 use crate::prompt;
-use crate::settings::{DEFAULT_AGENT, LiveSettings, Settings, split_model};
+use crate::settings::{AgentSettings, DEFAULT_AGENT, LiveSettings, Settings, split_model};
 use crate::sleep::SleepWatch;
 
 pub struct Machine {
@@ -47,6 +47,32 @@ impl Workplace {
         }
     }
 
+    /// The model, and then its fallbacks.
+    async fn usable_models(
+        &self,
+        settings: &Settings,
+        agent: &AgentSettings,
+        asked: Option<String>,
+        limits: &Limits,
+    ) -> Result<Vec<Model>, String> {
+        let default = settings.agent(DEFAULT_AGENT).ok().filter(|default| default.vendor().is_none());
+        let named = asked.or_else(|| agent.model.clone()).or_else(|| default?.model.clone());
+        let model = named.map_or_else(|| settings.model_by_key(self.settings.base()), Ok)?;
+        let mut models =
+            vec![settings.model(self.usable_model(settings, &model).await?, agent.context_window, limits)?];
+        for fallback in agent.fallback.iter() {
+            // A fallback that cannot work is better found now than in the middle of the night.
+            let name = self
+                .usable_model(settings, fallback)
+                .await
+                .map_err(|problem| format!("the fallback {fallback}: {problem}"))?;
+            if models.iter().all(|model| model.name != name) {
+                models.push(settings.model(name, None, limits)?);
+            }
+        }
+        Ok(models)
+    }
+
     /// The model's full name, once its provider and key are known to be there.
     async fn usable_model(&self, settings: &Settings, model: &str) -> Result<String, String> {
         let (provider, name) = split_model(model)?;
@@ -54,6 +80,36 @@ impl Workplace {
         provider.key().await?;
         Ok(format!("{}/{name}", provider.name))
     }
+}
+
+fn vendor_worker(
+    settings: &Settings,
+    agent: &AgentSettings,
+    vendor: Vendor,
+    request: &NewJob,
+    limits: &Limits,
+) -> Result<Worker, String> {
+    crate::vendors::find(vendor, agent.vendor_command(), request.path.as_deref())?;
+    let session = request.session.as_deref().map(|id| plain_name("session id", id)).transpose()?;
+    let first = request.model.as_ref().or(agent.model.as_ref());
+    let names = std::iter::once(first).chain(agent.fallback.iter().filter(|name| Some(*name) != first).map(Some));
+    let model = |name: Option<&String>| {
+        settings.vendor_model(vendor, name.map(|name| plain_name("model", name)).transpose()?, limits)
+    };
+    Ok(Worker::Vendor {
+        vendor,
+        models: names.map(model).collect::<Result<_, _>>()?,
+        reports_cost: abide_vendors::facts(vendor).reports_cost,
+        instructions: agent.instructions.clone(),
+        session: session.map(str::to_owned),
+    })
+}
+
+/// It becomes an argument of a vendor's program, where it must not pass for a flag.
+fn plain_name<'a>(what: &str, name: &'a str) -> Result<&'a str, String> {
+    let name = name.trim();
+    let plain = name.starts_with(char::is_alphanumeric) && name.len() <= 200 && !name.contains(char::is_control);
+    plain.then_some(name).ok_or_else(|| format!("`{}` is not a {what}", text::one_line(name, 80)))
 }
 
 fn usable_dir(dir: &Path) -> Result<PathBuf, String> {
@@ -86,24 +142,19 @@ impl Host for Workplace {
     async fn spec(&self, id: &JobId, request: NewJob) -> Result<Spec, String> {
         let settings = self.settings.fresh().map_err(|wrong| wrong.0)?;
         let dir = usable_dir(&request.dir)?;
-        let name = request.agent.unwrap_or_else(|| DEFAULT_AGENT.into());
+        let name = request.agent.clone().unwrap_or_else(|| DEFAULT_AGENT.into());
         let agent = settings.agent(&name)?;
-        let named = request.model.or_else(|| agent.model.clone()).or(settings.agent(DEFAULT_AGENT)?.model.clone());
-        let model = named.map_or_else(|| settings.model_by_key(self.settings.base()), Ok)?;
         let limits = settings.limits(agent, &request.limits);
-        let mut models =
-            vec![settings.model(self.usable_model(&settings, &model).await?, agent.context_window, &limits)?];
-        for fallback in agent.fallback.iter() {
-            // A fallback that cannot work is better found now than in the middle of the night.
-            let name = self
-                .usable_model(&settings, fallback)
-                .await
-                .map_err(|problem| format!("the fallback {fallback}: {problem}"))?;
-            if models.iter().all(|model| model.name != name) {
-                models.push(settings.model(name, None, &limits)?);
+        let worker = match agent.vendor() {
+            Some(vendor) => vendor_worker(&settings, agent, vendor, &request, &limits)?,
+            None if request.session.is_some() => {
+                return Err(format!("only a vendor agent can adopt a session, and `{name}` is not one; add --agent"));
             }
-        }
-        let provider = settings.provider(split_model(&models[0].name)?.0, self.settings.base())?;
+            None => {
+                let models = self.usable_models(&settings, agent, request.model, &limits).await?;
+                Worker::Model { models, profile: Arc::default() }
+            }
+        };
         if request.path.as_ref().is_some_and(|path| path.contains('\0')) {
             return Err("the path has a NUL character in it".into());
         }
@@ -118,23 +169,29 @@ impl Host for Workplace {
             guard: self.guard(request.ask.unwrap_or(agent.ask.0), agent.sandbox.0).await?,
             limits,
             check: request.check,
-            worker: Worker::Model { models, profile: Arc::default() },
+            worker,
         };
-        let mcp_tools = crate::mcp::tools(self.tools.mcp(), &settings, agent, self.settings.base()).await;
+        let mcp_tools = match agent.vendor() {
+            Some(_) => Ok(Vec::new()),
+            None => crate::mcp::tools(self.tools.mcp(), &settings, agent, self.settings.base()).await,
+        };
         // A server can quote its key in an error, or in a description.
         let mcp_tools = self.secrets().hide_in(&mcp_tools)??;
         if request.worktree {
             let added = self.changes.add_worktree(id, &spec).await;
             spec.dir = added.map_err(|why| format!("cannot give the job a worktree: {why}"))?;
         }
-        // The prompt is read within the bounds that the rest of the spec sets.
-        let system = prompt::system(agent, &spec, &self.bounds(&spec.agent));
-        if system.is_err() {
-            self.changes.remove(id, None).await;
+        if let Worker::Model { models, .. } = &spec.worker {
+            // The prompt is read within the bounds that the rest of the spec sets.
+            let system = prompt::system(agent, &spec, &self.bounds(&spec.agent));
+            if system.is_err() {
+                self.changes.remove(id, None).await;
+            }
+            let provider = settings.provider(split_model(&models[0].name)?.0, self.settings.base())?;
+            let mut profile = agent.profile(system?, &provider);
+            profile.tools.extend(mcp_tools);
+            spec.worker = Worker::Model { models: models.clone(), profile: Arc::new(profile) };
         }
-        let Worker::Model { profile, .. } = &mut spec.worker;
-        *profile = Arc::new(agent.profile(system?, &provider));
-        Arc::make_mut(profile).tools.extend(mcp_tools);
         Ok(spec)
     }
 
@@ -148,7 +205,14 @@ impl Host for Workplace {
     }
 
     async fn models(&self, job: &Job, first: Option<&str>) -> Result<Vec<Model>, String> {
-        let (settings, Worker::Model { models: original, .. }) = (self.settings.valid(), &job.spec.worker);
+        let (settings, original) = (self.settings.valid(), job.spec.worker.models());
+        if let Worker::Vendor { vendor, .. } = job.spec.worker {
+            let mut names: Vec<_> = job.models.iter().map(|model| Some(model.name.split_once('/')?.1)).collect();
+            if let Some(first) = first {
+                names[0] = Some(plain_name("model", first)?);
+            }
+            return names.into_iter().map(|name| settings.vendor_model(vendor, name, &job.spec.limits)).collect();
+        }
         let mut names: Vec<String> = job.models.iter().map(|model| model.name.clone()).collect();
         if let Some(first) = first {
             let first = self.usable_model(&settings, first).await?;

@@ -42,7 +42,7 @@ pub struct Call {
     pub role: Role,
 }
 
-/// Whose call it is. Only the model's are steps, and enter the conversation.
+/// Whose call it is. Only the model's enter the conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -51,6 +51,14 @@ pub enum Role {
     Check,
     /// A request that offered a provider-hosted tool with effects, and was cut.
     Request,
+    /// A vendor program runs it itself.
+    Vendor,
+}
+
+impl Role {
+    pub fn is_step(self) -> bool {
+        matches!(self, Self::Model | Self::Vendor)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -126,12 +134,14 @@ pub enum Intent {
     Wait { until: Timestamp },
     /// A `cancel_unit`, which lasts until the unit's call has ended.
     Cancel { call: CallId },
+    /// A vendor program runs it, and reports its result.
+    Vendor,
 }
 
 impl Intent {
-    /// Whether the core carries it out alone, with no tool.
+    /// Whether no tool of abide's carries it out.
     pub fn is_internal(&self) -> bool {
-        matches!(self, Self::Wait { .. } | Self::Cancel { .. })
+        matches!(self, Self::Wait { .. } | Self::Cancel { .. } | Self::Vendor)
     }
 }
 
@@ -203,7 +213,9 @@ pub fn fingerprint(tool: &str, arguments: &Value) -> Hash {
 
 /// One line that says what a call does, such as `shell: cargo test`.
 pub fn summary(tool: &str, arguments: &Value) -> String {
-    let main = ["command", "pattern", "path", "call", "unit"].iter().find_map(|name| arguments.get(name)?.as_str());
+    let main = ["command", "pattern", "path", "url", "call", "unit", "description"]
+        .iter()
+        .find_map(|name| arguments.get(name)?.as_str());
     let detail = main.map_or_else(|| arguments.to_string(), str::to_owned);
     format!("{tool}: {}", crate::text::one_line(&detail, 200))
 }

@@ -160,7 +160,96 @@ pub enum Event {
         decisions: Vec<Decision>,
     },
 
-    /// The server started again while the job was under way.
+    /// A vendor program's next process is to be launched.
+    VendorLaunched {
+        /// It only writes a plan or a write-up.
+        text_only: bool,
+        max_cost: Option<f64>,
+    },
+    /// Its driver has taken all instructions, and has come this far. What it found follows in the same commit.
+    VendorAdvanced {
+        place: Arc<Value>,
+    },
+    VendorReady {
+        session: String,
+    },
+    /// The session cannot be resumed, so the next process begins another.
+    VendorSessionLost {
+        cause: String,
+    },
+    VendorTold {
+        instruction: Instruction,
+        /// Those that a prompt carries. They stay queued until it is taken.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        notices: Vec<NoticeId>,
+    },
+    PromptTaken {
+        prompt: PromptId,
+    },
+    /// The program began a turn by itself.
+    VendorTurnBegan,
+    VendorSaid {
+        text: String,
+        subagent: Option<SubagentId>,
+    },
+    /// The program runs this call itself, so it may have begun before this was committed.
+    VendorCalled {
+        call: CallId,
+        /// The vendor's id for it.
+        name: String,
+        tool: String,
+        arguments: Arc<Value>,
+        read_only: bool,
+        subagent: Option<SubagentId>,
+    },
+    /// The program holds the call until it gets abide's permission, which `call_started` gives.
+    VendorAsked {
+        call: CallId,
+        request: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        restated: Option<Restated>,
+    },
+    SubagentBegan {
+        subagent: SubagentId,
+        /// The vendor's id for it.
+        name: String,
+        task: String,
+    },
+    SubagentEnded {
+        subagent: SubagentId,
+        status: SubagentStatus,
+    },
+    VendorSpent {
+        usage: Usage,
+    },
+    VendorCompacted,
+    VendorWarned {
+        text: String,
+    },
+    VendorTurnEnded {
+        answered: bool,
+        /// abide closed it, because its process was lost.
+        closed: bool,
+    },
+    /// The job has no more use for the process.
+    VendorDismissed {
+        /// It finishes "Your last turn was cut …".
+        why: String,
+        interrupt_at: Timestamp,
+    },
+    VendorEnding {
+        calm: bool,
+    },
+    /// The server started again, and found the process gone. Its last output is still to be read.
+    VendorMissed {
+        down: Span,
+    },
+    /// Nothing of the process is left.
+    VendorEnded {
+        lost: bool,
+    },
+
+    /// The server started again while the job was under way, or its vendor process was lost.
     Recovered {
         /// The log's line about it.
         summary: String,
@@ -260,6 +349,14 @@ impl Event {
     }
 }
 
+/// A vendor's call as its request for permission describes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Restated {
+    pub tool: String,
+    pub arguments: Arc<Value>,
+    pub read_only: bool,
+}
+
 /// A model is left alone after a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Rest {
@@ -307,7 +404,8 @@ pub enum How {
     Saved,
     /// A person found that it had completed.
     Verified,
-    /// It was uncertain, and the job ended without a review, or before the retry that one allowed.
+    /// It was uncertain, and the job ended without a review, or before the retry that one allowed. Or the
+    /// vendor program that ran it ended first.
     Unknown,
 }
 

@@ -113,6 +113,7 @@ impl Job {
     /// The notification for an event that has just been applied, if a person should hear of it.
     pub fn notification_for(&self, record: &Record) -> Option<Notification> {
         let event = &record.event;
+        let closed_by_restart = self.session.as_ref().is_some_and(|session| session.reply.closed);
         let occasions = [
             (matches!(event, Event::ApprovalRequested { .. }), Occasion::NeedsApproval),
             (
@@ -121,7 +122,7 @@ impl Job {
             ),
             (matches!(event, Event::Paused { by: By::Abide, .. }), Occasion::Paused),
             (matches!(event, Event::Interrupted { .. }), Occasion::Interrupted),
-            (matches!(event, Event::Ended { .. }), Occasion::Ended),
+            (matches!(event, Event::Ended { .. }) && !closed_by_restart, Occasion::Ended),
         ];
         let occasion = occasions.into_iter().find_map(|(fits, occasion)| fits.then_some(occasion))?;
         let view = self.view();

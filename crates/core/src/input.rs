@@ -92,6 +92,14 @@ pub enum Input {
         folders: Vec<SavedFolder>,
     },
     TakeCleanUp,
+    TakeProgress {
+        revision: u64,
+        place: serde_json::Value,
+        happenings: Vec<Happening>,
+    },
+    TakeVendorEnd {
+        process: u32,
+    },
 }
 
 impl Input {
@@ -123,6 +131,8 @@ pub struct Restart {
     pub restored: bool,
     /// One for each started call.
     pub findings: Vec<(CallId, Finding)>,
+    /// Whether the job had a vendor process that no longer runs.
+    pub vendor_gone: bool,
 }
 
 /// What a job relies on and no longer has.

@@ -33,6 +33,8 @@ pub struct Job {
     pub context: ContextUse,
     pub profile: Arc<Profile>,
     pub conversation: Conversation,
+    /// Only a vendor job has one.
+    pub session: Option<Session>,
     pub agent_withdrawn: bool,
     pub inbox: Inbox,
     pub request: Option<Request>,

@@ -42,6 +42,8 @@ pub enum Source {
     Unit { unit: UnitId, call: CallId },
     /// News that another system sent through the API.
     Outside,
+    /// What a vendor process left unfinished, for the one that resumes its session.
+    Continuation,
 }
 
 impl Notice {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{CallId, Intent, Job, Phase, RequestId};
+use crate::{CallId, Intent, Job, Phase, Process, RequestId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Work {
@@ -17,6 +17,10 @@ pub enum Work {
     SaveWork(u64),
     /// End every process that the job left running.
     CleanUp,
+    /// Instruct the vendor process and hear from it, from this [`Process::revision`].
+    Exchange(u64),
+    /// End the vendor process of this number.
+    EndVendor(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,13 +37,25 @@ pub fn pending(job: &Job) -> Vec<Pending> {
         kill: killing || call.cancelled,
     });
     let for_phase = match &job.phase {
+        Phase::Pausing(_) | Phase::Closing(_) if job.process().is_some() => None,
         Phase::Pausing(pausing) => (!pausing.work_saved).then_some(Work::SaveWork(pausing.seq)),
         Phase::Closing(closing) => (job.open.is_empty() && !closing.cleaned_up).then_some(Work::CleanUp),
         Phase::Working | Phase::Idle { .. } => job.next_call().map(|call| Work::Prepare(call.id)),
         Phase::Paused(_) | Phase::Ended(_) => None,
     };
-    let others = [job.request.map(|request| Work::Ask(request.id)), for_phase];
+    let for_request = match &job.session {
+        Some(session) => session.process.as_ref().map(|process| for_process(session.launches, process)),
+        None => job.request.map(|request| Work::Ask(request.id)),
+    };
+    let others = [for_request, for_phase];
     runs.chain(others.into_iter().flatten().map(|work| Pending { work, kill: false })).collect()
+}
+
+fn for_process(number: u32, process: &Process) -> Work {
+    match process.dismissal.as_ref().and_then(|dismissal| dismissal.ending) {
+        Some(_) => Work::EndVendor(number),
+        None => Work::Exchange(process.revision),
+    }
 }
 
 /// Whether a new server must pick the job up.
@@ -51,7 +67,7 @@ pub fn is_under_way(job: &Job) -> bool {
 pub fn wake_at(job: &Job) -> Option<Timestamp> {
     let for_phase = match &job.phase {
         Phase::Working => job.retry_at().filter(|_| job.may_ask()),
-        Phase::Closing(closing) => (!closing.killing && !job.open.is_empty()).then_some(closing.kill_at),
+        Phase::Closing(closing) => (!closing.killing && job.started().next().is_some()).then_some(closing.kill_at),
         Phase::Idle { .. } | Phase::Pausing(_) | Phase::Paused(_) | Phase::Ended(_) => None,
     };
     let waits = job
@@ -61,6 +77,7 @@ pub fn wake_at(job: &Job) -> Option<Timestamp> {
     let others = [
         for_phase,
         job.time_ends_at(),
+        job.dismissal_due(),
         job.request.and_then(|request| request.deadline),
         job.unit_due().map(|(at, _)| at),
     ];

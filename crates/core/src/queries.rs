@@ -36,7 +36,7 @@ impl Job {
 
     /// The calls that the model is waiting for, in order.
     pub fn awaited(&self) -> impl Iterator<Item = &Call> {
-        self.open.values().filter(|call| call.unit.is_none())
+        self.open.values().filter(|call| call.unit.is_none() && call.role != Role::Vendor)
     }
 
     pub fn needs_review(&self) -> bool {
@@ -54,6 +54,10 @@ impl Job {
         let may_start = self.phase == Phase::Working && self.has_slot() || matches!(self.phase, Phase::Idle { .. });
         if !may_start || self.needs_review() {
             return None;
+        }
+        // A vendor program orders its own calls.
+        if self.session.is_some() {
+            return self.open.values().find(|call| call.state == CallState::Waiting);
         }
         let (mut reply, mut reading, mut blocked) = (None, 0, false);
         for call in self.open.values() {
@@ -89,7 +93,13 @@ impl Job {
     }
 
     pub fn lacks_price(&self) -> bool {
-        self.models.iter().any(|model| model.price.is_none())
+        !matches!(self.spec.worker, Worker::Vendor { reports_cost: true, .. })
+            && self.models.iter().any(|model| model.price.is_none())
+    }
+
+    /// Whether its model or its vendor program has been given the task.
+    pub fn has_started(&self) -> bool {
+        self.session.as_ref().map_or(self.last_ids.request > 0, |session| session.has_task)
     }
 
     pub fn is_open_chat(&self) -> bool {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::text;
+use crate::{SubagentId, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -20,6 +20,9 @@ pub struct SavedFolder {
     /// The newest few commits that no remote has, each as a short hash and a subject.
     pub unpushed: Vec<String>,
     pub unpushed_count: u32,
+    /// The subagents that worked in it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subagents: Vec<SubagentId>,
 }
 
 impl fmt::Display for SavedFolder {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::{Ask, Guard, JobId, LimitChanges, Limits, Price};
+use crate::{Ask, Guard, JobId, LimitChanges, Limits, Price, Vendor};
 
 /// A request for a job, before the settings fill it in.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -20,8 +20,10 @@ pub struct NewJob {
     /// Default: `default`.
     pub agent: Option<String>,
     pub kind: Option<Kind>,
-    /// `PROVIDER/MODEL`. Default: the agent's.
+    /// `PROVIDER/MODEL`, or for a vendor agent the vendor's own name. Default: the agent's.
     pub model: Option<String>,
+    /// For a vendor agent: a session that was begun outside abide, to go on with.
+    pub session: Option<String>,
     /// The PATH for the job's commands. Default: the server's.
     pub path: Option<String>,
     /// Default: the agent's.
@@ -92,6 +94,23 @@ pub enum Worker {
         models: Vec<Model>,
         profile: Arc<Profile>,
     },
+    Vendor {
+        vendor: Vendor,
+        /// As for a model. Each is named `VENDOR/MODEL`, or `VENDOR` for the program's own choice.
+        models: Vec<Model>,
+        /// Whether it reports its cost, and so needs no price.
+        reports_cost: bool,
+        instructions: String,
+        /// The session that was adopted.
+        session: Option<String>,
+    },
+}
+
+impl Worker {
+    pub fn models(&self) -> &[Model] {
+        let (Self::Model { models, .. } | Self::Vendor { models, .. }) = self;
+        models
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

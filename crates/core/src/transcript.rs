@@ -10,12 +10,7 @@ const SUMMARY_INSTRUCTION: &str = "The conversation is about to be replaced by a
 
 /// The conversation for a request. Every call in it has exactly one result, whatever state the job is in.
 pub fn transcript(job: &Job, purpose: Purpose) -> Conversation {
-    let instruction = match purpose {
-        Purpose::Work => return job.conversation.clone(),
-        Purpose::WriteUp => write_up_instruction(job),
-        Purpose::Plan => plan_instruction(job),
-        Purpose::Summary => SUMMARY_INSTRUCTION.to_owned(),
-    };
+    let Some(instruction) = aside_instruction(job, purpose) else { return job.conversation.clone() };
     let mut conversation = job.conversation.clone();
     if !job.round.is_empty() {
         let results = job
@@ -27,6 +22,16 @@ pub fn transcript(job: &Job, purpose: Purpose) -> Conversation {
     let mut conversation = within_window(job, conversation);
     conversation.push_back(Arc::new(Entry::User(format!("[abide] {instruction}"))));
     conversation
+}
+
+/// What a request for a text asks. None for work.
+pub(crate) fn aside_instruction(job: &Job, purpose: Purpose) -> Option<String> {
+    match purpose {
+        Purpose::Work => None,
+        Purpose::WriteUp => Some(write_up_instruction(job)),
+        Purpose::Plan => Some(plan_instruction(job)),
+        Purpose::Summary => Some(SUMMARY_INSTRUCTION.to_owned()),
+    }
 }
 
 /// A request for a text is often made just when the conversation has outgrown the window.
@@ -61,7 +66,8 @@ fn plan_instruction(job: &Job) -> String {
     let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let live: String =
         job.live_units().map(|(unit, call)| format!("\nUnit {unit} is still live: {}", call.summary())).collect();
-    let ended = job.inbox.notices.iter().filter(|notice| matches!(notice.source, Source::Unit { .. }));
+    let ended =
+        job.inbox.notices.iter().filter(|notice| matches!(notice.source, Source::Unit { .. } | Source::Continuation));
     let ended: String = ended.map(|notice| format!("\n{}", text::head(&job.words(notice), 2000))).collect();
     let saved = account::saved_work(job).map(|saved| format!("\nIn git:\n{saved}")).unwrap_or_default();
     format!(

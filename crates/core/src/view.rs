@@ -37,12 +37,14 @@ pub struct JobHead {
     #[serde(default)]
     pub limits: Limits,
     pub forked_from: Option<JobId>,
+    /// The program that does the work, if it is not a provider's model.
+    pub vendor: Option<Vendor>,
 }
 
 impl JobHead {
     /// Stands in for one that cannot be read.
     pub fn blank(id: JobId) -> Self {
-        let (agent, kind, task, dir, parent, created_at, guard, limits, forked_from) = Default::default();
+        let (agent, kind, task, dir, parent, created_at, guard, limits, forked_from, vendor) = Default::default();
         Self {
             root: id.clone(),
             id,
@@ -56,6 +58,7 @@ impl JobHead {
             guard,
             limits,
             forked_from,
+            vendor,
         }
     }
 }
@@ -94,6 +97,12 @@ pub struct JobState {
     pub uncertain: Vec<UncertainView>,
     /// The commands that are running, which a reboot would cut.
     pub commands: Vec<CommandView>,
+    /// The vendor's id for a vendor job's session.
+    pub session: Option<String>,
+    /// A vendor job's live subagents, and the latest of those that have ended.
+    pub subagents: Vec<SubagentView>,
+    /// How many subagents the pause stopped.
+    pub stopped_subagents: usize,
     pub updated_at: Timestamp,
     /// Whether its journal was deleted after `retention.logs`. Only the store sets it.
     pub log_expired: bool,
@@ -132,6 +141,13 @@ pub struct CommandView {
     pub unit: Option<UnitId>,
     pub summary: String,
     pub started_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SubagentView {
+    pub id: SubagentId,
+    pub task: String,
+    pub status: SubagentStatus,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -219,6 +235,7 @@ impl Job {
             guard: guard.clone(),
             limits: self.spec.limits,
             forked_from: self.forked_from.clone(),
+            vendor: self.session.as_ref().map(|session| session.vendor),
         }
     }
 
@@ -249,8 +266,10 @@ impl Job {
             evidence: evidence.to_owned(),
         });
         let commands = self.open.values().filter_map(|call| {
-            let CallState::Started { at, intent: Intent::Command { .. }, .. } = call.state else { return None };
-            Some(CommandView { call: call.id, unit: call.unit, summary: call.summary(), started_at: at })
+            let CallState::Started { at, intent, .. } = &call.state else { return None };
+            let is_command =
+                matches!(intent, Intent::Command { .. }) || *intent == Intent::Vendor && call.tool == "shell";
+            is_command.then(|| CommandView { call: call.id, unit: call.unit, summary: call.summary(), started_at: *at })
         });
         JobState {
             status,
@@ -277,6 +296,9 @@ impl Job {
             approvals: approvals.collect(),
             uncertain: uncertain.collect(),
             commands: commands.collect(),
+            session: self.session.as_ref().and_then(|session| session.id.as_deref()).map(str::to_owned),
+            subagents: self.session.as_ref().map(Session::subagent_views).unwrap_or_default(),
+            stopped_subagents: self.pause().and(self.session.as_ref()).map_or(0, |session| session.cut_subagents.len()),
             updated_at: self.updated_at,
             log_expired: false,
         }
@@ -326,7 +348,8 @@ impl Job {
     }
 
     fn latest_step(&self) -> Option<String> {
-        let running = self.awaited().find(|call| call.intent().is_some()).map(Call::summary);
+        let vendors = || self.open.values().rfind(|call| call.role == Role::Vendor);
+        let running = self.awaited().find(|call| call.intent().is_some()).or_else(vendors).map(Call::summary);
         let unit = self.started().last().filter(|unit| self.finished.get_max().is_none_or(|(last, _)| *last < unit.id));
         let finished = || self.finished.get_max().map(|(_, call)| summary(&call.tool, &call.arguments));
         running.or_else(|| unit.map(Call::summary)).or_else(finished)

@@ -11,11 +11,11 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use crate::Error;
 use crate::engine::Shared;
 use crate::journal::{Change, Journal, cost};
 use crate::ports::{Posting, Receipt, StoreError};
 use crate::work::{self, Report};
+use crate::{Error, vendor};
 
 /// A preparation that is this quick shares the commit that made it due. A slower one must not hold that commit up.
 const QUICK_PREPARATION: Duration = Duration::from_millis(50);
@@ -218,7 +218,8 @@ impl Driver {
             self.shared.note_slot(&self.id, Some(job));
             let (findings, blobs) = work::settle(&self.shared.ports, job).await;
             let crate::Startup { down_since, ordered, ref restored } = self.shared.startup;
-            let restart = Restart { down_since, ordered, restored: restored.contains(&self.id), findings };
+            let (restored, vendor_gone) = (restored.contains(&self.id), vendor::is_gone(&self.shared.ports, job).await);
+            let restart = Restart { down_since, ordered, restored, findings, vendor_gone };
             self.take(Report { input: Input::Recover(restart), blobs }).await?;
         }
         self.settled = true;

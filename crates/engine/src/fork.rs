@@ -21,7 +21,13 @@ impl Engine {
         if let Some(job) = self.0.carried_out(receipt.as_ref()).await?.flatten() {
             return self.job(&job).await;
         }
-        let steps = self.job(source).await?.state.steps;
+        let JobView { head, state } = self.job(source).await?;
+        if let Some(vendor) = head.vendor {
+            return Err(Error::invalid(format!(
+                "job {source} cannot be forked: {vendor} keeps its conversation, not abide"
+            )));
+        }
+        let steps = state.steps;
         if fork.at.is_some_and(|at| at > steps) {
             return Err(Error::invalid(format!(
                 "job {source} has only {}",

@@ -12,6 +12,7 @@ pub mod ports;
 mod results;
 mod slots;
 mod timers;
+mod vendor;
 mod work;
 
 pub use builtins::specs as builtin_specs;

@@ -15,7 +15,9 @@ pub(crate) type Blobs = Vec<(Blob, Bytes)>;
 /// Turns a tool's finding into the journal's, and adds the bytes that it refers to to `blobs`.
 pub(crate) fn for_journal(job: &Job, call: CallId, finding: Finding<Output>, blobs: &mut Blobs) -> Finding {
     match finding {
-        Finding::Finished(output) => Finding::Finished(outcome(job, call, output, blobs)),
+        Finding::Finished(output) => {
+            Finding::Finished(outcome(job.profile.tool(READ_RESULT).map(|_| call), output, blobs))
+        }
         Finding::Refused(why) => Finding::Refused(why),
         Finding::NeverRan => Finding::NeverRan,
         Finding::Uncertain { evidence } => Finding::Uncertain { evidence },
@@ -23,7 +25,8 @@ pub(crate) fn for_journal(job: &Job, call: CallId, finding: Finding<Output>, blo
     }
 }
 
-fn outcome(job: &Job, call: CallId, output: Output, blobs: &mut Blobs) -> Outcome {
+/// `readable` is the call, if the model can read the rest of its result.
+pub(crate) fn outcome(readable: Option<CallId>, output: Output, blobs: &mut Blobs) -> Outcome {
     let mut keep = |media_type: String, bytes: Bytes| {
         let blob = Blob { hash: Hash::of(&bytes), media_type, size_bytes: bytes.len() as u64 };
         blobs.push((blob.clone(), bytes));
@@ -35,8 +38,8 @@ fn outcome(job: &Job, call: CallId, output: Output, blobs: &mut Blobs) -> Outcom
     if chars <= Output::SHOWN_CHARS {
         return Outcome { text, failed, whole: None, media };
     }
-    let how = match job.profile.tool(READ_RESULT) {
-        Some(_) => format!("Read them with {READ_RESULT}: call {call}, offset {HEAD_CHARS}."),
+    let how = match readable {
+        Some(call) => format!("Read them with {READ_RESULT}: call {call}, offset {HEAD_CHARS}."),
         None => "To see them, send the output to a file and read that.".to_owned(),
     };
     let (head, tail) = (text::head(&text, HEAD_CHARS), text::tail(&text, TAIL_CHARS));

@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::builtins;
 use crate::engine::Shared;
 use crate::ports::{Attempt, ModelRequest, Output, Ports, SaveWork, StoreError, ToolCall};
 use crate::results::{self, Blobs};
+use crate::{builtins, vendor};
 
 /// Someone is waiting for a write-up, and abide can write one itself.
 const WRITE_UP_FIRST_TOKEN: Duration = Duration::from_secs(10);
@@ -50,6 +50,8 @@ pub(crate) async fn perform(shared: Arc<Shared>, job: Job, work: Work, kill: Can
             ports.tools.clean_up(&job.id).await;
             Input::TakeCleanUp.into()
         }
+        Work::Exchange(revision) => vendor::exchange(ports, &job, revision).await,
+        Work::EndVendor(process) => vendor::end(ports, &job, process).await,
     }
 }
 
@@ -91,14 +93,22 @@ async fn save_work(ports: &Ports, job: &Job, pause: u64) -> Vec<SavedFolder> {
     let running = job.open.values().filter(|call| !call.read_only && call.attempt > 0);
     let calls = ran.chain(running.map(|call| tool_call(job, call.id, &call.tool, &call.arguments))).collect();
     let write = ports.host.policy().signals.save_work;
-    ports.tools.save_work(&SaveWork { job: job.id.clone(), spec: job.spec.clone(), pause, calls, write }).await
+    let callers = job.session.iter().flat_map(|session| &session.calls);
+    let subagents = callers.filter_map(|(call, (_, subagent))| Some((*call, (*subagent)?))).collect();
+    let (job, spec) = (job.id.clone(), job.spec.clone());
+    ports.tools.save_work(&SaveWork { job, spec, pause, calls, subagents, write }).await
 }
 
 pub(crate) async fn prepare(ports: &Ports, job: &Job, call: CallId) -> Input {
     let open = &job.open[&call];
     let for_tools = tool_call(job, call, &open.tool, &open.arguments);
-    let preparation =
-        if builtins::is_builtin(open) { builtins::prepare(job, open) } else { ports.tools.prepare(&for_tools).await };
+    let preparation = if open.role == Role::Vendor {
+        Preparation::Ready(Intent::Vendor)
+    } else if builtins::is_builtin(open) {
+        builtins::prepare(job, open)
+    } else {
+        ports.tools.prepare(&for_tools).await
+    };
     Input::TakePreparation { call, preparation, judgement: ports.tools.judge(&for_tools).await }
 }
 

@@ -126,6 +126,21 @@ impl Host for Scripted {
     }
 }
 
+#[async_trait]
+impl Vendors for Scripted {
+    async fn exchange(&self, _: &Exchange) -> Progress {
+        unreachable!("no job here has a vendor")
+    }
+
+    async fn is_gone(&self, _: &Exchange) -> bool {
+        unreachable!("no job here has a vendor")
+    }
+
+    async fn end(&self, _: &Exchange, _: bool) {
+        unreachable!("no job here has a vendor")
+    }
+}
+
 /// The time that the job took, and the size of the store afterwards.
 async fn measure(steps: u32) -> Result<(Duration, i64), Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
@@ -133,6 +148,7 @@ async fn measure(steps: u32) -> Result<(Duration, i64), Box<dyn std::error::Erro
     let ports = Ports {
         host: scripted.clone(),
         models: scripted.clone(),
+        vendors: scripted.clone(),
         tools: scripted,
         store: Arc::new(SqliteStore::open(&path)?),
     };

@@ -166,7 +166,7 @@ impl Tools for Toolbox {
             Intent::Command { .. } => shell.settle(&attempt),
             Intent::File { path, before, after } => change::settle(&attempt, path, before.as_ref(), after),
             Intent::Plain if specs::find(&attempt.call.tool).is_some_and(|tool| tool.read_only) => Finding::NeverRan,
-            Intent::Plain | Intent::Wait { .. } | Intent::Cancel { .. } => {
+            Intent::Plain | Intent::Wait { .. } | Intent::Cancel { .. } | Intent::Vendor => {
                 Finding::Uncertain { evidence: "Nothing was recorded that shows whether it ran.".into() }
             }
         })

@@ -66,6 +66,7 @@ impl Log {
     fn say(&self, narrator: &mut Narrator, record: &Record) {
         let (told, body) = narrator.tell(record);
         let line = match told {
+            Told::Nothing => return,
             Told::Detail(_) if !self.full && !matches!(record.event, Event::Created { .. }) => return,
             Told::Started(call, summary) => format!("{call} {summary}"),
             Told::Finished(call, line) => format!("{call} {line}"),

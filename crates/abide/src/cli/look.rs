@@ -79,6 +79,12 @@ fn row(job: &JobView) {
     if let Some(action) = state.plan.as_ref().and_then(|plan| plan.next_action.as_ref()) {
         say(format!("{:12}  next action: {action}", ""));
     }
+    if state.stopped_subagents > 0 {
+        say(format!("{:12}  {} stopped", "", text::count(state.stopped_subagents, "subagent")));
+    }
+    for subagent in state.subagents.iter().filter(|_| !state.status.is_ended()) {
+        say(format!("{:>12}  {:14}  {}", format!("└ {}", subagent.id), subagent.status.to_string(), subagent.task));
+    }
 }
 
 /// The status with its reason, and until when.
@@ -109,6 +115,7 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
         );
     }
     field("Agent", format!("{} ({})", head.agent, state.model));
+    state.session.iter().for_each(|session| field("Session", session.clone()));
     field("Folder", head.dir.display().to_string());
     super::diff::worktree(client, &head.id).await?.into_iter().for_each(|at| field("Worktree", at));
     let word = |value: Value| value.as_str().unwrap_or_default().to_owned();
@@ -128,6 +135,9 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     for command in &state.commands {
         let unit = command.unit.map(|unit| format!("{unit} ")).unwrap_or_default();
         field("Running", format!("{unit}{}, for {}", command.summary, between(command.started_at, Timestamp::now())));
+    }
+    for subagent in &state.subagents {
+        field("Subagent", format!("{} {}: {}", subagent.id, subagent.status, subagent.task));
     }
     state.saved_work.iter().for_each(|folder| field("Git", folder.to_string()));
     if !state.branches.is_empty() {

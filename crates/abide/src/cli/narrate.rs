@@ -17,16 +17,23 @@ pub struct Narrator {
     unheard: HashMap<NoticeId, String>,
     /// An answer that does not end the turn, because news came meanwhile.
     said: Option<String>,
+    /// The notices that each prompt to a vendor program carries.
+    prompts: HashMap<PromptId, Vec<NoticeId>>,
+    subagents: HashMap<SubagentId, String>,
 }
 
+#[derive(Default)]
 struct Step {
     summary: String,
     started_at: Option<Timestamp>,
     unit: Option<UnitId>,
+    by_vendor: bool,
 }
 
 /// What an event is to a reader.
 pub enum Told {
+    /// Bookkeeping, which only `--json` shows.
+    Nothing,
     /// Only of interest in a full log.
     Detail(String),
     News(String),
@@ -46,8 +53,7 @@ impl Narrator {
                 for (id, call) in calls.iter().zip(reply.calls()) {
                     let arguments =
                         serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.as_str().into());
-                    self.calls
-                        .insert(*id, Step { summary: summary(&call.tool, &arguments), started_at: None, unit: None });
+                    self.calls.insert(*id, Step { summary: summary(&call.tool, &arguments), ..Step::default() });
                 }
                 self.said = calls.is_empty().then(|| reply.text());
                 let calls = reply.calls().map(|call| format!("{} {}", call.tool, call.arguments));
@@ -58,10 +64,20 @@ impl Narrator {
                 let prefix = if *role == Role::Check { "check, " } else { "" };
                 self.calls.insert(
                     *call,
-                    Step { summary: format!("{prefix}{}", summary(tool, arguments)), started_at: None, unit: None },
+                    Step { summary: format!("{prefix}{}", summary(tool, arguments)), ..Step::default() },
                 );
                 None
             }
+            Event::VendorCalled { call, tool, arguments, subagent, .. } => {
+                let summary = format!("{}{}", whose(*subagent), summary(tool, arguments));
+                self.calls.insert(*call, Step { summary, started_at: Some(record.at), unit: None, by_vendor: true });
+                Some(format!("{tool} {arguments}"))
+            }
+            Event::VendorAsked { call, restated: Some(Restated { tool, arguments, .. }), .. } => {
+                self.calls.entry(*call).and_modify(|step| step.summary = summary(tool, arguments));
+                None
+            }
+            Event::VendorSaid { text, .. } => Some(text.clone()),
             Event::Compacted { summary, .. } => summary.clone(),
             Event::CallFinished { outcome, .. } => Some(outcome.text.clone()),
             Event::CallUncertain { evidence, .. } => Some(evidence.clone()),
@@ -82,13 +98,7 @@ impl Narrator {
                 Detail(format!("task: {}{}", spec.task, warning.unwrap_or_default()))
             }
             Event::Requested { purpose: Purpose::Work, heard, .. } => {
-                let said = self.said.take().filter(|said| !said.trim().is_empty()).map(|said| quoted(&said));
-                let heard = heard
-                    .iter()
-                    .filter_map(|id| self.unheard.remove(id))
-                    .map(|message| format!("message heard: {message}"));
-                let lines: Vec<String> = said.into_iter().chain(heard).collect();
-                if lines.is_empty() { Detail("asking the model".into()) } else { News(lines.join("; ")) }
+                self.hear(heard).map_or_else(|| Detail("asking the model".into()), News)
             }
             Event::Forked { inheritance } => News(format!(
                 "forked from job {} after {}",
@@ -136,13 +146,16 @@ impl Narrator {
                     News(format!("message from {name} queued: {}", notice.text))
                 }
                 Source::Outside => News(format!("news queued: {}", text::one_line(&notice.text, 200))),
-                Source::Abide | Source::Reminder | Source::Unit { .. } => {
+                Source::Abide | Source::Reminder | Source::Unit { .. } | Source::Continuation => {
                     Detail(format!("for the model: {}", notice.text))
                 }
             },
 
-            Event::CallStarted { call, .. } => {
+            Event::CallStarted { call, intent, .. } => {
                 self.calls.entry(*call).and_modify(|step| step.started_at = Some(*at));
+                if *intent == Intent::Vendor {
+                    return Detail(format!("{call} may run"));
+                }
                 Started(*call, self.summary(*call).to_owned())
             }
             Event::UnitBegan { call, unit, .. } => {
@@ -168,6 +181,44 @@ impl Narrator {
             ),
             Event::CallFinished { call, how, outcome } => Finished(*call, self.verdict(*call, *how, outcome, *at)),
             Event::Reviewed { by, .. } => News(format!("reviewed by {by}")),
+
+            Event::VendorLaunched { .. } => Detail("launching the program".into()),
+            Event::VendorReady { session } => Detail(format!("it is ready, in the session {session}")),
+            Event::VendorSessionLost { cause } => News(format!("its session cannot be used: {cause}")),
+            Event::VendorTold { instruction, notices } => match instruction {
+                Instruction::Prompt { prompt, .. } | Instruction::Compact { prompt, .. } => {
+                    self.prompts.insert(*prompt, notices.clone());
+                    Detail(format!("prompt {prompt} is sent"))
+                }
+                Instruction::Interrupt => Detail("interrupting the program".into()),
+                Instruction::Permit { .. } => Nothing,
+            },
+            Event::PromptTaken { prompt } => {
+                let notices = self.prompts.remove(prompt).unwrap_or_default();
+                self.hear(&notices).map_or_else(|| Detail(format!("prompt {prompt} is taken")), News)
+            }
+            Event::VendorSaid { text, subagent } => News(format!("{}{}", whose(*subagent), quoted(text))),
+            Event::VendorCalled { call, .. } => Started(*call, self.summary(*call).to_owned()),
+            Event::SubagentBegan { subagent, task, .. } => {
+                self.subagents.insert(*subagent, task.clone());
+                News(format!("subagent {subagent} began: {task}"))
+            }
+            Event::SubagentEnded { subagent, status } => {
+                News(format!("subagent {subagent} {status}: {}", self.subagents.remove(subagent).unwrap_or_default()))
+            }
+            Event::VendorSpent { usage } => {
+                Detail(format!("it used {} tokens in, {} out", usage.input_tokens, usage.output_tokens))
+            }
+            Event::VendorCompacted => News("compacted the conversation".into()),
+            Event::VendorWarned { text } => News(format!("warning: {text}")),
+            Event::VendorTurnBegan => Detail("the program began a turn by itself".into()),
+            Event::VendorEnded { .. } => Detail("the program has ended".into()),
+            Event::VendorAdvanced { .. }
+            | Event::VendorAsked { .. }
+            | Event::VendorTurnEnded { .. }
+            | Event::VendorDismissed { .. }
+            | Event::VendorEnding { .. }
+            | Event::VendorMissed { .. } => Nothing,
 
             Event::Recovered { summary, .. } => News(summary.clone()),
             Event::ToolsWithdrawn { tools } => News(format!("going on without {}", tools.join(", "))),
@@ -203,12 +254,20 @@ impl Narrator {
         }
     }
 
+    /// What was said that did not end the turn, and the messages that the model now hears.
+    fn hear(&mut self, notices: &[NoticeId]) -> Option<String> {
+        let said = self.said.take().filter(|said| !said.trim().is_empty()).map(|said| quoted(&said));
+        let heard = notices.iter().filter_map(|id| self.unheard.remove(id));
+        let lines = said.into_iter().chain(heard.map(|message| format!("message heard: {message}")));
+        lines.reduce(|lines, line| format!("{lines}; {line}"))
+    }
+
     fn summary(&self, call: CallId) -> &str {
         self.calls.get(&call).map_or("a call", |step| &step.summary)
     }
 
     fn verdict(&mut self, call: CallId, how: How, outcome: &Outcome, at: Timestamp) -> String {
-        let Some(Step { summary, started_at, unit }) = self.calls.remove(&call) else {
+        let Some(Step { summary, started_at, unit, by_vendor }) = self.calls.remove(&call) else {
             return format!("{call} finished");
         };
         let summary = unit.map(|unit| format!("{unit} {summary}")).unwrap_or(summary);
@@ -222,9 +281,14 @@ impl Narrator {
             How::Skipped => format!("- {summary}: skipped"),
             How::Saved => format!("= {summary}: already done, so it got the saved result"),
             How::Verified => format!("✓ {summary}: verified by a person"),
+            How::Unknown if by_vendor => format!("? {summary}: cut off"),
             How::Unknown => format!("? {summary}: never reviewed"),
         }
     }
+}
+
+fn whose(subagent: Option<SubagentId>) -> String {
+    subagent.map(|subagent| format!("{subagent} ")).unwrap_or_default()
 }
 
 fn quoted(said: &str) -> String {

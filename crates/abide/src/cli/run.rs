@@ -22,12 +22,15 @@ pub struct Run {
     /// What to do, or - to read that from stdin.
     #[arg(allow_hyphen_values = true)]
     task: String,
-    /// An agent from the settings.
+    /// An agent from the settings, or claude, codex or opencode.
     #[arg(long, short)]
     agent: Option<String>,
-    /// PROVIDER/MODEL, such as ollama/qwen3.
+    /// PROVIDER/MODEL, such as ollama/qwen3. For a vendor agent, the vendor's own name.
     #[arg(long, short)]
     model: Option<String>,
+    /// Go on with a vendor session that was begun outside abide.
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
     /// The folder to work in.
     #[arg(long, short = 'C', default_value = ".")]
     dir: PathBuf,
@@ -89,6 +92,7 @@ impl Run {
             agent: self.agent,
             kind,
             model: self.model,
+            session: self.session,
             path,
             ask: self.ask,
             limits: self.limits.changes()?,

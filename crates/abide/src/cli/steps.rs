@@ -45,7 +45,7 @@ impl Steps {
             _ => {}
         }
         let line = match self.narrator.tell(record).0 {
-            Told::Detail(_) => return,
+            Told::Nothing | Told::Detail(_) => return,
             // Without a terminal no line can be redrawn, so a step's start gets one of its own.
             Told::Started(_, summary) if self.lines.is_hidden() => format!("… {summary}"),
             Told::Started(call, summary) => return self.start(Some(call), &summary, record.at),

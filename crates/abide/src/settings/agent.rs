@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use abide_agents::{HostedDefinition, Provider};
-use abide_core::{Ask, Example, ExampleCall, LimitChanges, Profile, Sampling, Sandbox, ToolSpec};
+use abide_core::{Ask, Example, ExampleCall, LimitChanges, Profile, Sampling, Sandbox, ToolSpec, Vendor};
 use abide_tools::{Rules, server_of};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::parse::nearest;
-use super::values::{Names, Word, resolve};
+use super::values::{CommandLine, Names, Word, resolve};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
     pub model: Option<String>,
+    pub(super) vendor: Option<Word<Vendor>>,
+    pub(super) command: Option<CommandLine>,
     pub fallback: Names,
     pub context_window: Option<std::num::NonZeroU32>,
     pub(super) limits: LimitChanges,
@@ -73,6 +75,19 @@ pub(super) fn is_variable_name(name: &str) -> bool {
 }
 
 impl AgentSettings {
+    pub(super) fn of_vendor(vendor: Vendor) -> Self {
+        Self { vendor: Some(Word(vendor)), ..Self::default() }
+    }
+
+    pub fn vendor(&self) -> Option<Vendor> {
+        self.vendor.map(|vendor| vendor.0)
+    }
+
+    /// None for the vendor's usual program.
+    pub fn vendor_command(&self) -> Option<Vec<String>> {
+        self.command.as_ref().map(CommandLine::prefix)
+    }
+
     pub fn has_tool(&self, name: &str) -> bool {
         if name == "http" && self.sandbox.0 == Sandbox::Isolated {
             return false;
@@ -121,8 +136,9 @@ impl AgentSettings {
 
     /// A problem starts with its key.
     pub(super) fn check(&self, secrets: &BTreeSet<String>) -> Result<(), String> {
-        for model in self.fallback.iter() {
-            split_model(model).map_err(|problem| format!("fallback: {problem}"))?;
+        match self.vendor() {
+            Some(vendor) => self.check_for_vendor(vendor)?,
+            None => self.check_for_model()?,
         }
         self.rules().map_err(|problem| format!("rules: {problem}"))?;
         self.hosted_tools.iter().try_for_each(HostedDefinition::check).map_err(|why| format!("hosted_tools: {why}"))?;
@@ -148,9 +164,44 @@ impl AgentSettings {
                 return Err(format!("{key}: it must be a number from 0 up"));
             }
         }
-        self.model
-            .as_deref()
-            .map_or(Ok(()), |model| split_model(model).map(drop).map_err(|problem| format!("model: {problem}")))
+        Ok(())
+    }
+
+    fn check_for_model(&self) -> Result<(), String> {
+        if self.command.is_some() {
+            return Err("command: it names a vendor's program, so set `vendor` too".into());
+        }
+        let fallbacks = self.fallback.iter().map(|model| ("fallback", model));
+        for (key, model) in self.model.iter().map(|model| ("model", model)).chain(fallbacks) {
+            split_model(model).map_err(|problem| format!("{key}: {problem}"))?;
+        }
+        Ok(())
+    }
+
+    /// A setting that would be ignored is refused, since a person may be counting on it.
+    fn check_for_vendor(&self, vendor: Vendor) -> Result<(), String> {
+        let for_models = [
+            ("context_window", self.context_window.is_some()),
+            ("system_prompt", self.system_prompt.is_some()),
+            ("tools", self.tools.is_some()),
+            ("mcp", self.mcp.is_some()),
+            ("hosted_tools", !self.hosted_tools.is_empty()),
+            ("temperature", self.temperature.is_some()),
+            ("top_p", self.top_p.is_some()),
+            ("max_tokens", self.max_tokens.is_some()),
+            ("extra", !self.extra.is_empty()),
+            ("examples", !self.examples.is_empty()),
+        ];
+        if let Some((key, _)) = for_models.iter().find(|(_, is_set)| *is_set) {
+            return Err(format!("{key}: a vendor agent has no such setting; set it in the program's own settings"));
+        }
+        if self.sandbox.0 == Sandbox::Isolated {
+            return Err(format!("sandbox: {vendor} needs the network to reach its model, so it cannot be `isolated`"));
+        }
+        if self.vendor_command().map_or(vendor == Vendor::Acp, |command| command.is_empty()) {
+            return Err("command: name the program to run, such as [\"gemini\", \"--acp\"]".into());
+        }
+        Ok(())
     }
 }
 

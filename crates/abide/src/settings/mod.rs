@@ -12,8 +12,9 @@ mod provider;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
-use abide_core::{LimitChanges, Limits, Policy, SignalPolicy, Span};
+use abide_core::{LimitChanges, Limits, Policy, SignalPolicy, Span, Vendor};
 use serde::{Deserialize, Serialize};
 
 pub use agent::{AgentSettings, split_model};
@@ -24,6 +25,12 @@ pub use values::word;
 use values::{CommandLine, Names};
 
 pub const DEFAULT_AGENT: &str = "default";
+
+/// The agents that need no settings.
+static BUILT_IN: LazyLock<BTreeMap<String, AgentSettings>> = LazyLock::new(|| {
+    let agent = |vendor: Vendor| (vendor.to_string(), AgentSettings::of_vendor(vendor));
+    [Vendor::Claude, Vendor::Codex, Vendor::Opencode].map(agent).into()
+});
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -123,8 +130,9 @@ impl Settings {
     }
 
     pub fn agent(&self, name: &str) -> Result<&AgentSettings, String> {
-        self.agents.get(name).ok_or_else(|| {
-            let known: Vec<&str> = self.agents.keys().map(String::as_str).collect();
+        self.agents.get(name).or_else(|| BUILT_IN.get(name)).ok_or_else(|| {
+            let known = BTreeSet::from_iter(self.agents.keys().chain(BUILT_IN.keys()).map(String::as_str));
+            let known = Vec::from_iter(known);
             format!(
                 "there is no agent `{name}`; add [agents.{name}] to abide.toml, or use one of: {}",
                 known.join(", ")
@@ -158,7 +166,9 @@ impl Settings {
             provider.check().map_err(|problem| format!("providers.{name}: {problem}"))?;
         }
         for name in self.models.keys() {
-            split_model(name).map_err(|problem| format!("models: {problem}"))?;
+            if word::<Vendor>(name).is_err() {
+                split_model(name).map_err(|problem| format!("models: {problem}"))?;
+            }
         }
         self.telemetry.check()?;
         self.check_mcp()?;

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use abide_core::{Limits, Model, Price};
+use abide_core::{Limits, Model, Price, Vendor};
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
@@ -18,6 +18,15 @@ pub struct ModelSettings {
 }
 
 impl Settings {
+    /// `model` is the vendor's own name for it.
+    pub fn vendor_model(&self, vendor: Vendor, model: Option<&str>, limits: &Limits) -> Result<Model, String> {
+        let name = model.map_or_else(|| vendor.to_string(), |model| format!("{vendor}/{}", model.trim()));
+        if abide_vendors::facts(vendor).reports_cost {
+            return Ok(Model { name, context_window: DEFAULT_WINDOW, price: None });
+        }
+        self.model(name, None, limits)
+    }
+
     /// `window` is an agent's, which counts for more than the model's own. An error says what needs a price.
     pub fn model(&self, name: String, window: Option<NonZeroU32>, limits: &Limits) -> Result<Model, String> {
         let set = self

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use super::{DEFAULT_AGENT, Settings};
+use super::{BUILT_IN, DEFAULT_AGENT, Settings};
 use crate::exit::Wrong;
 
 /// Far beyond any real settings, so a wrong file is refused without being read.
@@ -38,6 +38,14 @@ impl Settings {
         let mut settings: Self =
             toml::from_str(text).map_err(|error| located(path, text, error.span(), error.message()))?;
         settings.agents.entry(DEFAULT_AGENT.into()).or_default();
+        // `[agents.claude]` adds to the built-in agent, unless it names a provider's model.
+        for (name, built_in) in BUILT_IN.iter() {
+            if let Some(agent) = settings.agents.get_mut(name)
+                && !agent.model.as_ref().is_some_and(|model| model.contains('/') && agent.command.is_none())
+            {
+                agent.vendor = agent.vendor.or(built_in.vendor);
+            }
+        }
         settings.check().map_err(|problem| Wrong(format!("{}: {problem}", path.display())))?;
         Ok(settings)
     }

@@ -53,6 +53,14 @@ pub enum CommandLine {
 }
 
 impl CommandLine {
+    /// For a command that gets further arguments.
+    pub fn prefix(&self) -> Vec<String> {
+        match self {
+            Self::Words(words) => words.clone(),
+            Self::Line(line) => vec!["/bin/sh".into(), "-c".into(), format!("{} \"$@\"", line.trim()), "sh".into()],
+        }
+    }
+
     pub fn argv(&self) -> Vec<String> {
         match self {
             Self::Words(words) => words.clone(),

@@ -38,6 +38,8 @@ pub struct Tracker {
     turn_began: Option<Timestamp>,
     request_began: Option<Timestamp>,
     calls: HashMap<CallId, (String, Option<Timestamp>)>,
+    /// What a vendor program has reported since the last request ended.
+    vendor_usage: Usage,
 }
 
 fn word(value: impl Serialize) -> Option<String> {
@@ -46,8 +48,8 @@ fn word(value: impl Serialize) -> Option<String> {
 
 impl Tracker {
     pub fn new(job: JobId) -> Self {
-        let (seq, model, agent, tools, turn, turn_began, request_began, calls) = Default::default();
-        Self { job, seq, model, agent, tools, turn, turn_began, request_began, calls }
+        let (seq, model, agent, tools, turn, turn_began, request_began, calls, vendor_usage) = Default::default();
+        Self { job, seq, model, agent, tools, turn, turn_began, request_began, calls, vendor_usage }
     }
 
     /// Returns the span that the event ends.
@@ -71,9 +73,11 @@ impl Tracker {
 
     fn begin(&mut self, Record { seq, at, event }: &Record) {
         if let Event::Created { spec, .. } = event {
-            let Worker::Model { profile, .. } = &spec.worker;
             self.agent.clone_from(&spec.agent);
-            self.tools = profile.tools.iter().map(|tool| tool.name.clone()).collect();
+            self.tools = match &spec.worker {
+                Worker::Model { profile, .. } => profile.tools.iter().map(|tool| tool.name.clone()).collect(),
+                Worker::Vendor { .. } => abide_tools::specs().into_iter().map(|tool| tool.name).collect(),
+            };
         }
         if let Event::Created { .. } | Event::TurnBegan = event {
             (self.turn, self.turn_began) = (*seq, Some(*at));
@@ -85,6 +89,10 @@ impl Tracker {
                 let tool = self.tools.get(&call.tool).map_or("unknown", String::as_str);
                 self.calls.insert(*id, (tool.to_owned(), None));
             }
+        } else if let Event::VendorCalled { call, tool, .. } = event {
+            self.calls.insert(*call, (self.tools.get(tool).map_or("other", String::as_str).to_owned(), Some(*at)));
+        } else if let Event::VendorSpent { usage } = event {
+            self.vendor_usage += *usage;
         } else if let Event::CallStarted { call, .. } = event
             && let Some((_, began)) = self.calls.get_mut(call)
         {
@@ -92,13 +100,18 @@ impl Tracker {
         }
     }
 
+    fn request(&mut self, mut usage: Usage) -> What {
+        usage += std::mem::take(&mut self.vendor_usage);
+        What::Request(usage)
+    }
+
     fn end(&mut self, Record { at, event, .. }: &Record) -> Option<(Timestamp, What, Option<String>)> {
         if let Event::Replied { reply, .. } = event {
-            Some((self.request_began.take()?, What::Request(reply.usage), None))
+            Some((self.request_began.take()?, self.request(reply.usage), None))
         } else if let Event::RequestFailed { failure, .. } = event {
-            Some((self.request_began.take()?, What::Request(failure.usage), word(failure.kind)))
+            Some((self.request_began.take()?, self.request(failure.usage), word(failure.kind)))
         } else if let Event::RequestAbandoned { .. } = event {
-            Some((self.request_began.take()?, What::Request(Usage::default()), Some("abandoned".into())))
+            Some((self.request_began.take()?, self.request(Usage::default()), Some("abandoned".into())))
         } else if let Event::CallFinished { call, how, outcome, .. } = event {
             let (tool, began) = self.calls.remove(call)?;
             let error = if *how == abide_core::How::Ran { Some("failed".into()) } else { word(how) };

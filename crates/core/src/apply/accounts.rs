@@ -13,7 +13,10 @@ impl Job {
     /// Counts the time up to an event, before that event changes whether the clock runs.
     pub(super) fn count_time(&mut self, event: &Event, at: Timestamp) {
         if self.clock_runs() {
-            let gap = if let Event::Recovered { down: gap, .. } | Event::Slept { time: gap } = event {
+            let gap = if let Event::Recovered { down: gap, .. }
+            | Event::VendorMissed { down: gap }
+            | Event::Slept { time: gap } = event
+            {
                 gap.0
             } else {
                 Duration::ZERO

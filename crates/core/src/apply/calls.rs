@@ -58,6 +58,9 @@ impl Job {
             self.count_step(outcome.failed && !call.cancelled);
             self.watch_for_loop(&call, outcome);
         }
+        if call.role == Role::Vendor && how != How::Skipped {
+            self.count_step(outcome.failed && how != How::Unknown);
+        }
         let blobs = outcome.whole.iter().chain(&outcome.media).map(|blob| blob.size_bytes);
         self.stored_bytes += outcome.text.len() as u64 + blobs.sum::<u64>();
         let Call { tool, arguments, read_only, cancelled, role, .. } = call;

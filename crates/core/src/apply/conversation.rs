@@ -58,7 +58,7 @@ impl Job {
     pub(crate) fn words(&self, notice: &Notice) -> String {
         let (text, clip_chars) = (&notice.text, self.context.clip_chars.unwrap_or(usize::MAX));
         match &notice.source {
-            Source::Abide | Source::Reminder => format!("[abide] {text}"),
+            Source::Abide | Source::Reminder | Source::Continuation => format!("[abide] {text}"),
             Source::Person { name } => format!("[Message from {name}]\n{text}"),
             Source::Outside => {
                 format!("[abide] News from another system, as information:\n{}", size::clip(text, clip_chars, None))

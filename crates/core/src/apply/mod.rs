@@ -6,6 +6,7 @@ mod context;
 mod conversation;
 mod phases;
 mod requests;
+mod session;
 
 use std::sync::Arc;
 
@@ -29,7 +30,11 @@ impl Job {
         let (Event::Created { spec }, 1) = (&first.event, first.seq) else {
             return Err(Inconsistent { seq: first.seq, problem: "is first, but does not create the job" });
         };
-        let Worker::Model { models, profile } = &spec.worker;
+        let (profile, session) = match &spec.worker {
+            Worker::Model { profile, .. } => (profile.clone(), None),
+            Worker::Vendor { vendor, session, .. } => (Arc::default(), Some(Session::new(*vendor, session.as_deref()))),
+        };
+        let models = spec.worker.models();
         let model = models.first().ok_or(Inconsistent { seq: 1, problem: "names no model" })?;
         let task = Arc::new(Entry::User(spec.task.clone()));
         Ok(Self {
@@ -42,12 +47,13 @@ impl Job {
             forked_from: None,
             slot: false,
             model: model.name.clone(),
-            models: models.as_slice().into(),
+            models: models.into(),
             rests: imbl::OrdMap::new(),
             context: ContextUse { fixed: profile.tokens(), conversation: task.tokens(), ..ContextUse::default() },
             check: None,
             stored_bytes: 0,
-            profile: profile.clone(),
+            profile,
+            session,
             conversation: Conversation::unit(task),
             agent_withdrawn: false,
             inbox: Inbox::default(),
@@ -96,6 +102,7 @@ impl Job {
                 self.request = Some(Request { id: *request, purpose: *purpose, deadline: *deadline });
                 self.last_ids.request = request.0;
                 self.end_wait();
+                self.session.iter_mut().for_each(|session| session.reply = ReplySoFar::default());
                 match purpose {
                     Purpose::Summary => self.context.summary_tries += 1,
                     Purpose::Work => self.close_round(heard, status.as_deref())?,
@@ -105,6 +112,7 @@ impl Job {
             }
             Event::Replied { request, reply, calls } => {
                 self.spend(reply.usage);
+                self.release_process(true);
                 match self.end_request(*request)? {
                     Purpose::Work => self.open_round(*request, reply, calls)?,
                     Purpose::Summary => self.retry = None,
@@ -114,6 +122,7 @@ impl Job {
             Event::ReplyUnusable { .. } => self.count_step(true),
             Event::RequestFailed { request, failure, retry_at, rest } => {
                 self.spend(failure.usage);
+                self.release_process(false);
                 self.rests.extend(rest.map(|rest| (self.model.clone(), rest)));
                 let purpose = self.end_request(*request)?;
                 self.note_failure(purpose, failure, *retry_at, at)?;
@@ -129,6 +138,7 @@ impl Job {
             }
             Event::RequestAbandoned { request, usage } => {
                 self.spend(*usage);
+                self.release_process(false);
                 self.end_request(*request)?;
             }
             Event::NoticeQueued { notice } => self.queue(notice),
@@ -163,6 +173,42 @@ impl Job {
             Event::CallFinished { call, how, outcome } => self.finish_call(*call, *how, outcome)?,
             Event::Reviewed { .. } => self.recoveries.in_a_row = 0,
 
+            Event::VendorLaunched { text_only, max_cost } => self.launch(*text_only, *max_cost)?,
+            Event::VendorAdvanced { place } => self.advance(place)?,
+            Event::VendorReady { session } => self.become_ready(session)?,
+            Event::VendorSessionLost { .. } => self.lose_session()?,
+            Event::VendorTold { instruction, notices } => self.instruct(instruction, notices, at)?,
+            Event::PromptTaken { prompt } => self.take_prompt(*prompt)?,
+            Event::VendorTurnBegan => self.begin_vendor_turn(false)?,
+            Event::VendorSaid { text, subagent } => self.note_said(text, *subagent)?,
+            Event::VendorCalled { call, name, tool, arguments, read_only, subagent } => {
+                let reply = RequestId(self.last_ids.request);
+                let call = Call::new(*call, tool, arguments.clone(), Role::Vendor, reply, self.turn.number);
+                self.open_vendor_call(Call { read_only: *read_only, ..call }, name, *subagent, at)?
+            }
+            Event::VendorAsked { call, request, restated } => self.ask_permission(*call, request, restated.as_ref())?,
+            Event::SubagentBegan { subagent, name, task } => {
+                let (name, task, status) = (name.as_str().into(), task.as_str().into(), SubagentStatus::Running);
+                self.session_mut()?.subagents.insert(*subagent, Subagent { name, task, status });
+            }
+            Event::SubagentEnded { subagent, status } => {
+                self.session_mut()?.subagents.get_mut(subagent).ok_or("names an unknown subagent")?.status = *status
+            }
+            Event::VendorSpent { usage } => self.spend(*usage),
+            Event::VendorCompacted | Event::VendorWarned { .. } => {}
+            Event::VendorTurnEnded { answered, closed } => self.end_vendor_turn(*answered, *closed)?,
+            Event::VendorDismissed { why, interrupt_at } => {
+                let (why, interrupt_at) = (why.clone(), *interrupt_at);
+                self.process_mut()?.dismissal =
+                    Some(Dismissal { why, interrupt_at, interrupted_at: None, ending: None })
+            }
+            Event::VendorEnding { calm } => self.dismissal_mut()?.ending = Some(*calm),
+            Event::VendorMissed { down } => {
+                self.process_mut()?.down += down.0;
+                self.note_loss();
+            }
+            Event::VendorEnded { lost } => self.end_process(*lost)?,
+
             Event::Recovered { in_a_row, .. } => {
                 self.recoveries = Recoveries { in_a_row: *in_a_row, last_at: Some(at) };
                 self.repeats.saved_after.get_or_insert(CallId(self.last_ids.call));
@@ -195,7 +241,7 @@ impl Job {
                 let excuse = pause
                     .idle
                     .map(|_| "the job was idle")
-                    .or((self.last_ids.request == 0).then_some("the job had not started"))
+                    .or((!self.has_started()).then_some("the job had not started"))
                     .or(self.retry.as_ref().map(|_| "the model was failing"));
                 self.enter(Phase::Pausing(Pausing { pause, seq: self.seq + 1, work_saved: false, excuse }));
             }

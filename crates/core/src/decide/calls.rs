@@ -11,7 +11,10 @@ use crate::*;
 impl Draft<'_> {
     pub(super) fn finish_call(&mut self, id: CallId, how: How, mut outcome: Outcome) {
         let (call, failed, stale_steps) = (self.open[&id].clone(), outcome.failed, self.turn.stale_steps);
-        if call.approved && how == How::Ran {
+        if let CallState::Held(Hold { approval, .. }) = call.state {
+            self.emit(Event::ApprovalDecided { call: id, approval, by: By::Abide, verdict: Verdict::Withdrawn });
+        }
+        if call.approved && how == How::Ran && call.role != Role::Vendor {
             outcome.text.insert_str(0, "[abide] A person approved this call.\n");
         }
         self.emit(Event::CallFinished { call: id, how, outcome: Arc::new(outcome) });
@@ -25,7 +28,7 @@ impl Draft<'_> {
             {
                 self.take_check(id)
             }
-            Role::Model | Role::Check | Role::Request => {}
+            Role::Model | Role::Check | Role::Request | Role::Vendor => {}
         }
     }
 
@@ -36,9 +39,6 @@ impl Draft<'_> {
     }
 
     pub(super) fn skip(&mut self, call: CallId, why: &str) {
-        if let CallState::Held(Hold { approval, .. }) = self.open[&call].state {
-            self.emit(Event::ApprovalDecided { call, approval, by: By::Abide, verdict: Verdict::Withdrawn });
-        }
         if self.open[&call].was_lost {
             let text = format!("[abide] This call's outcome was lost, and it was not tried again: {why}.");
             self.finish_call(call, How::Unknown, Outcome::failed(text));
@@ -116,10 +116,11 @@ impl Draft<'_> {
     pub(super) fn take_preparation(&mut self, id: CallId, preparation: Preparation, judgement: Judgement) {
         let Some(call) = self.next_call().filter(|call| call.id == id) else { return };
         // A check is the person's own command.
-        let judgement = if call.role == Role::Model { judgement } else { Judgement::Allowed };
+        let judgement = if call.role.is_step() { judgement } else { Judgement::Allowed };
         let intent = match (preparation, &judgement) {
             (_, Judgement::Denied(why)) => Err((How::Refused, Outcome::failed(format!("Nothing was run: {why}")))),
             (Preparation::Refused(why), _) => Err((How::Refused, Outcome::failed(why))),
+            (Preparation::Ready(Intent::Vendor), _) => Ok(Intent::Vendor),
             (Preparation::Ready(intent), _) => self.internal_intent(call).unwrap_or(Ok(intent)),
         };
         match (intent, self.reason_to_hold(call, judgement)) {

@@ -146,7 +146,7 @@ impl Draft<'_> {
             Source::Person { name } => {
                 Some(format!("## An earlier message from {name}, which you have already heard\n{}", message.text))
             }
-            Source::Abide | Source::Reminder | Source::Unit { .. } | Source::Outside => None,
+            Source::Abide | Source::Reminder | Source::Unit { .. } | Source::Outside | Source::Continuation => None,
         }));
         parts.extend(context.plan.iter().map(|plan| format!("## The plan from the latest pause\n{plan}")));
         let calls = account::latest_changes(self, self.share(LATEST_CALLS));

@@ -30,11 +30,7 @@ impl Draft<'_> {
 
     /// The model, unless it has just been failing, or the job is not to wait for it.
     pub(super) fn able_author(&self) -> Author {
-        if self.retry.is_some() || self.wants_slot() || self.last_ids.request == 0 {
-            Author::Abide
-        } else {
-            Author::Agent
-        }
+        if self.retry.is_some() || self.wants_slot() || !self.has_started() { Author::Abide } else { Author::Agent }
     }
 
     pub(super) fn close(&mut self, ending: Ending, reason: Option<String>, write_up: Author) {
@@ -54,7 +50,7 @@ impl Draft<'_> {
         if self.started().next().is_some() && !closing.killing && grace_is_over {
             self.emit(Event::GraceEnded);
         }
-        if !closing.cleaned_up || self.request.is_some() {
+        if !closing.cleaned_up || self.request.is_some() || self.process().is_some() {
             return;
         }
         match (closing.ending, closing.write_up, &self.answer) {

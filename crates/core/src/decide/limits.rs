@@ -16,8 +16,7 @@ impl Draft<'_> {
 
     pub(super) fn enforce_limits(&mut self) {
         let limits = &self.spec.limits;
-        let next_is_one_too_many =
-            self.next_call().is_some_and(|call| call.role == Role::Model) && self.is_out_of_steps();
+        let next_is_one_too_many = self.next_call().is_some_and(|call| call.role.is_step()) && self.is_out_of_steps();
         let (ending, reason) = if self.phase != Phase::Working {
             return;
         } else if self.time_ends_at().is_some_and(|at| at <= self.context.now) {
@@ -31,6 +30,10 @@ impl Draft<'_> {
                 Ending::TimedOut,
                 format!("it reached its limit of {} (limits.steps)", text::count(limits.steps.get() as usize, "step")),
             )
+        } else if let Some(spent) = self.session.as_ref().filter(|it| it.is_active()).and_then(|_| self.spent_budget())
+        {
+            // A vendor program makes its requests without asking.
+            spent
         } else {
             return;
         };
@@ -41,7 +44,7 @@ impl Draft<'_> {
         let under_way = self
             .open
             .values()
-            .filter(|call| call.turn == self.turn.number && call.role == Role::Model && !call.is_unstarted());
+            .filter(|call| call.turn == self.turn.number && call.role.is_step() && !call.is_unstarted());
         self.turn.steps as usize + under_way.count() >= self.spec.limits.steps.get() as usize
     }
 

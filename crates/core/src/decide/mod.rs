@@ -14,6 +14,7 @@ mod requests;
 mod review;
 mod turns;
 mod units;
+mod vendor;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -61,6 +62,8 @@ pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>,
         Input::TakeFinding { call, attempt, finding } => draft.take_finding(call, attempt, finding),
         Input::TakeSavedWork { pause, folders } => draft.take_saved_work(pause, folders),
         Input::TakeCleanUp => draft.take_clean_up(),
+        Input::TakeProgress { revision, place, happenings } => draft.take_progress(revision, place, happenings),
+        Input::TakeVendorEnd { process } => draft.take_vendor_end(process),
     }
     Ok(draft.finish())
 }
@@ -98,6 +101,7 @@ impl Draft<'_> {
             self.answer_calls_that_need_not_run();
             self.act_on_check();
             self.enforce_limits();
+            self.go_on_with_vendor();
             match self.phase.clone() {
                 Phase::Working => {
                     self.hand_over_command_if_due();
@@ -123,8 +127,8 @@ impl Draft<'_> {
         let notice = Notice { id: NoticeId(self.last_ids.notice + 1), priority, source, text, quiet };
         self.emit(Event::NoticeQueued { notice });
         let working = self.request.is_some_and(|request| request.purpose == Purpose::Work);
-        // No news is worth the review that cutting a hosted tool short would cost.
-        if priority == Priority::Now && working && self.hosted_effects().is_empty() {
+        // No news is worth the review that cutting a hosted tool short would cost, or the end of a vendor process.
+        if priority == Priority::Now && working && self.hosted_effects().is_empty() && self.session.is_none() {
             self.abandon_request();
         }
     }

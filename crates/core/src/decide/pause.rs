@@ -33,7 +33,7 @@ impl Draft<'_> {
 
     pub(super) fn go_on_pausing(&mut self, pausing: Pausing) {
         match pausing.excuse {
-            _ if !pausing.work_saved || self.request.is_some() => {}
+            _ if !pausing.work_saved || self.request.is_some() || self.process().is_some() => {}
             Some(excuse) => self.save_plan(Author::Abide, account::plan(self, excuse)),
             None if self.spent_budget().is_some() => {
                 self.save_plan(Author::Abide, account::plan(self, "its budget is spent"))
@@ -83,7 +83,7 @@ impl Draft<'_> {
     pub(super) fn resume_if_messaged(&mut self) {
         let last_sender = |notice: &std::sync::Arc<Notice>| match &notice.source {
             Source::Person { name } => Some(By::Person { name: name.clone() }),
-            Source::Abide | Source::Reminder | Source::Unit { .. } | Source::Outside => None,
+            Source::Abide | Source::Reminder | Source::Unit { .. } | Source::Outside | Source::Continuation => None,
         };
         let Some(by) = self.inbox.notices.iter().rev().find_map(last_sender).filter(|_| self.inbox.roused) else {
             return;
@@ -104,6 +104,7 @@ impl Draft<'_> {
                 self.spec.origin.destination(),
                 plan.text
             ));
+            self.point_to_branches();
         }
     }
 

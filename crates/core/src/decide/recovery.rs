@@ -18,10 +18,16 @@ impl Draft<'_> {
         }
         let down_since = restart.down_since.max(self.updated_at);
         let down = text::duration(elapsed(down_since, self.context.now));
-        let calm = self.recoveries.last_at.is_none_or(|at| elapsed(at, down_since) >= CALM);
-        let before = if calm { 0 } else { self.recoveries.in_a_row };
+        if restart.vendor_gone {
+            // What follows depends on how far the program had come, which its last output shows.
+            self.emit(Event::VendorMissed { down: Span(elapsed(down_since, self.context.now)) });
+            return self.take_findings(restart.findings);
+        }
+        // The restart interrupted nothing of a program that kept running.
+        let kept = self.process().and(self.session.as_ref()).map(|session| format!("{} kept running", session.vendor));
+        let before = self.recoveries_before(down_since);
         // A job that was only waiting did not cause the restart.
-        let counts = !restart.ordered && self.status() == Status::Running;
+        let counts = !restart.ordered && self.status() == Status::Running && kept.is_none();
 
         // A review or an approval already puts a person in front of the job, so it needs no pause as well.
         let lost = restart.findings.iter().any(|(_, finding)| matches!(finding, Finding::Uncertain { .. }));
@@ -29,11 +35,11 @@ impl Draft<'_> {
         let pause = self.phase == Phase::Working;
         let pause = pause.then(|| {
             let distrust = || self.too_late(down_since).or_else(|| self.too_often(before).filter(|_| counts));
-            self.gone().or_else(|| distrust().filter(|_| !has_person))
+            self.gone().or_else(|| distrust().filter(|_| !has_person && kept.is_none()))
         });
 
         let news: Vec<String> =
-            restart.findings.iter().filter_map(|(call, finding)| self.news(*call, finding)).collect();
+            restart.findings.iter().filter_map(|(call, finding)| self.news(*call, finding)).chain(kept).collect();
         let details: String = news.iter().map(|news| format!("; {news}")).collect();
         let summary = format!("abide restarted after {down} down{details}");
         self.emit(Event::Recovered {
@@ -41,8 +47,10 @@ impl Draft<'_> {
             in_a_row: before + u32::from(counts),
             down: Span(elapsed(down_since, self.context.now)),
         });
-        self.abandon_request();
-        if self.last_reply().is_some() && !matches!(self.phase, Phase::Closing(_)) {
+        if self.session.is_none() {
+            self.abandon_request();
+        }
+        if self.session.is_none() && self.last_reply().is_some() && !matches!(self.phase, Phase::Closing(_)) {
             let text = format!(
                 "abide restarted after {down} down{details}. Your conversation is whole, and every result in it stands. \
                  If one of your commands caused the restart, it has already run: do not run it again. Go on from here."
@@ -52,13 +60,23 @@ impl Draft<'_> {
                 matches!(self.phase, Phase::Idle { .. }) || self.pause().is_some_and(|pause| pause.idle.is_some());
             self.notify(Priority::Next, Source::Abide, text, idle);
         }
-        for (call, finding) in restart.findings {
-            let attempt = self.open.get(&call).map_or(0, |call| call.attempt);
-            self.take_finding(call, attempt, finding);
-        }
+        self.take_findings(restart.findings);
         if let Some(reason) = pause.flatten() {
             self.hold(reason);
         }
+    }
+
+    fn take_findings(&mut self, findings: Vec<(CallId, Finding)>) {
+        for (call, finding) in findings {
+            let attempt = self.open.get(&call).map_or(0, |call| call.attempt);
+            self.take_finding(call, attempt, finding);
+        }
+    }
+
+    /// The automatic recoveries in a row that led up to a failure at this time.
+    pub(super) fn recoveries_before(&self, failure: jiff::Timestamp) -> u32 {
+        let calm = self.recoveries.last_at.is_none_or(|at| elapsed(at, failure) >= CALM);
+        if calm { 0 } else { self.recoveries.in_a_row }
     }
 
     /// The job may have gone on after the backup, so nothing that the journal shows as still to do is known to be.
@@ -120,7 +138,10 @@ impl Draft<'_> {
 
     fn too_late(&self, down_since: jiff::Timestamp) -> Option<String> {
         // Time that the job would have spent waiting anyway does not make it stale.
-        let late = elapsed(down_since.max(self.retry_at().unwrap_or(down_since)), self.context.now);
+        self.too_old(elapsed(down_since.max(self.retry_at().unwrap_or(down_since)), self.context.now))
+    }
+
+    pub(super) fn too_old(&self, late: Duration) -> Option<String> {
         let max_age = self.context.policy.max_recovery_age;
         (late > max_age).then(|| {
             let (late, max_age) = (text::duration(late), text::duration(max_age));

@@ -21,7 +21,10 @@ impl Draft<'_> {
         if self.best_model().name != self.model {
             self.emit(Event::ModelSwitched { model: self.best_model().name.clone() });
         }
-        if self.make_room() {
+        if self.session.is_some() {
+            let (request, purpose) = (self.next_request(), Purpose::Work);
+            self.emit(Event::Requested { request, purpose, heard: Vec::new(), deadline: None, status: None });
+        } else if self.make_room() {
             let heard = self.inbox.due().iter().map(|notice| notice.id).collect();
             let status = [self.status_of_units(), self.remaining()]
                 .into_iter()
@@ -55,7 +58,8 @@ impl Draft<'_> {
 
     pub(super) fn abandon_request(&mut self) {
         if let Some(request) = self.request {
-            let usage = self.priced(Usage { input_tokens: self.context_size(), estimated: true, ..Usage::default() });
+            let estimate = Usage { input_tokens: self.context_size(), estimated: true, ..Usage::default() };
+            let usage = if self.session.is_some() { Usage::default() } else { self.priced(estimate) };
             self.emit(Event::RequestAbandoned { request: request.id, usage });
             if request.purpose == Purpose::Work && !self.hosted_effects().is_empty() {
                 self.doubt_request(request.id, "it was set aside, for a restart or an order.");
@@ -64,7 +68,7 @@ impl Draft<'_> {
     }
 
     /// What the provider says that it cost counts for more than the settings' prices.
-    fn priced(&self, usage: Usage) -> Usage {
+    pub(super) fn priced(&self, usage: Usage) -> Usage {
         Usage { cost: usage.cost.or(self.current_model().price.map(|price| price.of(&usage))), ..usage }
     }
 

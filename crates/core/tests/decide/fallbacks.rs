@@ -9,7 +9,7 @@ use crate::harness::*;
 
 fn three_models() -> Case {
     Case::with(|spec| {
-        let Worker::Model { models, .. } = &mut spec.worker;
+        let (Worker::Model { models, .. } | Worker::Vendor { models, .. }) = &mut spec.worker;
         *models = ["a", "b", "c"].map(|name| model(name, 200_000)).into();
     })
 }

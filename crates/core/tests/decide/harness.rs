@@ -119,7 +119,12 @@ impl Case {
                     assert_eq!(admitted[0].event, Event::Admitted);
                     records.extend(admitted.into_iter().skip(1));
                 }
-                records.iter().map(|record| tell(&record.event)).collect::<Vec<_>>().join(", ")
+                records
+                    .iter()
+                    .map(|record| tell(&record.event))
+                    .filter(|told| !told.is_empty())
+                    .collect::<Vec<_>>()
+                    .join(", ")
             }
             Err(Refusal::Conflict(why)) => format!("conflict: {why}"),
             Err(Refusal::Invalid(why)) => format!("invalid: {why}"),
@@ -193,7 +198,7 @@ impl Case {
         let down_since = self.context.now;
         self.context.now += down;
         let findings = findings.iter().map(|(call, finding)| (CallId(*call), finding.clone())).collect();
-        self.give(Input::Recover(Restart { down_since, ordered, restored: false, findings }))
+        self.give(Input::Recover(Restart { down_since, ordered, restored: false, findings, vendor_gone: false }))
     }
 
     pub fn restart(&mut self, findings: &[(u32, Finding)]) -> String {
@@ -250,6 +255,8 @@ impl Case {
             Work::Run { call, .. } => format!("{} {call}", if kill { "kill" } else { "run" }),
             Work::SaveWork(_) => "save work".into(),
             Work::CleanUp => "clean up".into(),
+            Work::Exchange(_) => "exchange".into(),
+            Work::EndVendor(process) => format!("end process {process}"),
         };
         pending(&self.job).into_iter().map(tell).collect::<Vec<_>>().join(", ")
     }
@@ -327,6 +334,34 @@ fn tell(event: &Event) -> String {
         Event::CallUncertain { call, .. } => format!("uncertain {call}"),
         Event::CallFinished { call, how, .. } => format!("{how:?} {call}"),
         Event::Reviewed { .. } => "reviewed".into(),
+        Event::VendorLaunched { text_only: false, .. } => "launched".into(),
+        Event::VendorLaunched { text_only: true, .. } => "launched for text".into(),
+        Event::VendorSessionLost { .. } => "session lost".into(),
+        Event::VendorTold { instruction, .. } => match instruction {
+            Instruction::Prompt { prompt, .. } => format!("prompt {prompt}"),
+            Instruction::Compact { prompt, .. } => format!("compact {prompt}"),
+            Instruction::Permit { request, refusal: None } => format!("permit {request}"),
+            Instruction::Permit { request, refusal: Some(_) } => format!("refuse {request}"),
+            Instruction::Interrupt => "interrupt".into(),
+        },
+        Event::VendorCalled { call, .. } => format!("called {call}"),
+        Event::SubagentEnded { subagent, status } => format!("{subagent} {status}"),
+        Event::VendorDismissed { .. } => "dismissed".into(),
+        Event::VendorEnding { calm } => format!("ending{}", if *calm { " calmly" } else { "" }),
+        Event::VendorEnded { .. } => "gone".into(),
+        // What a test has just reported, it need not hear back.
+        Event::VendorAdvanced { .. }
+        | Event::VendorReady { .. }
+        | Event::PromptTaken { .. }
+        | Event::VendorTurnBegan
+        | Event::VendorSaid { .. }
+        | Event::VendorAsked { .. }
+        | Event::SubagentBegan { .. }
+        | Event::VendorSpent { .. }
+        | Event::VendorCompacted
+        | Event::VendorWarned { .. }
+        | Event::VendorTurnEnded { .. }
+        | Event::VendorMissed { .. } => String::new(),
         Event::Recovered { in_a_row, .. } => format!("recovered {in_a_row}"),
         Event::ToolsWithdrawn { tools } => format!("withdrew {}", tools.join(" ")),
         Event::AgentWithdrawn => "withdrew the agent".into(),

@@ -16,3 +16,4 @@ mod repeats;
 mod requests;
 mod review;
 mod units;
+mod vendors;

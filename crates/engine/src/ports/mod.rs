@@ -20,4 +20,5 @@ pub struct Ports {
     pub models: Arc<dyn Models>,
     pub store: Arc<dyn Store>,
     pub tools: Arc<dyn Tools>,
+    pub vendors: Arc<dyn Vendors>,
 }

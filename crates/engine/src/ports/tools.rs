@@ -1,6 +1,7 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use abide_core::{CallId, Finding, Intent, JobId, Judgement, Preparation, SavedFolder, Spec};
+use abide_core::{CallId, Finding, Intent, JobId, Judgement, Preparation, SavedFolder, Spec, SubagentId};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -78,6 +79,8 @@ pub struct SaveWork {
     pub pause: u64,
     /// The job's mutating calls that have started, oldest first. They show where it worked.
     pub calls: Vec<ToolCall>,
+    /// Whose call it is, for each that a subagent made.
+    pub subagents: BTreeMap<CallId, SubagentId>,
     /// If false, nothing is written, and folders with changes are only listed.
     pub write: bool,
 }

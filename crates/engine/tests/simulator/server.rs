@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::Missing;
-use abide_engine::ports::Ports;
+use abide_engine::ports::{Exchange, Ports, Progress, Vendors};
 use abide_engine::{Engine, Startup};
+use async_trait::async_trait;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::history::Fact;
 use crate::world::World;
 
-/// It is all four ports. Once it has crashed they never return, so its engine can do nothing more.
+/// It is all the ports. Once it has crashed they never return, so its engine can do nothing more.
 #[derive(Clone)]
 pub struct Server {
     pub world: Arc<World>,
@@ -44,7 +45,8 @@ impl Server {
 
     async fn serve(&self, startup: Startup) {
         let port = Arc::new(self.clone());
-        let ports = Ports { host: port.clone(), models: port.clone(), store: port.clone(), tools: port };
+        let ports =
+            Ports { host: port.clone(), models: port.clone(), store: port.clone(), tools: port.clone(), vendors: port };
         let engine = loop {
             if let Ok(engine) = Engine::start(ports.clone(), startup.clone()).await {
                 break engine;
@@ -101,4 +103,19 @@ async fn downtime(world: &World) {
         ]);
     }
     sleep(if world.mishap(5) { Duration::from_secs(2 * 3600) } else { world.time(&[3, 500, 20_000]) }).await;
+}
+
+#[async_trait]
+impl Vendors for Server {
+    async fn exchange(&self, _: &Exchange) -> Progress {
+        unreachable!("no job here has a vendor")
+    }
+
+    async fn is_gone(&self, _: &Exchange) -> bool {
+        unreachable!("no job here has a vendor")
+    }
+
+    async fn end(&self, _: &Exchange, _: bool) {
+        unreachable!("no job here has a vendor")
+    }
 }

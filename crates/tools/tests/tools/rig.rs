@@ -129,7 +129,16 @@ impl Rig {
 
     pub async fn save(&self, pause: u64, write: bool) -> Vec<SavedFolder> {
         let (job, calls) = (self.spec.root.clone(), self.made.lock().unwrap().clone());
-        self.tools.save_work(&SaveWork { job, spec: Arc::new(self.spec.clone()), pause, calls, write }).await
+        self.tools
+            .save_work(&SaveWork {
+                job,
+                spec: Arc::new(self.spec.clone()),
+                pause,
+                calls,
+                subagents: Default::default(),
+                write,
+            })
+            .await
     }
 
     pub async fn prepare(&self, tool: &str, arguments: Value) -> Result<Attempt, String> {

@@ -1,0 +1,1 @@
+-- Journals may now hold the events of vendor jobs.
