@@ -20,6 +20,7 @@ mod settings;
 mod sleep;
 mod telemetry;
 mod terminal;
+mod vendors;
 
 use std::process::ExitCode;
 

@@ -167,6 +167,7 @@ impl Serve {
         let mut tools = tools.with_context(|| format!("cannot use {}", home.run_dir().display()))?;
         let changes = tools.track_changes(home.changes(), home.worktrees());
         let tools = Arc::new(tools);
+        let retention = Retention::new(store.clone(), tools.clone(), changes.clone(), machine.clone());
         let ports = Ports {
             host: Arc::new(Workplace {
                 machine: machine.clone(),
@@ -175,10 +176,10 @@ impl Serve {
                 sleep: Default::default(),
             }),
             models: Arc::new(HttpModels::new(machine.clone())),
-            store: store.clone(),
+            store,
+            vendors: crate::vendors::port(machine.clone(), tools.clone(), retention.sweeping())?,
             tools,
         };
-        let retention = Retention::new(store, ports.tools.clone(), changes.clone(), machine.clone());
         let ports = crate::guarded::guard(ports, machine.clone(), retention.sweeping());
         let last_beat = home.heartbeat().metadata().and_then(|file| file.modified()).ok();
         let down_since = last_beat.and_then(|time| time.try_into().ok()).unwrap_or_default();
