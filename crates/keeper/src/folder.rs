@@ -1,13 +1,13 @@
 //! One attempt's folder: launching its keeper, and the claim that decides whether it ever runs.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use crate::files::{self, CLAIM, OUTPUT, if_present};
+use crate::files::{self, CLAIM, INPUT, LOCK, OUTPUT, SECRET, STDOUT, if_present};
 use crate::records::{self, CLAIMED};
 use crate::{Keeper, MODE, Order, system};
 
@@ -60,6 +60,11 @@ impl Folder {
         }
     }
 
+    /// Whether a keeper has set out to take the claim. No other can take it after that.
+    pub fn was_begun(&self) -> bool {
+        self.path.join(LOCK).exists()
+    }
+
     pub fn claim(&self) -> io::Result<Claim> {
         let path = self.path.join(CLAIM);
         Ok(match if_present(File::open(&path)).map_err(files::at(&path))? {
@@ -99,6 +104,23 @@ impl Folder {
 
     /// Frees the output. The claim stays, and so does whatever the command left running.
     pub fn release(&self) -> io::Result<()> {
-        if_present(fs::remove_file(self.path.join(OUTPUT))).map(drop)
+        for name in [OUTPUT, STDOUT, SECRET] {
+            if_present(fs::remove_file(self.path.join(name)))?;
+        }
+        if_present(fs::remove_dir_all(self.path.join(INPUT))).map(drop)
+    }
+
+    /// A random password that the command and every server can share. The first call makes it.
+    pub fn secret(&self) -> io::Result<String> {
+        let path = self.path.join(SECRET);
+        if !path.exists() {
+            let mut random = [0; 16];
+            File::open("/dev/urandom")?.read_exact(&mut random)?;
+            let secret = format!("{:032x}", u128::from_le_bytes(random));
+            files::create_folders(&self.path)
+                .and_then(|()| files::create_whole(&path, &[secret.as_bytes()]))
+                .map_err(files::at(&path))?;
+        }
+        fs::read_to_string(&path).map_err(files::at(&path))
     }
 }

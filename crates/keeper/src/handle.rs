@@ -2,12 +2,12 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use crate::files::{END, EXIT, OUTPUT, if_present};
+use crate::files::{self, END, EXIT, OUTPUT, STDOUT, if_present};
 use crate::{Exit, Folder, Spooled, records, spool, system};
 
 /// Keeps a keeper that is itself stopped or stuck from holding a stop for ever.
@@ -26,10 +26,11 @@ pub enum State {
 /// Its files are open, so it keeps working if their folder is removed. Dropping it leaves the command running.
 #[derive(Debug)]
 pub struct Keeper {
-    folder: Folder,
+    pub(crate) folder: Folder,
     lock: File,
     exit: Option<File>,
     output: Option<File>,
+    pub(crate) stdout: Option<File>,
     /// `None` if no keeper reads it.
     end_requests: Option<File>,
 }
@@ -38,12 +39,9 @@ impl Keeper {
     pub(crate) fn attach(folder: Folder, lock: File) -> io::Result<Self> {
         let exit = if_present(File::open(folder.path.join(EXIT)))?;
         let output = if_present(File::open(folder.path.join(OUTPUT)))?;
-        let end_requests = match File::options().write(true).custom_flags(libc::O_NONBLOCK).open(folder.path.join(END))
-        {
-            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => None,
-            opened => if_present(opened)?,
-        };
-        Ok(Self { folder, lock, exit, output, end_requests })
+        let stdout = if_present(File::open(folder.path.join(STDOUT)))?;
+        let end_requests = files::open_to_keeper(&folder.path.join(END))?;
+        Ok(Self { folder, lock, exit, output, stdout, end_requests })
     }
 
     pub fn started_at(&self) -> io::Result<SystemTime> {

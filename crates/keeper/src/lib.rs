@@ -5,6 +5,7 @@
 //!
 //! Syncs go through [`std::fs::File::sync_all`], which is `F_FULLFSYNC` on macOS.
 
+mod dialogue;
 mod files;
 mod folder;
 mod handle;
@@ -14,11 +15,12 @@ mod site;
 mod spool;
 mod system;
 
+pub use dialogue::{Heard, MAX_LINE_BYTES};
 pub use folder::{Claim, Folder};
 pub use handle::{Keeper, State};
 pub use process::detach::drop_inheritance;
 pub use process::main;
-pub use records::{Cut, Ending, Exit, Order};
+pub use records::{Cut, Dialogue, Ending, Exit, Order};
 pub use site::Site;
 pub use spool::{OUTPUT_CAP_BYTES, Spooled};
 

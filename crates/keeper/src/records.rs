@@ -20,6 +20,29 @@ pub struct Order {
     /// The command's whole environment, apart from [`crate::MARKER`].
     pub env: Vec<(String, String)>,
     pub timeout: Duration,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dialogue: Option<Dialogue>,
+}
+
+impl Order {
+    /// A dialogue lasts for as long as the server wants, so it has no timeout.
+    pub fn in_dialogue(self, dialogue: Dialogue) -> Self {
+        Self { timeout: Duration::MAX, dialogue: Some(dialogue), ..self }
+    }
+}
+
+/// The keeper holds the command's stdin, keeps all of its stdout, and ends what it leaves running.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Dialogue {
+    /// The command is ended when its stdout passes this.
+    pub max_output_bytes: u64,
+}
+
+impl Default for Dialogue {
+    /// Weeks of work stay below it, and a command that prints without end does not fill a large disk.
+    fn default() -> Self {
+        Self { max_output_bytes: 4 << 30 }
+    }
 }
 
 /// How a command ended.
@@ -35,6 +58,9 @@ pub struct Exit {
     pub left_running: bool,
     /// Why some of the output is not on disk.
     pub spool_error: Option<String>,
+    /// Why the keeper ended a dialogue: it could not have gone on without losing a line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
 }
 
 impl Exit {

@@ -2,13 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rustix::fs::{CWD, Mode, mkfifoat};
-
+use super::relay::Relay;
 use crate::files::{self, CLAIM, END, EXIT, LOCK, OUTPUT};
-use crate::records::{self, ClaimRecord, Exit};
+use crate::records::{self, ClaimRecord, Dialogue, Exit};
 use crate::spool::Spool;
 
 /// Room for the exit record, taken beforehand so that a command which fills the disk still gets one.
@@ -19,13 +18,14 @@ pub struct Claimed {
     pub exit: ExitFile,
     pub spool: Spool,
     pub end_requests: File,
+    pub relay: Option<Relay>,
     /// An error if the claim might not survive a power cut. The command must not run then.
     pub synced: io::Result<()>,
 }
 
 impl Claimed {
     /// Creates no folder, so a keeper whose folder was removed fails here.
-    pub fn take(site: &Path, folder: &Path) -> io::Result<Self> {
+    pub fn take(site: &Path, folder: &Path, dialogue: Option<Dialogue>) -> io::Result<Self> {
         let mut lock = files::create_new(&folder.join(LOCK)).map_err(lost_race)?;
         lock.lock()?;
         lock.write_all(&records::encode(&ClaimRecord { pid: std::process::id() })?)?;
@@ -35,16 +35,14 @@ impl Claimed {
         exit.lock()?;
         exit.write_all(&[b' '; EXIT_ROOM_BYTES])?;
         let spool = Spool::new(files::create_new(&folder.join(OUTPUT))?)?;
-        mkfifoat(CWD, folder.join(END), Mode::RUSR | Mode::WUSR)?;
-        // Being a writer too keeps the FIFO from reading as closed after a server has come and gone.
-        let end_requests =
-            File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(folder.join(END))?;
+        let end_requests = files::create_fifo(&folder.join(END))?;
+        let relay = dialogue.map(|dialogue| Relay::create(folder, dialogue)).transpose()?;
 
         // A link is exclusive, and appears with its content, so it is never mistaken for the server's empty claim.
         fs::hard_link(folder.join(LOCK), folder.join(CLAIM)).map_err(lost_race)?;
         let mut folders = folder.ancestors().take_while(|folder| folder.starts_with(site));
         let synced = lock.sync_all().and_then(|()| folders.try_for_each(files::sync_folder));
-        Ok(Self { lock, exit: ExitFile(exit), spool, end_requests, synced })
+        Ok(Self { lock, exit: ExitFile(exit), spool, end_requests, relay, synced })
     }
 }
 

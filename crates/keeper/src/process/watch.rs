@@ -17,6 +17,7 @@ use rustix::process::{Pid, WaitOptions, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 
 use super::claim::Claimed;
+use super::relay::Relay;
 use crate::records::{Cut, Ending, Exit, Order};
 use crate::spool::{CHUNK_BYTES, Spool};
 use crate::system::{GRACE, KILL_PATIENCE, RECHECK, SWEEP_PAUSE, Tree};
@@ -32,13 +33,20 @@ const SHUTDOWN_SPAN: Duration = Duration::from_secs(90);
 const LONGEST_POLL: Duration = Duration::from_secs(86_400);
 
 pub fn run(order: Order, site: &Path, folder: &Path, claimed: Claimed, signals: Signals) -> io::Result<()> {
-    let Claimed { lock: _lock, exit: exit_file, spool, end_requests, synced } = claimed;
+    let Claimed { lock: _lock, exit: exit_file, spool, end_requests, mut relay, synced } = claimed;
     let timeout = order.timeout;
-    let (leader, pipe) = match synced.map_err(files::at(folder)).and_then(|()| spawn(order, folder)) {
+    let (leader, pipe) = match synced.map_err(files::at(folder)).and_then(|()| spawn(order, folder, relay.as_mut())) {
         Ok(spawned) => spawned,
         Err(error) => {
             let ending = Ending::NotStarted(error.to_string());
-            let exit = Exit { ending, cut: None, keeper_signalled: false, left_running: false, spool_error: None };
+            let exit = Exit {
+                ending,
+                cut: None,
+                keeper_signalled: false,
+                left_running: false,
+                spool_error: None,
+                fault: None,
+            };
             return exit_file.record(&exit);
         }
     };
@@ -48,6 +56,7 @@ pub fn run(order: Order, site: &Path, folder: &Path, claimed: Claimed, signals: 
         pipe: Some(pipe),
         spool: Some(spool),
         end_requests,
+        relay,
         signals,
         ending: None,
         has_children: true,
@@ -57,18 +66,21 @@ pub fn run(order: Order, site: &Path, folder: &Path, claimed: Claimed, signals: 
     let exit = watch.until_exit(timeout);
     // Even without a record, what the command left running must stay within reach of a stop.
     let recorded = exit_file.record(&exit);
+    // Closing its FIFOs wakes the server, which must then find the record.
+    watch.relay = None;
     if exit.cut.is_none() {
         watch.keep_the_rest();
     }
     recorded
 }
 
-fn spawn(order: Order, folder: &Path) -> io::Result<(Pid, PipeReader)> {
+fn spawn(order: Order, folder: &Path, relay: Option<&mut Relay>) -> io::Result<(Pid, PipeReader)> {
     let (program, args) = order.argv.split_first().ok_or_else(|| io::Error::other("the order names no program"))?;
     // Otherwise a missing folder would be reported as a missing program.
     order.dir.metadata().map_err(files::at(&order.dir))?;
     let (reader, writer) = io::pipe()?;
-    let child = Command::new(program)
+    let mut command = Command::new(program);
+    command
         .args(args)
         .current_dir(&order.dir)
         .env_clear()
@@ -78,9 +90,9 @@ fn spawn(order: Order, folder: &Path) -> io::Result<(Pid, PipeReader)> {
         .stdout(writer.try_clone()?)
         .stderr(writer)
         // Its own group keeps a script's `kill 0` away from the keeper.
-        .process_group(0)
-        .spawn()
-        .map_err(files::at(Path::new(program)))?;
+        .process_group(0);
+    relay.map_or(Ok(()), |relay| relay.connect(&mut command))?;
+    let child = command.spawn().map_err(files::at(Path::new(program)))?;
     Ok((Pid::from_child(&child), reader))
 }
 
@@ -113,6 +125,7 @@ struct Watch {
     /// `None` once the command has ended. Later output is read and dropped, so that its writers do not block.
     spool: Option<Spool>,
     end_requests: File,
+    relay: Option<Relay>,
     signals: Signals,
     ending: Option<Ending>,
     has_children: bool,
@@ -122,10 +135,14 @@ struct Watch {
 
 impl Watch {
     fn until_exit(&mut self, timeout: Duration) -> Exit {
-        self.step_until(timeout, |watch| watch.ending.is_some() || watch.asked_to_end);
-        let cut = self.ending.is_none().then_some(if self.asked_to_end { Cut::Request } else { Cut::Timeout });
-        if cut.is_some() {
+        self.step_until(timeout, |watch| watch.ending.is_some() || watch.asked_to_end || watch.fault().is_some());
+        let is_cut = self.ending.is_none() && self.fault().is_none();
+        let cut = is_cut.then_some(if self.asked_to_end { Cut::Request } else { Cut::Timeout });
+        if is_cut || self.relay.is_some() {
             self.end_tree();
+        }
+        if let Some(relay) = &mut self.relay {
+            relay.finish();
         }
         let ending = self.ending.clone().unwrap_or(Ending::Unkillable);
 
@@ -141,7 +158,11 @@ impl Watch {
         let spool_error = self.spool.take().and_then(Spool::finish).map(|error| error.to_string());
         self.step(Some(Duration::ZERO));
         let left_running = self.tree.has_leftovers(self.has_children);
-        Exit { ending, cut, keeper_signalled: self.was_signalled(), left_running, spool_error }
+        Exit { ending, cut, keeper_signalled: self.was_signalled(), left_running, spool_error, fault: self.fault() }
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.relay.as_ref()?.fault.clone()
     }
 
     fn keep_the_rest(&mut self) {
@@ -186,9 +207,17 @@ impl Watch {
             .chain(self.pipe.as_ref().map(AsFd::as_fd))
             .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
             .collect();
+        let own_count = sources.len();
+        sources.extend(self.relay.iter().flat_map(Relay::sources));
         let _ = poll(&mut sources, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
-        let [woken, asked, has_output] =
-            [0, 1, 2].map(|index| sources.get(index).is_some_and(|source| !source.revents().is_empty()));
+        let is_ready = |source: &PollFd| !source.revents().is_empty();
+        let (own, relayed) = sources.split_at(own_count);
+        let [woken, asked, has_output] = [0, 1, 2].map(|index| own.get(index).is_some_and(is_ready));
+        if relayed.iter().any(is_ready)
+            && let Some(relay) = &mut self.relay
+        {
+            relay.step();
+        }
 
         let mut discard = [0; 256];
         if woken {

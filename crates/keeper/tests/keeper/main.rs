@@ -13,6 +13,7 @@ macro_rules! tests {
 
 mod claims;
 mod commands;
+mod dialogues;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux;
 mod rig;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
     let tests = [
         claims::tests(),
         commands::tests(),
+        dialogues::tests(),
         #[cfg(all(target_os = "linux", not(feature = "portable")))]
         linux::tests(),
     ];

@@ -88,6 +88,7 @@ fn order(dir: &Path, script: &str) -> Order {
         dir: dir.to_owned(),
         env: vec![("PATH".into(), "/usr/bin:/bin".into())],
         timeout: Duration::from_secs(120),
+        dialogue: None,
     }
 }
 

@@ -60,17 +60,8 @@ impl Sandboxes {
 
     /// The same, with one more folder that the script may write.
     pub fn order_opening(&self, job: &JobId, spec: &Spec, script: Script, folder: Option<&Path>) -> io::Result<Order> {
-        let mut variables = self.variables(spec);
-        variables.0.insert("ABIDE_JOB".to_owned(), job.to_string());
-        let (mut argv, layout) = match (spec.guard.sandbox, &spec.guard.sandbox_missing) {
-            (Sandbox::Off, _) | (Sandbox::Workspace, Some(_)) => (Vec::new(), Layout::unbounded()),
-            (Sandbox::Workspace | Sandbox::Isolated, _) => {
-                let mut bounds = self.bounds(spec);
-                bounds.writable.extend(folder.map(Path::to_owned));
-                let layout = Layout::new(spec, &bounds, &variables)?;
-                (bubblewrap::command(spec.guard.sandbox, &layout, script.start, &mut variables)?, layout)
-            }
-        };
+        let mut variables = self.job_variables(job, spec);
+        let (mut argv, layout) = self.enter(spec, script.start, folder.map(Path::to_owned), &mut variables)?;
         let bash = variables.programs("bash").find(|bash| paths::real(bash).is_ok_and(|real| layout.can_read(&real)));
         let shell = bash.map_or_else(|| "/bin/sh".to_owned(), |bash| bash.display().to_string());
         // Without `--`, a command that begins with a dash would be read as options.
@@ -81,7 +72,48 @@ impl Sandboxes {
             dir: script.start.to_owned(),
             env: variables.0.into_iter().collect(),
             timeout: script.timeout,
+            dialogue: None,
         })
+    }
+
+    /// What a keeper needs to run a whole program in the job's folder and sandbox, for as long as it takes.
+    pub fn program_order(
+        &self,
+        spec: &Spec,
+        argv: Vec<String>,
+        mut variables: Variables,
+        writable: Vec<PathBuf>,
+    ) -> io::Result<Order> {
+        // Otherwise bubblewrap would be the one to complain, and less clearly.
+        spec.dir.metadata().map_err(|error| io::Error::other(format!("{}: {error}", spec.dir.display())))?;
+        let (sandbox, _) = self.enter(spec, &spec.dir, writable, &mut variables)?;
+        let env = variables.0.into_iter().collect();
+        Ok(Order { argv: [sandbox, argv].concat(), dir: spec.dir.clone(), env, timeout: Duration::MAX, dialogue: None })
+    }
+
+    /// The start of a command line that runs the rest in the job's sandbox, and what the rest can reach.
+    fn enter(
+        &self,
+        spec: &Spec,
+        start: &Path,
+        writable: impl IntoIterator<Item = PathBuf>,
+        variables: &mut Variables,
+    ) -> io::Result<(Vec<String>, Layout)> {
+        match (spec.guard.sandbox, &spec.guard.sandbox_missing) {
+            (Sandbox::Off, _) | (Sandbox::Workspace, Some(_)) => Ok((Vec::new(), Layout::unbounded())),
+            (Sandbox::Workspace | Sandbox::Isolated, _) => {
+                let mut bounds = self.bounds(spec);
+                bounds.writable.extend(writable);
+                let layout = Layout::new(spec, &bounds, variables)?;
+                Ok((bubblewrap::command(spec.guard.sandbox, &layout, start, variables)?, layout))
+            }
+        }
+    }
+
+    pub fn job_variables(&self, job: &JobId, spec: &Spec) -> Variables {
+        let mut variables = self.variables(spec);
+        variables.0.insert("ABIDE_JOB".to_owned(), job.to_string());
+        variables
     }
 
     pub fn bounds(&self, spec: &Spec) -> Bounds {
