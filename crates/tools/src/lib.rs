@@ -16,13 +16,15 @@ mod specs;
 mod threads;
 mod variables;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{Finding, Intent, JobId, Judgement, Preparation, Sandbox, SavedFolder};
+use abide_core::{Finding, Intent, JobId, Judgement, Preparation, Sandbox, SavedFolder, Spec};
 use abide_engine::ports::{Attempt, Output, Peek, SaveWork, ToolCall, Tools};
+use abide_keeper::Order;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -40,6 +42,8 @@ use save::Saver;
 use shell::Shell;
 pub use specs::specs;
 use threads::blocking;
+pub use variables::USUAL_PATH;
+use variables::Variables;
 
 /// Says which variables an agent is set to pass on to its commands.
 pub trait Environment: Send + Sync {
@@ -103,6 +107,29 @@ impl Toolbox {
 
     pub fn mcp(&self) -> &Mcp {
         &self.remote.mcp
+    }
+
+    /// The environment of the job's commands. It may block.
+    pub fn variables(&self, job: &JobId, spec: &Spec) -> BTreeMap<String, String> {
+        self.sandboxes.job_variables(job, spec).0
+    }
+
+    /// Has a keeper run a program in the job's sandbox, where it may also write to `writable`. It may block.
+    pub fn program_order(
+        &self,
+        spec: &Spec,
+        argv: Vec<String>,
+        env: BTreeMap<String, String>,
+        writable: Vec<PathBuf>,
+    ) -> io::Result<Order> {
+        self.sandboxes.program_order(spec, argv, Variables(env), writable)
+    }
+
+    /// Takes the snapshot that a diff starts from, before something other than these tools changes the job's folder.
+    pub async fn before_changes(&self, job: &JobId, spec: &Arc<Spec>) {
+        if let Some(changes) = &self.changes {
+            changes.begin(job, spec).await;
+        }
     }
 
     /// Why commands cannot run at this level, and what to do about it.

@@ -2,5 +2,35 @@
 
 pub mod acp;
 pub mod claude;
+pub mod codex;
 pub mod driver;
+mod gone;
+mod launch;
 pub mod lines;
+pub mod opencode;
+mod process;
+mod programs;
+
+use std::marker::PhantomData;
+
+use abide_core::Vendor;
+
+use driver::{Driver, Facts};
+pub use launch::{Program, Surroundings};
+use lines::Lines;
+pub use programs::Programs;
+
+pub const VENDORS: [Vendor; 4] = [Vendor::Claude, Vendor::Codex, Vendor::Opencode, Vendor::Acp];
+
+pub fn facts(vendor: Vendor) -> &'static Facts {
+    driver(vendor).facts()
+}
+
+fn driver(vendor: Vendor) -> &'static dyn Driver {
+    match vendor {
+        Vendor::Claude => &Lines::<claude::Claude>(PhantomData),
+        Vendor::Codex => &Lines::<codex::Codex>(PhantomData),
+        Vendor::Opencode => &opencode::Opencode,
+        Vendor::Acp => &Lines::<acp::Acp>(PhantomData),
+    }
+}
