@@ -30,3 +30,4 @@ mod stop;
 mod store;
 mod telemetry;
 mod tools;
+mod vendors;

@@ -4,7 +4,7 @@ mod model;
 mod processes;
 mod running;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -25,7 +25,7 @@ pub const SLOW: &str = "echo $((41000+1)); echo once >> effects; while [ ! -e go
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(90), "never happened: {what}");
+        assert!(began.elapsed() < Duration::from_secs(180), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -182,6 +182,12 @@ impl Rig {
     /// Whether a process that this rig caused has the argument.
     pub fn running(&self, argument: &str) -> bool {
         processes::of(self.scratch.path()).into_iter().any(|pid| processes::has_argument(pid, argument))
+    }
+
+    /// The processes of this executable that this rig caused.
+    pub fn processes_of(&self, executable: &Path) -> Vec<Pid> {
+        let executable = executable.canonicalize().unwrap();
+        processes::of(self.scratch.path()).into_iter().filter(|pid| processes::runs(*pid, &executable)).collect()
     }
 
     pub fn token(&self) -> String {

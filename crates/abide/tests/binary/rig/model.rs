@@ -76,6 +76,11 @@ impl Gate {
         until("a request reaches the gate", || self.arrivals() >= arrivals);
     }
 
+    pub async fn pass(&self) {
+        self.arrivals.fetch_add(1, Ordering::SeqCst);
+        self.opened.cancelled().await;
+    }
+
     pub fn open(&self) {
         self.opened.cancel();
     }
@@ -195,8 +200,7 @@ async fn answer(State(model): State<Model>, headers: HeaderMap, Json(body): Json
         say = match say {
             Say::Depending(choose) => choose(&asked),
             Say::Held(gate, then) => {
-                gate.arrivals.fetch_add(1, Ordering::SeqCst);
-                gate.opened.cancelled().await;
+                gate.pass().await;
                 *then
             }
             Say::Error { status, retry_after_s, body } => {

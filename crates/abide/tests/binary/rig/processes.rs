@@ -21,6 +21,10 @@ pub fn has_argument(pid: Pid, argument: &str) -> bool {
     words(pid, "cmdline").iter().any(|word| word == argument)
 }
 
+pub fn runs(pid: Pid, executable: &Path) -> bool {
+    std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).is_ok_and(|path| path == executable)
+}
+
 /// Freezes them all first, as a power cut would: no process sees another die.
 pub fn kill_all(scratch: &Path) {
     loop {
