@@ -5,6 +5,8 @@ mod failure;
 mod items;
 mod options;
 mod subagents;
+#[cfg(test)]
+mod tests;
 mod turns;
 
 use std::collections::BTreeMap;
