@@ -1,0 +1,46 @@
+// abide writes this file, and names it to the opencode servers that it starts. Other runs of opencode do not load it.
+
+// What the user's settings allow is asked about instead. What they deny stays denied.
+const asking = (rule) =>
+  typeof rule === "string"
+    ? rule === "deny" ? "deny" : "ask"
+    : Object.fromEntries(Object.entries(rule ?? {}).map(([name, inner]) => [name, asking(inner)]));
+
+// opencode asks about the commands in a script, so it would run `> file` or `cd dir > file` unasked.
+const NO_COMMAND_FIRST =
+  /^\s*([^a-z\s]|[^\s=(]+\s*[=(<>]|(cd|chdir|pushd|popd|\w+-location|export|declare|typeset|readonly|local|unset\w*|if|for|while|until|case|select|function)\b)/i;
+
+export const Abide = async (_, { textOnly }) => {
+  // The server has read it by now, and commands would inherit it.
+  delete process.env.OPENCODE_SERVER_PASSWORD;
+  // The last rule that matches wins. These names are odd patterns, so that none replaces one of the user's.
+  const first = { "**": "ask" };
+  const last = textOnly ? { "***": "deny" } : { "question*": "deny", "plan_e*": "deny" };
+  const instructions = new Map();
+  return {
+    async config(config) {
+      config.permission = { ...first, ...asking(config.permission), ...last };
+      config.agent ??= {};
+      // `first` overrides the built-in rule that keeps these two from editing.
+      for (const name of ["explore", "plan"]) {
+        config.agent[name] ??= {};
+        config.agent[name].permission = { edit: "deny", ...config.agent[name].permission };
+      }
+      for (const agent of Object.values(config.agent)) agent.permission = { ...asking(agent.permission), ...last };
+      config.experimental = { ...config.experimental, continue_loop_on_deny: true };
+    },
+    async "tool.execute.before"({ tool }, { args }) {
+      if (tool === "bash" && args.command?.includes(">") && NO_COMMAND_FIRST.test(args.command)) {
+        args.command = `true; ${args.command}`;
+      }
+    },
+    // Instructions belong to a message, and the one that opencode sends itself after a compaction has none.
+    async "chat.message"({ sessionID }, { message }) {
+      if (message.system) instructions.set(sessionID, message.system);
+    },
+    async "experimental.chat.system.transform"({ sessionID }, { system }) {
+      const text = instructions.get(sessionID);
+      if (text && !system.some((part) => part.includes(text))) system.push(text);
+    },
+  };
+};
