@@ -42,13 +42,7 @@ impl Guarded {
     async fn hide(&self, call: &ToolCall, finding: Finding<Output>) -> Finding<Output> {
         match finding {
             Finding::Finished(mut output) => {
-                let secrets = self.secrets_for(call).await;
-                output.text = secrets.hide(&output.text);
-                for media in &mut output.media {
-                    if let Ok(text) = str::from_utf8(&media.bytes) {
-                        media.bytes = secrets.hide(text).into();
-                    }
-                }
+                self.secrets_for(call).await.hide_output(&mut output);
                 Finding::Finished(output)
             }
             Finding::Refused(why) => Finding::Refused(self.machine.secrets().hide(&why)),

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use abide_engine::ports::Output;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -37,6 +38,7 @@ impl Machine {
         for (name, value) in settings.all_agents().flat_map(|agent| agent.variables()) {
             values.extend(in_variable(&name, &value));
         }
+        values.extend(crate::vendors::secrets());
         values.extend(settings.mcp_secrets());
         values.extend(crate::telemetry::endpoint(&settings).iter().flat_map(|url| in_url(url.as_str())));
         values.extend(crate::telemetry::headers().iter().flat_map(|(name, value)| in_variable(name, value)));
@@ -107,6 +109,16 @@ impl Secrets {
         Self(trimmed.filter(|value| is_distinctive(value)).map(str::to_owned).collect())
     }
 
+    pub fn and(self, value: &str) -> Self {
+        Self::new(self.0.into_iter().chain([value.to_owned()]).collect())
+    }
+
+    /// Leaves what only looks like a password, since what is left of a command must still show all that it does.
+    pub fn hide_known(&self, text: &str) -> String {
+        // Backwards, so that a secret goes before one that it begins with.
+        self.0.iter().rev().fold(text.to_owned(), |text, value| text.replace(value, MARK))
+    }
+
     pub fn longest_bytes(&self) -> usize {
         self.0.iter().map(String::len).max().unwrap_or(0)
     }
@@ -133,16 +145,29 @@ impl Secrets {
     /// Hides them in every string of a value.
     pub fn hide_in<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<T, String> {
         let mut json = serde_json::to_value(value).map_err(|error| error.to_string())?;
-        let mut rest = vec![&mut json];
-        while let Some(value) = rest.pop() {
-            match value {
-                Value::String(text) => *text = self.hide(text),
-                Value::Array(items) => rest.extend(items),
-                Value::Object(fields) => rest.extend(fields.values_mut()),
-                Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        change_strings(&mut json, |text| self.hide(text));
+        serde_json::from_value(json).map_err(|error| error.to_string())
+    }
+
+    pub fn hide_output(&self, output: &mut Output) {
+        output.text = self.hide(&output.text);
+        for media in &mut output.media {
+            if let Ok(text) = str::from_utf8(&media.bytes) {
+                media.bytes = self.hide(text).into();
             }
         }
-        serde_json::from_value(json).map_err(|error| error.to_string())
+    }
+}
+
+pub fn change_strings(json: &mut Value, change: impl Fn(&str) -> String) {
+    let mut rest = vec![json];
+    while let Some(value) = rest.pop() {
+        match value {
+            Value::String(text) => *text = change(text),
+            Value::Array(items) => rest.extend(items),
+            Value::Object(fields) => rest.extend(fields.values_mut()),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
     }
 }
 
