@@ -89,9 +89,9 @@ async fn save_work(ports: &Ports, job: &Job, pause: u64) -> Vec<SavedFolder> {
         .finished
         .iter()
         .filter(|(_, call)| !call.read_only && matches!(call.how, How::Ran | How::Verified | How::Unknown));
-    let ran = ran.map(|(id, call)| tool_call(job, *id, &call.tool, &call.arguments));
+    let ran = ran.map(|(id, call)| tool_call(job, *id, &call.tool, &call.arguments, false));
     let running = job.open.values().filter(|call| !call.read_only && call.attempt > 0);
-    let calls = ran.chain(running.map(|call| tool_call(job, call.id, &call.tool, &call.arguments))).collect();
+    let calls = ran.chain(running.map(|call| tool_call(job, call.id, &call.tool, &call.arguments, false))).collect();
     let write = ports.host.policy().signals.save_work;
     let callers = job.session.iter().flat_map(|session| &session.calls);
     let subagents = callers.filter_map(|(call, (_, subagent))| Some((*call, (*subagent)?))).collect();
@@ -101,7 +101,7 @@ async fn save_work(ports: &Ports, job: &Job, pause: u64) -> Vec<SavedFolder> {
 
 pub(crate) async fn prepare(ports: &Ports, job: &Job, call: CallId) -> Input {
     let open = &job.open[&call];
-    let for_tools = tool_call(job, call, &open.tool, &open.arguments);
+    let for_tools = tool_call(job, call, &open.tool, &open.arguments, open.read_only);
     let preparation = if open.role == Role::Vendor {
         Preparation::Ready(Intent::Vendor)
     } else if builtins::is_builtin(open) {
@@ -152,13 +152,20 @@ pub(crate) async fn settle(ports: &Ports, job: &Job) -> (Vec<(CallId, Finding)>,
 pub(crate) fn attempt(job: &Job, call: &Call) -> Option<Attempt> {
     let CallState::Started { at, intent, .. } = &call.state else { return None };
     Some(Attempt {
-        call: tool_call(job, call.id, &call.tool, &call.arguments),
+        call: tool_call(job, call.id, &call.tool, &call.arguments, call.read_only),
         number: call.attempt,
         started_at: *at,
         intent: intent.clone(),
     })
 }
 
-fn tool_call(job: &Job, id: CallId, tool: &str, arguments: &Arc<Value>) -> ToolCall {
-    ToolCall { job: job.id.clone(), spec: job.spec.clone(), id, tool: tool.to_owned(), arguments: arguments.clone() }
+fn tool_call(job: &Job, id: CallId, tool: &str, arguments: &Arc<Value>, read_only: bool) -> ToolCall {
+    ToolCall {
+        job: job.id.clone(),
+        spec: job.spec.clone(),
+        id,
+        tool: tool.to_owned(),
+        arguments: arguments.clone(),
+        read_only,
+    }
 }

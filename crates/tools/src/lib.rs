@@ -156,6 +156,7 @@ impl Tools for Toolbox {
     async fn judge(&self, call: &ToolCall) -> Judgement {
         let (environment, owned) = (self.environment.clone(), call.clone());
         match blocking(move || judge::judge(&owned, environment.rules(&owned.spec.agent))).await {
+            Judgement::Ordinary if judge::is_foreign(call) => judge::foreign(call),
             Judgement::Ordinary if remote::has(call) => self.remote.judge(call).await,
             judgement => judgement,
         }

@@ -158,6 +158,12 @@ impl<'a> Arguments<'a> {
     }
 }
 
+/// The files of a file tool's call, checked or not. A vendor program's patch has `paths` as well as `path`.
+pub fn named_paths(arguments: &Value) -> Vec<&str> {
+    let more = arguments["paths"].as_array().into_iter().flatten();
+    [&arguments["path"]].into_iter().chain(more).filter_map(Value::as_str).filter(|path| !path.is_empty()).collect()
+}
+
 fn missing(key: &str) -> String {
     format!("`{key}` is required, and was not given.")
 }

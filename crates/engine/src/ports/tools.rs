@@ -53,6 +53,8 @@ pub struct ToolCall {
     pub tool: String,
     /// Always an object.
     pub arguments: Arc<Value>,
+    /// As the tool's description has it, or the driver of the vendor program that runs it.
+    pub read_only: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -61,8 +61,13 @@ pub struct Http {
 
 /// Why the call is sensitive, if it is.
 pub fn harm(call: &ToolCall) -> Option<String> {
-    let request = Request::parse(call).ok().filter(|request| !request.method.is_safe())?;
-    Some(format!("sends a request that may change something ({})", request.shown()))
+    // A vendor program's call need not be one that abide could make itself.
+    let text = |name| call.arguments[name].as_str();
+    let method = text("method").unwrap_or("GET").to_ascii_uppercase();
+    let url = text("url").and_then(|url| url.parse().ok());
+    let shown = url.map_or_else(|| abide_core::text::one_line(&method, 20), |url| request::shown(&method, &url));
+    let is_safe = ["GET", "HEAD", "OPTIONS"].contains(&method.as_str());
+    (!is_safe).then(|| format!("sends a request that may change something ({shown})"))
 }
 
 impl Http {

@@ -50,10 +50,14 @@ impl Request {
         Ok(Self { method, url, headers, body })
     }
 
-    /// The method and the address, without the parts that may hold a secret.
     pub fn shown(&self) -> String {
-        one_line(&format!("{} {}{}", self.method, self.url.origin().ascii_serialization(), self.url.path()), 200)
+        shown(self.method.as_str(), &self.url)
     }
+}
+
+/// The method and the address, without the parts that may hold a secret.
+pub fn shown(method: &str, url: &Url) -> String {
+    one_line(&format!("{method} {}{}", url.origin().ascii_serialization(), url.path()), 200)
 }
 
 pub fn is_http(url: &Url) -> bool {

@@ -1,16 +1,17 @@
 //! Finding the git folders that a job worked in.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use abide_engine::ports::SaveWork;
+use abide_core::SubagentId;
+use abide_engine::ports::{SaveWork, ToolCall};
 use ignore::{DirEntry, WalkBuilder};
 
 use super::named;
 use crate::paths;
-use crate::request::Request;
+use crate::request::named_paths;
 use crate::sandbox::{Layout, top_of};
 
 /// Keeps the look for clones out of the depths of build output and dependencies.
@@ -32,11 +33,7 @@ pub fn worked_in(
     let dir = &order.spec.dir;
     let (mut written, mut reached) = (vec![dir.clone()], writable);
     for call in &order.calls {
-        match Request::parse(call) {
-            Ok(Request::Shell(command)) => reached.extend(named::places(&command.text, dir)),
-            Ok(Request::Change(change)) => written.push(named::join(dir, &change.path)),
-            Ok(Request::Read(_) | Request::Search(_)) | Err(_) => {}
-        }
+        if call.tool == "shell" { &mut reached } else { &mut written }.extend(places(call));
     }
     let (mut seen_places, mut seen_tops) = (HashSet::new(), HashSet::new());
     let mut new_top = |place: PathBuf| {
@@ -54,6 +51,39 @@ pub fn worked_in(
         tops.extend(nested(&dir, until).into_iter().filter_map(new_top).filter(changed));
     }
     tops
+}
+
+/// The subagents that worked in each git folder. A command that names none worked in the job's own.
+pub fn subagents(order: &SaveWork) -> HashMap<PathBuf, BTreeSet<SubagentId>> {
+    let (mut known, mut workers) = (HashMap::new(), HashMap::<_, BTreeSet<_>>::new());
+    let mut top = |place: PathBuf| -> Option<PathBuf> {
+        known.entry(place).or_insert_with_key(|place| Some(top_of(&paths::real(place).ok()?)?.to_owned())).clone()
+    };
+    for call in &order.calls {
+        let Some(subagent) = order.subagents.get(&call.id) else { continue };
+        let mut tops: Vec<_> = places(call).into_iter().filter_map(&mut top).collect();
+        if tops.is_empty() && call.tool == "shell" {
+            tops.extend(top(order.spec.dir.clone()));
+        }
+        for top in tops {
+            workers.entry(top).or_default().insert(*subagent);
+        }
+    }
+    workers
+}
+
+/// A vendor program's call can have other arguments than abide's own tool takes, so none is checked.
+fn places(call: &ToolCall) -> Vec<PathBuf> {
+    let (dir, text) = (&call.spec.dir, |name| call.arguments[name].as_str());
+    match call.tool.as_str() {
+        "shell" => {
+            let start = text("cwd").map(|cwd| named::join(dir, cwd)).filter(|cwd| cwd != dir);
+            let named = named::places(text("command").unwrap_or_default(), start.as_ref().unwrap_or(dir));
+            start.into_iter().chain(named).collect()
+        }
+        "write_file" | "edit_file" => named_paths(&call.arguments).iter().map(|path| named::join(dir, path)).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// A clone is often ignored by the repository around it, so nothing is skipped for that.

@@ -45,12 +45,14 @@ impl Saver {
             Ok(tops) => tops,
             Err(error) => return vec![not_saved(&saver.order.spec.dir, error.to_string())],
         };
+        let finder = saver.clone();
+        let mut workers = blocking(move || folders::subagents(&finder.order)).await;
         let mut saved = Vec::new();
         for top in tops {
-            let saver = saver.clone();
+            let (saver, subagents) = (saver.clone(), workers.remove(&top).into_iter().flatten().collect());
             let save =
                 move || saver.save_one(&top, deadline).unwrap_or_else(|error| not_saved(&top, error.to_string()));
-            saved.push(blocking(save).await);
+            saved.push(SavedFolder { subagents, ..blocking(save).await });
         }
         saved.retain(|folder| folder.branch.is_some() || folder.not_saved.is_some() || folder.unpushed_count > 0);
         saved

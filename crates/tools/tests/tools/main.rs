@@ -19,6 +19,7 @@ mod sandbox;
 mod sandboxed_commands;
 mod saving;
 mod shell;
+mod vendors;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -45,7 +46,14 @@ fn main() -> ExitCode {
         again.env("OUTER_PATH", std::env::var_os("PATH").unwrap_or_default());
         panic!("{}", again.env("HOME", rig::HOME).exec());
     }
-    let tests =
-        [bounds::tests(), changes::tests(), reading::tests(), saving::tests(), shell::tests(), needing_bubblewrap()];
+    let tests = [
+        bounds::tests(),
+        changes::tests(),
+        reading::tests(),
+        saving::tests(),
+        shell::tests(),
+        vendors::tests(),
+        needing_bubblewrap(),
+    ];
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests.into_iter().flatten().collect()).exit_code()
 }

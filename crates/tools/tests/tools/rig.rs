@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -6,7 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use abide_core::{CallId, Finding, Guard, JobId, Kind, Origin, Preparation, Sandbox, SavedFolder, Spec, Worker};
+use abide_core::{
+    CallId, Finding, Guard, JobId, Kind, Origin, Preparation, Sandbox, SavedFolder, Spec, SubagentId, Worker,
+};
 use abide_engine::ports::{Attempt, Output, SaveWork, ToolCall, Tools};
 use abide_tools::{Bounds, Environment, Toolbox};
 use serde_json::{Value, json};
@@ -25,6 +28,7 @@ pub struct Rig {
     /// The folder that holds the project.
     pub scratch: PathBuf,
     pub settings: Arc<Settings>,
+    pub subagents: BTreeMap<CallId, SubagentId>,
     calls: AtomicU32,
     made: Mutex<Vec<ToolCall>>,
 }
@@ -72,7 +76,16 @@ pub fn with(test: impl AsyncFnOnce(&mut Rig)) {
     };
     let settings = Arc::new(Settings::default());
     let tools = Toolbox::open(run_dir.clone(), settings.clone()).unwrap();
-    let mut rig = Rig { tools, spec, run_dir, scratch, settings, calls: AtomicU32::new(1), made: Mutex::default() };
+    let mut rig = Rig {
+        tools,
+        spec,
+        run_dir,
+        scratch,
+        settings,
+        subagents: BTreeMap::new(),
+        calls: AtomicU32::new(1),
+        made: Mutex::default(),
+    };
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         test(&mut rig).await;
         rig.tools.clean_up(&rig.spec.root).await;
@@ -129,27 +142,26 @@ impl Rig {
 
     pub async fn save(&self, pause: u64, write: bool) -> Vec<SavedFolder> {
         let (job, calls) = (self.spec.root.clone(), self.made.lock().unwrap().clone());
-        self.tools
-            .save_work(&SaveWork {
-                job,
-                spec: Arc::new(self.spec.clone()),
-                pause,
-                calls,
-                subagents: Default::default(),
-                write,
-            })
-            .await
+        let (spec, subagents) = (Arc::new(self.spec.clone()), self.subagents.clone());
+        self.tools.save_work(&SaveWork { job, spec, pause, calls, subagents, write }).await
     }
 
-    pub async fn prepare(&self, tool: &str, arguments: Value) -> Result<Attempt, String> {
+    /// Records a call, and neither checks nor runs it.
+    pub fn note(&self, tool: &str, arguments: Value) -> ToolCall {
         let call = ToolCall {
             job: self.spec.root.clone(),
             spec: Arc::new(self.spec.clone()),
             id: CallId(self.calls.fetch_add(1, Ordering::Relaxed)),
             tool: tool.into(),
             arguments: Arc::new(arguments),
+            read_only: false,
         };
         self.made.lock().unwrap().push(call.clone());
+        call
+    }
+
+    pub async fn prepare(&self, tool: &str, arguments: Value) -> Result<Attempt, String> {
+        let call = self.note(tool, arguments);
         match self.tools.prepare(&call).await {
             Preparation::Ready(intent) => Ok(Attempt { call, number: 1, started_at: jiff::Timestamp::now(), intent }),
             Preparation::Refused(why) => Err(why),

@@ -6,7 +6,7 @@ mod walk;
 mod words;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::mpsc;
 use std::thread;
@@ -34,12 +34,13 @@ type Judged<T> = Result<T, String>;
 /// What a command prints or is fed, as far as that is known.
 type Text = Rc<str>;
 
-pub fn judge(command: &str, places: Places, rules: Rules) -> Verdict {
+/// `dir` is where it starts.
+pub fn judge(command: &str, dir: PathBuf, places: Places, rules: Rules) -> Verdict {
     let (command, (sender, receiver)) = (command.to_owned(), mpsc::channel());
     let stack_bytes = STACK_BYTES + (command.len() + MAX_GROWTH_BYTES) * STACK_BYTES_PER_BYTE;
     let reader = thread::Builder::new().name("judge".into()).stack_size(stack_bytes);
     let its_rules = rules.clone();
-    let verdict = match reader.spawn(move || sender.send(Reader::read(&command, &places, &its_rules))) {
+    let verdict = match reader.spawn(move || sender.send(Reader::read(&command, dir.into(), &places, &its_rules))) {
         Ok(_) => receiver.recv_timeout(DEADLINE).map_err(|_| "the shell parser did not finish".to_owned()),
         Err(error) => Err(error.to_string()),
     };
@@ -78,8 +79,7 @@ struct Function {
 }
 
 impl<'a> Reader<'a> {
-    fn read(command: &str, places: &'a Places, rules: &'a Rules) -> Verdict {
-        let dir: Rc<Path> = places.project.as_path().into();
+    fn read(command: &str, dir: Rc<Path>, places: &'a Places, rules: &'a Rules) -> Verdict {
         let known = [("HOME", Some(&places.home)), ("TMPDIR", places.temporary.first())];
         let variables =
             known.into_iter().filter_map(|(name, path)| Some((name.to_owned(), Text::from(path?.to_str()?))));

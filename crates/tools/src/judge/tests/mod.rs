@@ -3,6 +3,7 @@
 mod limits;
 mod rules;
 mod shell;
+mod vendors;
 
 use std::fs;
 use std::os::unix::fs::symlink;
