@@ -94,6 +94,11 @@ impl Site {
         failure.map_or(Ok(()), Err)
     }
 
+    /// Kills a job's commands with no warning, as a power cut would, and counts them. None if this system cannot.
+    pub fn kill_all(&self, job: &str) -> io::Result<Option<usize>> {
+        Ok(system::kill_survivors(&self.dir, &self.dir.join(plain(job)?)))
+    }
+
     /// Ends every process of a job, and removes its folders. If a process is left they stay, for another try.
     pub fn clear(&self, job: &str) -> io::Result<()> {
         self.end_all(job)?;

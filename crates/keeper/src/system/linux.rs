@@ -112,6 +112,14 @@ pub fn end_survivors(site: &Path, folder: &Path) -> io::Result<()> {
     }
 }
 
+pub fn kill_survivors(site: &Path, folder: &Path) -> Option<usize> {
+    let found = survivors(site, folder, &[]);
+    // All are frozen first, so that none sees another die.
+    found.signal(Signal::STOP);
+    found.signal(Signal::KILL);
+    Some(found.members.len())
+}
+
 /// `known` keeps hold of processes without the marker after their marked parent has died.
 fn survivors(site: &Path, folder: &Path, known: &[Process]) -> Found {
     let mut found =

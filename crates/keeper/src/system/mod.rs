@@ -6,7 +6,7 @@ mod chosen;
 
 use std::time::Duration;
 
-pub use chosen::{RECHECK, Tree, become_keeper, count_survivors, end_survivors, executable};
+pub use chosen::{RECHECK, Tree, become_keeper, count_survivors, end_survivors, executable, kill_survivors};
 
 /// Between SIGTERM and SIGKILL, so that programs can remove their lock files.
 pub const GRACE: Duration = Duration::from_secs(1);

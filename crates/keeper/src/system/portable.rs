@@ -59,6 +59,10 @@ pub fn count_survivors(_site: &Path, _folder: &Path) -> Option<usize> {
     None
 }
 
+pub fn kill_survivors(_site: &Path, _folder: &Path) -> Option<usize> {
+    None
+}
+
 pub fn end_survivors(_site: &Path, _folder: &Path) -> io::Result<()> {
     Ok(())
 }
