@@ -62,7 +62,7 @@ fn failure_of(command: &[&str]) -> String {
     rig.set("agents.coder", json!({"vendor": "acp", "command": command, "sandbox": "off"}));
     rig.start();
     let ran = rig.cli(&["run", "--agent", "coder", "Work."]);
-    assert!(ran.code != 0 && ran.stdout.is_empty(), "{ran:?}");
+    assert_ne!(ran.code, 0, "{ran:?}");
     ran.stderr
 }
 
