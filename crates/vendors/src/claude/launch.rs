@@ -46,7 +46,7 @@ const ARGUMENTS: &[&str] = &[
 const SWITCHES: &[&str] = &[
     // It says when it is idle, which a `result` does not.
     "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS",
-    // It saves a turn's first prompt before it echoes it, and a turn before its `result`.
+    // It saves a turn's first prompt before the `init` message, and a turn before its `result`.
     "CLAUDE_CODE_EAGER_FLUSH",
     // It says on stdout why it cannot start.
     "CLAUDE_CODE_STARTUP_FAILURE_RESULTS",

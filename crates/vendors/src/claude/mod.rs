@@ -30,8 +30,6 @@ pub struct Claude {
     turn: Turn,
     /// Whether it reports its state. If not, a `result` has to end the turn.
     tells_idle: bool,
-    /// Whether the model has yet to reply in this turn.
-    opening: bool,
     /// Those not yet taken, in order.
     prompts: Vec<Prompt>,
     /// The live ones, each with the call that began it.
@@ -58,8 +56,9 @@ struct Prompt {
     uuid: String,
     #[serde(default)]
     compacts: bool,
+    /// It has left the program's queue, but may not be saved yet.
     #[serde(default)]
-    echoed: bool,
+    started: bool,
 }
 
 impl Protocol for Claude {
@@ -120,9 +119,13 @@ impl Claude {
     fn prompt(&mut self, exchange: &Exchange, id: PromptId, text: &str, compacts: bool) -> Value {
         let uuid = launch::uuid(exchange, &id.to_string());
         let message = json!({"type": "user", "uuid": uuid, "message": {"role": "user", "content": text}});
-        self.prompts.push(Prompt { id, uuid, compacts, echoed: false });
+        self.prompts.push(Prompt { id, uuid, compacts, started: false });
         self.turn = Turn::Working;
         message
+    }
+
+    fn start(&mut self, uuid: &str) {
+        self.prompts.iter_mut().for_each(|prompt| prompt.started |= prompt.uuid == uuid);
     }
 
     fn take(&mut self, out: &mut Out, is_saved: impl Fn(&Prompt) -> bool) {
@@ -145,8 +148,11 @@ impl Claude {
         let uuid = text(&message["command_uuid"]);
         match text(&message["state"]) {
             "queued" => {}
-            // Its echo comes only at the end, and a compaction that was cut is not asked for again.
-            "started" => self.take(out, |prompt| prompt.uuid == uuid && prompt.compacts),
+            "started" => {
+                self.start(uuid);
+                // A compaction that was cut is not asked for again.
+                self.take(out, |prompt| prompt.started && prompt.compacts);
+            }
             "completed" => self.take(out, |prompt| prompt.uuid == uuid),
             state if self.turn == Turn::Working && self.prompts.iter().any(|prompt| prompt.uuid == uuid) => {
                 self.fail(
@@ -160,7 +166,8 @@ impl Claude {
 
     fn system(&mut self, message: &Value, out: &mut Out) {
         match text(&message["subtype"]) {
-            "init" => self.opening = true,
+            // A prompt that begins a turn is saved by now. One that joins a turn is taken with the model's next reply.
+            "init" => self.take(out, |prompt| prompt.started),
             "session_state_changed" => {
                 self.tells_idle = true;
                 if message["state"] == "idle" {
@@ -213,8 +220,7 @@ impl Claude {
             return;
         }
         if subagent.is_none() {
-            self.opening = false;
-            self.take(out, |prompt| prompt.echoed);
+            self.take(out, |prompt| prompt.started);
             if self.turn == Turn::Idle {
                 self.turn = Turn::Working;
                 out.report(Happening::TurnBegan);
@@ -233,13 +239,7 @@ impl Claude {
     }
 
     fn user(&mut self, message: &Value, out: &mut Out) {
-        if let Some(prompt) = self.prompts.iter_mut().find(|prompt| message["uuid"] == prompt.uuid) {
-            prompt.echoed = true;
-            // One that joins a turn is echoed before it is saved, so it is taken only with the model's next reply.
-            if self.opening {
-                self.take(out, |prompt| prompt.echoed);
-            }
-        }
+        self.start(text(&message["uuid"]));
         for block in blocks(&message["message"]).filter(|block| block["type"] == "tool_result") {
             // It says of an interrupted call that it was rejected and did nothing, however far it had got.
             if !(self.is_ending() && block["is_error"] == true) {
@@ -258,7 +258,7 @@ impl Claude {
                 return out.report(Happening::NoSession { cause: failures::words(result) });
             }
         }
-        self.take(out, |prompt| prompt.echoed);
+        self.take(out, |prompt| prompt.started);
         out.happenings.extend(self.spending.result(result).map(Happening::Spent));
         if failed && self.turn != Turn::Interrupted {
             self.fail(self.signs.failure(result), out);

@@ -51,8 +51,9 @@ impl Program {
 
     fn working() -> Self {
         let mut program = Self::ready(None);
-        let echo = program.prompt(1, "Work.");
-        assert_eq!(program.says([system("init", json!({})), echo]), [Taken(PromptId(1))]);
+        let sent = program.prompt(1, "Work.");
+        assert_eq!(program.says([started(&sent)]), []);
+        assert_eq!(program.says([system("init", json!({}))]), [Taken(PromptId(1))]);
         program.says([reply("Starting.")]);
         program
     }
@@ -109,6 +110,10 @@ fn system(subtype: &str, more: Value) -> Value {
 
 fn state(state: &str) -> Value {
     system("session_state_changed", json!({"state": state}))
+}
+
+fn started(prompt: &Value) -> Value {
+    json!({"type": "command_lifecycle", "command_uuid": prompt["uuid"], "state": "started"})
 }
 
 fn response(id: &str) -> Value {
@@ -205,7 +210,7 @@ fn a_program_that_never_tells_its_state_ends_its_turn_with_the_result() {
 fn a_message_that_joins_a_turn_is_echoed_before_it_is_saved() {
     let mut program = Program::working();
     let echo = program.prompt(2, "Also this.");
-    assert_eq!(program.says([echo]), []);
+    assert_eq!(program.says([started(&echo), echo]), []);
     assert_eq!(program.says([reply("Yes.")]), [Taken(PromptId(2)), said("Yes.")]);
 }
 
@@ -363,8 +368,7 @@ fn a_compaction_is_taken_when_it_starts_and_its_failure_is_only_a_warning() {
     let mut program = Program::ready(None);
     let sent = program.tell(Instruction::Compact { prompt: PromptId(1), hint: "names".into() });
     assert_eq!(sent["message"]["content"], "/compact names");
-    let started = json!({"type": "command_lifecycle", "command_uuid": sent["uuid"], "state": "started"});
-    assert_eq!(program.says([started]), [Taken(PromptId(1))]);
+    assert_eq!(program.says([started(&sent)]), [Taken(PromptId(1))]);
     let failed = synthetic(json!({"local_command_outcome": {"kind": "failed"}}));
     assert_eq!(
         program.says([failed, sent, result(json!({})), state("idle")]),
