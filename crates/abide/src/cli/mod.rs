@@ -99,7 +99,11 @@ enum Command {
     #[command(subcommand)]
     Config(config::Config),
     /// Watch a job survive kill -9, with a scripted model and no key.
-    Demo,
+    Demo {
+        /// Use this agent of yours instead, with its own login or key. It makes a few real requests.
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+    },
 }
 
 pub fn main() -> Result<ExitCode> {
@@ -129,7 +133,7 @@ impl Cli {
             Command::Watch(log) => return log.watch(&client()?, json).await,
             Command::Pause(pause) => return pause.run(&client()?, json).await,
             Command::Resume(resume) => return resume.run(&client()?, json).await,
-            Command::Demo => return crate::demo::run().await,
+            Command::Demo { agent } => return crate::demo::run(agent).await,
             Command::Doctor => return crate::doctor::run(&client()?, json).await,
             Command::Backup(backup) => backup.run(&Home::find()?, json),
             Command::Restore(restore) => restore.run(&Home::find()?, json),

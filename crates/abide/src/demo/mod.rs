@@ -1,6 +1,7 @@
 //! `abide demo`: a real job in a scratch folder, whose real server is killed in mid-command.
 
 mod model;
+mod own;
 
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::cli::{Follower, Steps, Update};
 use crate::client::Client;
@@ -22,15 +24,20 @@ use model::{EFFECTS, EFFECTS_FILE};
 
 /// The script takes about five seconds, so past this something is wrong.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+/// A kill waits for this long a silence, so that the steps before it are on the screen.
+const QUIET: Duration = Duration::from_millis(500);
 
 struct Demo {
     home: Home,
     project: PathBuf,
     server: Option<Child>,
     job: Option<JobId>,
+    /// Whether the server gets the person's environment, which holds their keys and leads to their logins.
+    inherits: bool,
 }
 
-pub async fn run() -> Result<ExitCode> {
+pub async fn run(agent: Option<String>) -> Result<ExitCode> {
+    let agent = agent.map(|name| own::Agent::find(name, &Home::find()?)).transpose()?;
     let [mut interrupt, mut terminate, mut hangup] =
         [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
     let scratch = tempfile::Builder::new().prefix("abide-demo-").tempdir()?;
@@ -39,9 +46,18 @@ pub async fn run() -> Result<ExitCode> {
         project: scratch.path().join("project"),
         server: None,
         job: None,
+        inherits: agent.is_some(),
+    };
+    demo.home.create()?;
+    std::fs::create_dir(&demo.project)?;
+    let playing = async {
+        match &agent {
+            Some(agent) => tokio::time::timeout(own::TIME_LIMIT, demo.play_with(agent)).await,
+            None => tokio::time::timeout(TIME_LIMIT, demo.play()).await,
+        }
     };
     let result = tokio::select! {
-        result = tokio::time::timeout(TIME_LIMIT, demo.play()) => result.context("the demo did not finish").flatten(),
+        result = playing => result.context("the demo did not finish").flatten().map(|()| ExitCode::SUCCESS),
         _ = async { tokio::select! { _ = interrupt.recv() => {} _ = terminate.recv() => {} _ = hangup.recv() => {} } } => {
             Ok(ExitCode::from(INTERRUPTED))
         }
@@ -52,12 +68,10 @@ pub async fn run() -> Result<ExitCode> {
 }
 
 impl Demo {
-    async fn play(&mut self) -> Result<ExitCode> {
+    async fn play(&mut self) -> Result<()> {
         note(
             "The model in this demo is scripted: its replies are fixed. The server, the commands and the kill are real.\n",
         );
-        self.home.create()?;
-        std::fs::create_dir(&self.project)?;
         let url = model::serve().await?;
         let settings = format!(
             "server.listen = '127.0.0.1:0'\nproviders.scripted.base_url = '{url}'\nagents.default.model = 'scripted/demo'\n"
@@ -67,10 +81,7 @@ impl Demo {
 
         let client = Client::new(self.home.clone())?;
         let task = "File the invoice, deploy the release, and send the email.".to_owned();
-        let job: JobView =
-            client.post("/jobs", &NewJob { task, dir: self.project.clone(), ..NewJob::default() }).await?;
-        self.job = Some(job.head.id.clone());
-        note(format!("Job {}: {}", job.head.id, job.head.task));
+        let job = self.submit(&client, &NewJob { task, dir: self.project.clone(), ..NewJob::default() }).await?;
         let ended = self.follow_and_kill(&client, &job).await?;
 
         say(format!(
@@ -82,18 +93,22 @@ impl Demo {
         ensure!(ended.state.status == Status::Done, "the job ended as {}", ended.state.status);
         ensure!(counts.iter().all(|count| *count == 1), "an effect was lost or repeated");
         say("Each effect happened once, and the command that the kill fell into was never interrupted.");
-        Ok(ExitCode::SUCCESS)
+        Ok(())
+    }
+
+    async fn submit(&mut self, client: &Client, request: &NewJob) -> Result<JobView> {
+        let job: JobView = client.post("/jobs", request).await?;
+        self.job = Some(job.head.id.clone());
+        note(format!("Job {}: {}", job.head.id, job.head.task));
+        Ok(job)
     }
 
     async fn follow_and_kill(&mut self, client: &Client, job: &JobView) -> Result<JobView> {
-        let (sender, mut updates) = tokio::sync::mpsc::unbounded_channel();
-        let mut follower = Follower::new(client, job.head.id.clone());
-        follower.revives = false;
-        tokio::spawn(async move { while sender.send(follower.next().await).is_ok() {} });
+        let mut updates = follow(client, job);
         let mut steps = Steps::new(&job.head.id, job.head.created_at, 0);
         let mut killed = false;
         loop {
-            match tokio::time::timeout(Duration::from_millis(500), updates.recv()).await {
+            match tokio::time::timeout(QUIET, updates.recv()).await {
                 Ok(update) => match update.context("the job's events ended")?? {
                     Update::State(job) if job.state.status.is_ended() => {
                         ensure!(
@@ -125,8 +140,13 @@ impl Demo {
     async fn start_server(&mut self) -> Result<()> {
         let old = self.home.server_info();
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg("serve").env_clear().env("ABIDE_HOME", &self.home.data).env("HOME", &self.project);
-        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        if !self.inherits {
+            command.env_clear().env("HOME", &self.project).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        }
+        for variable in crate::telemetry::VARIABLES {
+            command.env_remove(variable);
+        }
+        command.arg("serve").env("ABIDE_HOME", &self.home.data);
         // In a group of its own, Ctrl-C reaches only the demo, which then cleans up in order.
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         self.server = Some(command.kill_on_drop(true).spawn()?);
@@ -148,6 +168,14 @@ impl Demo {
         }
         Ok(())
     }
+}
+
+fn follow(client: &Client, job: &JobView) -> UnboundedReceiver<Result<Update>> {
+    let (sender, updates) = unbounded_channel();
+    let mut follower = Follower::new(client, job.head.id.clone());
+    follower.revives = false;
+    tokio::spawn(async move { while sender.send(follower.next().await).is_ok() {} });
+    updates
 }
 
 fn count(project: &Path, effect: &str) -> usize {

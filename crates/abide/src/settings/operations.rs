@@ -77,9 +77,17 @@ impl Settings {
         self.agents.values()
     }
 
+    /// Each with its name, and whether the file has it. The built-in ones come last.
+    pub fn named_agents(&self) -> impl Iterator<Item = (&String, &AgentSettings, bool)> {
+        let built_in = super::BUILT_IN.iter().filter(|(name, _)| !self.agents.contains_key(*name));
+        let set = self.agents.iter().map(|(name, agent)| (name, agent, true));
+        set.chain(built_in.map(|(name, agent)| (name, agent, false)))
+    }
+
     /// Those that the settings name, and those whose usual key is in this process's environment.
     pub fn providers_in_use(&self) -> BTreeSet<String> {
-        let named = self.all_agents().filter_map(|agent| Some(split_model(agent.model.as_ref()?).ok()?.0));
+        let native = self.all_agents().filter(|agent| agent.vendor().is_none());
+        let named = native.filter_map(|agent| Some(split_model(agent.model.as_ref()?).ok()?.0));
         let named = named.filter(|name| !self.providers.contains_key(*name)).map(str::to_lowercase);
         let is_set = |variable| std::env::var_os(variable).is_some_and(|key| !key.is_empty());
         let keyed = PRESETS.iter().filter(|preset| preset.key_env.is_some_and(is_set));

@@ -8,6 +8,7 @@ mod backup;
 mod changes;
 mod commands;
 mod context;
+mod demo;
 mod doctor;
 mod hosted;
 mod http;

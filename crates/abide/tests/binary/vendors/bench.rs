@@ -149,7 +149,12 @@ impl Drop for Bench {
         let listed: Value = serde_json::from_slice(&listed.stdout).unwrap_or_default();
         for job in listed["jobs"].as_array().into_iter().flatten().filter_map(|job| job["id"].as_str()) {
             let journal = abide(&["log", job, "--json"]).map(|log| log.stdout).unwrap_or_default();
-            String::from_utf8_lossy(&journal).lines().for_each(|event| eprintln!("{event:.500}"));
+            let journal: Value = serde_json::from_slice(&journal).unwrap_or_default();
+            journal["events"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|event| eprintln!("{:.500}", event.to_string()));
         }
     }
 }

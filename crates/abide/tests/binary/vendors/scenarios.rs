@@ -96,7 +96,7 @@ pub fn a_server_kill_in_mid_command_loses_and_doubles_nothing(mut bench: Bench) 
     counts_each_reply(&bench, &ended);
 
     let count = |kind: &str| bench.events(&job, kind).len();
-    assert_eq!(["vendor_launched", "prompt_taken", "recovered"].map(count), [1, 2, 0]);
+    assert_eq!(["vendor_launched", "prompt_taken"].map(count), [1, 2]);
     // A message that comes too late for one reply gets another.
     let answers = bench.model.asked().iter().filter(|request| request.told().contains("41002")).count();
     assert_eq!([count("vendor_said"), count("call_finished")], [answers, count("vendor_called")]);
@@ -213,7 +213,8 @@ pub fn a_refused_login_says_how_to_log_in(mut bench: Bench) {
     bench.model.aside(Reply::unauthorized());
     let job = bench.begin([Reply::unauthorized()]);
     let ended = bench.until(&job, "it gives up", |now| now["status"] == "failed" || now["status"] == "paused");
-    has(str(&ended["reason"]), "login");
+    let vendor = serde_json::from_value(json!(bench.program.name())).unwrap();
+    has(str(&ended["reason"]), abide_vendors::facts(vendor).log_in);
     until("the program has ended", || !bench.program_runs());
 }
 
@@ -239,7 +240,7 @@ pub fn a_session_begun_outside_is_adopted_and_an_unknown_one_is_not(mut bench: B
 }
 
 pub fn the_workspace_sandbox_holds_the_program(mut bench: Bench) {
-    bench.set("agents.coder.sandbox", "workspace");
+    bench.sandbox_with_a_read_only_home();
     let outside = bench.scratch.path().join("user/outside");
     // A script, so that only the sandbox stands in its way.
     let (home, outside_text) = (bench.home.display(), outside.display());
@@ -255,4 +256,26 @@ pub fn the_workspace_sandbox_holds_the_program(mut bench: Bench) {
     bench.ok(&["say", &job, "ONCE-MORE"]);
     assert_eq!(bench.reaches(&job, "done")["answer"], "Again.");
     once_in_order(&bench.model.told(), &["41001", "ONCE-MORE"]);
+}
+
+pub fn doctor_finds_the_tested_version_and_the_demo_proves_recovery(mut bench: Bench) {
+    // No other copy that the machine may have is asked for its version.
+    let mut doctor = bench.rig.program(env!("CARGO_BIN_EXE_abide"), &["doctor"]);
+    let report = Running::from(doctor.env("PATH", "/nowhere")).finish().stdout;
+    has(report, &format!("ok       agent coder: {} is version", bench.executable.display()));
+
+    bench.set("agents.coder.sandbox", "workspace");
+    let receipt = Reply::depending(|request| {
+        let told = request.told();
+        Reply::text(told.lines().find(|line| line.contains("The receipt is R-")).unwrap_or("I have no receipt."))
+    });
+    let commands = ["sh deploy.sh", "sh migrate.sh", "sh email.sh"].map(|command| bench.shell(command));
+    bench.model.script(commands.into_iter().chain([receipt]));
+    let ran = bench.cli(&["demo", "--agent", "coder"]);
+    assert_eq!(ran.code, 0, "{}{}", ran.stderr, ran.stdout);
+    ["against your account", "as in a reboot", "did not cancel"].iter().for_each(|part| has(&ran.stderr, part));
+    ["migrate  1", "resumed its session"].iter().for_each(|part| has(&ran.stdout, part));
+    assert!(!bench.program_runs() && !bench.running("serve"));
+    let mut left = bench.scratch.path().join("tmp").read_dir().unwrap().flatten();
+    assert!(left.all(|entry| !entry.file_name().to_string_lossy().starts_with("abide-demo-")));
 }

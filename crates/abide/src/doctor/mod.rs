@@ -1,5 +1,7 @@
 //! `abide doctor`. It starts no server, and asks no model anything.
 
+mod vendors;
+
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -61,7 +63,9 @@ pub async fn run(client: &Client, json: bool) -> Result<ExitCode> {
     checks.push(server(client).await);
     if let Ok(machine) = &machine {
         // The checks that need valid settings.
-        checks.extend(providers(machine).await);
+        let (agents, has_vendor) = vendors::check(&machine.settings.valid()).await;
+        checks.extend(providers(machine, has_vendor).await);
+        checks.extend(agents);
         checks.extend(sandboxes(machine).await);
         for server in crate::mcp::examine(&machine.settings.valid(), machine.settings.base()).await {
             checks.push(
@@ -139,14 +143,14 @@ async fn server(client: &Client) -> Check {
     }
 }
 
-async fn providers(machine: &Machine) -> Vec<Check> {
+async fn providers(machine: &Machine, has_vendor: bool) -> Vec<Check> {
     let settings = machine.settings.valid();
     let mut checks = join_all(settings.providers_in_use().iter().map(|name| provider(machine, name))).await;
-    let has_model = settings.agent(DEFAULT_AGENT).is_ok_and(|agent| agent.model.is_some());
+    let has_model = settings.agent(DEFAULT_AGENT).is_ok_and(|agent| agent.model.is_some() || agent.vendor().is_some());
     if !has_model && settings.model_by_key(machine.settings.base()).is_err() {
         let detail = "There is no default model, and no key in this shell. Export a provider's key, or run \
                       `abide config set agents.default.model PROVIDER/MODEL`.";
-        checks.push(if checks.is_empty() { Level::Problem } else { Level::Warning }.of("model", detail));
+        checks.push(if checks.is_empty() && !has_vendor { Level::Problem } else { Level::Warning }.of("model", detail));
     }
     checks
 }

@@ -1,0 +1,54 @@
+//! `abide demo --agent`, with an agent that uses a provider's model.
+
+use crate::rig::*;
+
+/// Its demos are in the project folder.
+fn rig() -> Rig {
+    let mut rig = Rig::new();
+    rig.export("TMPDIR", &rig.project.display().to_string());
+    rig
+}
+
+#[track_caller]
+fn fails_with(rig: &Rig, words: &str) {
+    let ran = rig.cli(&["demo", "--agent", "default"]);
+    assert_eq!(ran.code, 1, "{ran:?}");
+    has(&ran.stderr, words);
+    lacks(ran.stdout, "Each command ran once");
+    assert_eq!(rig.project.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn it_uses_the_agents_settings_and_leaves_the_persons_server_alone() {
+    let mut rig = rig();
+    std::fs::write(rig.home.join("key"), "dummy-41012").unwrap();
+    rig.set("providers.local.api_key_file", "key");
+    rig.set("agents.careful", json!({"ask": "always", "instructions": "BE-CAREFUL"}));
+    rig.set("notifications.command", format!("cat >> {}/told", rig.project.display()));
+    let answer = depending(|asked| text(asked.told().rsplit("The receipt is ").next().unwrap()));
+    rig.model.script([shell("echo uninvited"), shell("sh deploy.sh"), shell("sh email.sh"), answer]);
+    rig.start();
+    let server = rig.server_info();
+
+    let ran = rig.cli(&["demo", "--agent", "careful"]);
+    assert_eq!(ran.code, 0, "{ran:?}");
+    ["against your account", "kill -9"].iter().for_each(|part| has(&ran.stderr, part));
+    ["deploy   1", "email    1", "while no server ran"].iter().for_each(|part| has(&ran.stdout, part));
+    ["BE-CAREFUL", "Run only the task's commands"].iter().for_each(|part| has(rig.model.told(), part));
+    assert_eq!(rig.model.asked()[0].headers["authorization"], "Bearer dummy-41012");
+    assert_eq!((rig.server_info(), rig.get("/jobs")["jobs"].take()), (server, json!([])));
+    assert_eq!(rig.project.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn it_fails_if_the_agent_does_not_do_as_asked() {
+    let rig = rig();
+    has(rig.wrong(&["demo", "--agent", "nobody"]), "there is no agent `nobody`");
+    rig.model.script([text("All done.")]);
+    fails_with(&rig, "`sh deploy.sh` ran 0 times");
+    rig.model.script([shell("sh deploy.sh"), shell("sh email.sh"), text("The receipt is R-0.")]);
+    fails_with(&rig, "lacks the receipt");
+    rig.model.script([error(401, "WRONG-KEY")]);
+    fails_with(&rig, "WRONG-KEY");
+    assert!(!rig.running("serve"));
+}
