@@ -12,6 +12,7 @@ tests![
     a_server_started_by_a_command_does_not_end_with_that_job,
     keepers_are_launched_after_the_executable_is_replaced,
     a_disk_that_takes_no_more_costs_output_only,
+    a_disk_that_takes_no_more_ends_a_dialogue,
 ];
 
 const DEAF: &str = r#"(setsid env -i /bin/sh -c 'trap "" TERM; echo $$ > deaf; exec sleep 300' &)"#;
@@ -92,4 +93,13 @@ fn a_disk_that_takes_no_more_costs_output_only() {
     let output = keeper.output(u64::MAX).unwrap();
     assert!(output.head.starts_with(b"saved\n"));
     assert_eq!(output.head.len() as u64 + output.unsaved_bytes, 500_006);
+}
+
+fn a_disk_that_takes_no_more_ends_a_dialogue() {
+    let rig = Rig::new();
+    let order = rig.order(&format!("echo $PPID > keeper; {AWAIT_GO}; seq 1000; exec sleep 600"));
+    let keeper = crate::rig::launch(&rig.folder(), &order.in_dialogue(abide_keeper::Dialogue::default()));
+    prlimit(Some(rig.pid("keeper")), Resource::Fsize, Rlimit { current: Some(1024), maximum: Some(1024) }).unwrap();
+    rig.touch("go");
+    assert!(exit(&keeper).fault.unwrap().contains("could not be written to disk"));
 }

@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 mod model;
 mod opencode;
+mod sandbox;
 mod scenarios;
 mod wire;
 
@@ -26,7 +27,8 @@ macro_rules! test_scenarios {
             a_pause_writes_a_plan_and_the_job_resumes_from_it,
             a_refused_login_says_how_to_log_in,
             a_session_begun_outside_is_adopted_and_an_unknown_one_is_not,
-            the_workspace_sandbox_holds_the_program
+            the_workspace_sandbox_holds_the_program,
+            doctor_finds_the_tested_version_and_the_demo_proves_recovery
         );
     };
     ($program:expr; $($scenario:ident),+) => {$(

@@ -274,6 +274,7 @@ pub fn doctor_finds_the_tested_version_and_the_demo_proves_recovery(mut bench: B
     let ran = bench.cli(&["demo", "--agent", "coder"]);
     assert_eq!(ran.code, 0, "{}{}", ran.stderr, ran.stdout);
     ["against your account", "as in a reboot", "did not cancel"].iter().for_each(|part| has(&ran.stderr, part));
+    once_in_order(&ran.stderr, &["kept running", "as in a reboot"]);
     ["migrate  1", "resumed its session"].iter().for_each(|part| has(&ran.stdout, part));
     assert!(!bench.program_runs() && !bench.running("serve"));
     let mut left = bench.scratch.path().join("tmp").read_dir().unwrap().flatten();
