@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 /// `settings` are the user's own, as Codex has merged them for the project.
 pub(super) fn thread(exchange: &Exchange, settings: &Value) -> Value {
     let mut params = json!({
-        "cwd": exchange.spec.dir,
         "model": exchange.model,
         "approvalPolicy": "untrusted",
         "approvalsReviewer": "user",
@@ -25,6 +24,9 @@ pub(super) fn thread(exchange: &Exchange, settings: &Value) -> Value {
     if let Some(session) = &exchange.session {
         params["threadId"] = session.as_str().into();
         params["excludeTurns"] = true.into();
+        // A new thread works where the process does. Naming that folder would mark it as trusted in the user's
+        // settings, and so start the MCP servers and obey the allow rules that the repository brings with it.
+        params["cwd"] = json!(exchange.spec.dir);
     }
     params
 }
