@@ -26,6 +26,8 @@ macro_rules! test_with_opencode {
 
 test_with_opencode! {
     a_turn_with_tools_outlives_a_server_kill: a_turn_with_tools,
+    a_rate_limit_is_waited_out: a_rate_limit,
+    the_sandbox_needs_the_programs_folders_as_writable: the_sandbox,
     an_approval_survives_a_restart: scenarios::an_approval_survives_a_restart_and_a_decline_gives_its_reason,
     a_reboot_resumes_the_session: scenarios::a_reboot_resumes_the_session_with_the_queued_messages,
     a_chat_has_a_second_turn_and_stop_ends_its_shells: scenarios::a_chat_has_a_second_turn_and_stop_ends_its_shells,
@@ -54,6 +56,20 @@ fn a_turn_with_tools(mut bench: Bench) {
     assert_eq!(["vendor_launched", "call_finished"].map(|kind| bench.events(&job, kind).len()), [1, 2]);
     assert!(ended["usage"]["cost"].as_f64().unwrap() > 0.0, "{ended:#}");
     until("the program has ended", || !bench.program_runs());
+}
+
+fn a_rate_limit(mut bench: Bench) {
+    let body = json!({"error": {"type": "rate_limit_error", "message": "Rate limit reached"}});
+    let job = bench.begin([Reply::Error { status: 429, headers: vec![("retry-after-ms", "1".into())], body }]);
+    let waiting = bench.until(&job, "it waits", |now| now["status"] == "waiting");
+    has(waiting.to_string(), "Rate limit reached");
+}
+
+fn the_sandbox(mut bench: Bench) {
+    let folders = [".local", ".config", ".cache"].map(|name| bench.scratch.path().join("user").join(name));
+    folders.iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
+    bench.set("agents.coder.writable", folders);
+    scenarios::the_workspace_sandbox_holds_the_program(bench);
 }
 
 /// Why a job of this program failed.
