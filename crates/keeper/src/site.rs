@@ -94,9 +94,18 @@ impl Site {
         failure.map_or(Ok(()), Err)
     }
 
-    /// Kills a job's commands with no warning, as a power cut would, and counts them. None if this system cannot.
+    /// Kills a job's commands with no warning, as a power cut would, and waits until their keepers have gone.
+    ///
+    /// It returns how many processes there were, or None if this system cannot find them.
     pub fn kill_all(&self, job: &str) -> io::Result<Option<usize>> {
-        Ok(system::kill_survivors(&self.dir, &self.dir.join(plain(job)?)))
+        let dir = self.dir.join(plain(job)?);
+        let Some(killed) = system::kill_survivors(&self.dir, &dir) else { return Ok(None) };
+        for entry in if_present(fs::read_dir(&dir))?.into_iter().flatten() {
+            if let Claim::Held(keeper) = self.folder_at(entry?.path()).claim()? {
+                keeper.await_gone()?;
+            }
+        }
+        Ok(Some(killed))
     }
 
     /// Ends every process of a job, and removes its folders. If a process is left they stay, for another try.
