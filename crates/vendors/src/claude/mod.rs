@@ -175,13 +175,14 @@ impl Claude {
                 }
             }
             // Shells in the background are tasks too. They may run for ever, and no turn waits for them.
-            "task_started" if matches!(text(&message["task_type"]), "local_agent" | "local_workflow") => {
-                if message["ambient"] != true {
-                    let subagent = text(&message["task_id"]).to_owned();
-                    self.subagents.insert(subagent.clone(), text(&message["tool_use_id"]).into());
-                    let task = message["prompt"].as_str().unwrap_or(text(&message["description"])).into();
-                    out.report(Happening::SubagentBegan { subagent, task });
-                }
+            "task_started"
+                if matches!(text(&message["task_type"]), "local_agent" | "local_workflow")
+                    && message["ambient"] != true =>
+            {
+                let subagent = text(&message["task_id"]).to_owned();
+                self.subagents.insert(subagent.clone(), text(&message["tool_use_id"]).into());
+                let task = message["prompt"].as_str().unwrap_or(text(&message["description"])).into();
+                out.report(Happening::SubagentBegan { subagent, task });
             }
             "task_notification" => self.task_ended(message, out),
             "compact_boundary" => out.report(Happening::Compacted),
