@@ -14,6 +14,8 @@ use crate::driver::{Launch, Setting};
 /// Settings cannot do its work: a subagent's own rules outrank the general ones, and it inherits only denials.
 const PLUGIN: &str = include_str!("plugin.js");
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+/// Before it loads any plugin, opencode installs a package. With no registry in reach, its retries take over a minute.
+const RETRIES: &str = "npm_config_fetch_retries";
 
 pub fn launch(model: Option<&str>, text_only: bool, setting: &Setting) -> Result<Launch, String> {
     if let Some(model) = model.filter(|model| !model.contains('/')) {
@@ -29,10 +31,9 @@ pub fn launch(model: Option<&str>, text_only: bool, setting: &Setting) -> Result
         .map_err(|error| format!("abide could not write its plugin for opencode in {}: {error}", state.display()))?;
     let mut config: Map<String, Value> = serde_json::from_str(variable(CONFIG).map_or("{}", String::as_str))
         .map_err(|error| format!("abide adds to {CONFIG}, so make it a JSON object without comments: {error}"))?;
+    let options = json!({"textOnly": text_only, "retries": variable(RETRIES)});
     let plugins = config.entry("plugin").or_insert(json!([])).as_array_mut();
-    plugins
-        .ok_or(format!("Make `plugin` in {CONFIG} a list."))?
-        .push(json!([plugin.as_str(), {"textOnly": text_only}]));
+    plugins.ok_or(format!("Make `plugin` in {CONFIG} a list."))?.push(json!([plugin.as_str(), options]));
 
     let mut folders = vec![folder("XDG_DATA_HOME", ".local/share"), folder("XDG_CACHE_HOME", ".cache"), state];
     // The user's settings stay out of the agent's reach, once opencode has written this file, which it insists on.
@@ -42,6 +43,7 @@ pub fn launch(model: Option<&str>, text_only: bool, setting: &Setting) -> Result
     }
     let env = [
         (CONFIG, &*Value::from(config).to_string()),
+        (RETRIES, variable(RETRIES).map_or("0", String::as_str)),
         ("OPENCODE_SERVER_USERNAME", USER),
         ("OPENCODE_SERVER_PASSWORD", setting.secret),
         // A subagent is followed for as long as the call that started it runs.

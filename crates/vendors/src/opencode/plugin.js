@@ -10,9 +10,11 @@ const asking = (rule) =>
 const NO_COMMAND_FIRST =
   /^\s*([^a-z\s]|[^\s=(]+\s*[=(<>]|(cd|chdir|pushd|popd|\w+-location|export|declare|typeset|readonly|local|unset\w*|if|for|while|until|case|select|function)\b)/i;
 
-export const Abide = async (_, { textOnly }) => {
+export const Abide = async (_, { textOnly, retries }) => {
   // The server has read it by now, and commands would inherit it.
   delete process.env.OPENCODE_SERVER_PASSWORD;
+  // Unless the user set it, it was meant only for opencode's start.
+  if (!retries) delete process.env.npm_config_fetch_retries;
   // The last rule that matches wins. These names are odd patterns, so that none replaces one of the user's.
   const first = { "**": "ask" };
   const last = textOnly ? { "***": "deny" } : { "question*": "deny", "plan_e*": "deny" };

@@ -231,7 +231,7 @@ fn the_users_own_config_content_is_added_to_and_the_password_is_no_argument() {
     let env: HashMap<_, _> = launched.env.into_iter().collect();
     let config: Value = serde_json::from_str(&env["OPENCODE_CONFIG_CONTENT"]).expect("JSON");
     assert_eq!((&config["model"], &config["plugin"][0]), (&json!("mock/m"), &json!("theirs")));
-    assert_eq!(config["plugin"][1][1], json!({"textOnly": false}));
+    assert_eq!(config["plugin"][1][1]["textOnly"], false);
     assert_eq!(env["OPENCODE_SERVER_PASSWORD"], "hush");
     assert!(!launched.arguments.concat().contains("hush"));
     assert!(launch("{ // mine\n}").is_err_and(|error| error.contains("OPENCODE_CONFIG_CONTENT")));
