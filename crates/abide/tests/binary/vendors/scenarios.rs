@@ -37,6 +37,7 @@ fn only_job(bench: &Bench) -> Value {
 pub fn a_turn_with_a_tool_needs_no_settings(mut bench: Bench) {
     let (name, programs) = (bench.program.name(), bench.scratch.path().join("user/bin"));
     bench.unset("agents.coder");
+    bench.export("PATH", "/nowhere");
     has(bench.wrong(&["run", "--agent", name, "Work."]), "install");
     bench.ok(&["shutdown"]);
 
