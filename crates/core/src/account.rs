@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Call, Finished, How, Job, size, summary, text};
+use crate::{Call, CallId, Finished, How, Job, size, summary, text};
 
 /// Enough to see where the work stood, and few enough to read.
 const LATEST_CALLS: usize = 10;
@@ -13,7 +13,7 @@ pub fn write_up(job: &Job, reason: Option<&str>) -> String {
         text::count(job.turn.steps as usize, "step"),
         reason.unwrap_or("no reason was given")
     )];
-    let latest = latest_calls(job);
+    let latest = latest_calls(job, &[]);
     if !latest.is_empty() {
         lines.push(format!("Its latest calls:\n{}", latest.join("\n")));
     }
@@ -27,6 +27,10 @@ pub fn plan(job: &Job, excuse: &str) -> String {
     let list = |lines: Vec<String>, none: &str| if lines.is_empty() { none.to_owned() } else { lines.join("\n") };
     let item = |call: &Call| format!("- {}", call.summary());
     let (unstarted, under_way): (Vec<&Call>, Vec<&Call>) = job.open.values().partition(|call| call.is_unstarted());
+    // A vendor program's calls have been ended by now.
+    let cut = job.session.as_ref().map_or(&[][..], |session| &session.cut_calls);
+    let half_applied: Vec<String> =
+        cut.iter().filter_map(|id| job.finished.get(id)).map(|call| finished_item(call)).collect();
     let next = match (under_way.first(), unstarted.first()) {
         (Some(call), _) => format!("Look at the result of {}", call.summary()),
         (None, Some(call)) => format!("Run {}", call.summary()),
@@ -36,9 +40,9 @@ pub fn plan(job: &Job, excuse: &str) -> String {
     format!(
         "abide wrote this plan from the journal, because {excuse}.\n\n## Done\n{}\n\n## Left\n{}\n\n## Next action\n{next}\n\n\
          ## Half-applied\n{}",
-        list(latest_calls(job), "No call has finished."),
+        list(latest_calls(job, cut), "No call has finished."),
         list(left.into_iter().chain(unstarted.into_iter().map(item)).collect(), ""),
-        list(under_way.into_iter().map(item).collect(), "No call was under way."),
+        list(under_way.into_iter().map(item).chain(half_applied).collect(), "No call was under way."),
     )
 }
 
@@ -104,9 +108,13 @@ pub fn latest_changes(job: &Job, max_tokens: u64) -> String {
 }
 
 /// A Markdown list, oldest first.
-fn latest_calls(job: &Job) -> Vec<String> {
-    let latest: Vec<_> = job.finished.values().rev().take(LATEST_CALLS).collect();
-    latest.iter().rev().map(|call| format!("- {} ({})", summary(&call.tool, &call.arguments), verdict(call))).collect()
+fn latest_calls(job: &Job, except: &[CallId]) -> Vec<String> {
+    let latest: Vec<_> = job.finished.iter().rev().filter(|(id, _)| !except.contains(id)).take(LATEST_CALLS).collect();
+    latest.iter().rev().map(|(_, call)| finished_item(call)).collect()
+}
+
+fn finished_item(call: &Finished) -> String {
+    format!("- {} ({})", summary(&call.tool, &call.arguments), verdict(call))
 }
 
 fn verdict(call: &Finished) -> String {

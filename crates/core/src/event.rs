@@ -218,6 +218,9 @@ pub enum Event {
     SubagentEnded {
         subagent: SubagentId,
         status: SubagentStatus,
+        /// Its last words, if it is the program that passes them on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        report: Option<String>,
     },
     VendorSpent {
         usage: Usage,

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,6 +15,9 @@ use crate::*;
 
 /// Time for an interrupted program to report its usage. One that ignores the interrupt must not hold up a stop.
 const INTERRUPT_TIME: jiff::SignedDuration = jiff::SignedDuration::from_secs(3);
+
+/// How the continuation of a cut turn begins. Its other paragraphs list calls and subagents.
+pub(crate) const TURN_WAS_CUT: &str = "Your last turn was cut";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Session {
@@ -30,12 +33,22 @@ pub struct Session {
     /// Given and not yet taken. Those of a process that has ended stay until the next is ready.
     pub prompts: OrdMap<PromptId, Prompt>,
     pub last_prompt: u32,
+    /// Notices that an earlier process was given, and may have saved without saying so.
+    pub resent: OrdSet<NoticeId>,
     /// The vendor's id for each call, and whose call it is.
     pub calls: OrdMap<CallId, (Arc<str>, Option<SubagentId>)>,
     pub subagents: OrdMap<SubagentId, Subagent>,
     /// The subagents that the latest process left unfinished.
     pub cut_subagents: Vec<SubagentId>,
+    /// The calls that the latest process left running.
+    pub cut_calls: Vec<CallId>,
     pub reply: ReplySoFar,
+    /// The reply to a request that was cut in a compaction, until the next request for work takes it up.
+    pub cut_compaction: Option<ReplySoFar>,
+    /// What the program has put a cost on.
+    pub billed: Usage,
+    /// Tokens whose cost was lost with their process, and has not been estimated yet.
+    pub never_billed: Usage,
 }
 
 /// What the program has made of the job's request.
@@ -46,6 +59,8 @@ pub struct ReplySoFar {
     pub answered: bool,
     /// Its latest turn only compacts.
     pub compacts: bool,
+    /// The program has reported a compaction since it was last asked for one.
+    pub compacted: bool,
     /// That turn was closed because the process was lost.
     pub closed: bool,
 }
@@ -71,6 +86,10 @@ pub struct Process {
     pub instructions: Vec<Instruction>,
     /// Its requests for permission that have no answer yet.
     pub asking: OrdMap<String, CallId>,
+    /// Subagents' reports that came after the main agent last said or called something.
+    pub reports: OrdMap<SubagentId, Arc<str>>,
+    /// Tokens for which it has reported no cost yet.
+    pub unbilled: Usage,
 
     pub ready: bool,
     /// Whether it has taken any prompt.
@@ -124,6 +143,7 @@ impl Session {
     pub(crate) fn new(vendor: Vendor, id: Option<&str>) -> Self {
         let (has_task, launches, process, place, prompts, last_prompt, calls, subagents, cut_subagents, reply) =
             Default::default();
+        let (resent, cut_calls, cut_compaction, billed, never_billed) = Default::default();
         let id = id.map(Arc::from);
         Self {
             vendor,
@@ -134,11 +154,21 @@ impl Session {
             place,
             prompts,
             last_prompt,
+            resent,
             calls,
             subagents,
             cut_subagents,
+            cut_calls,
             reply,
+            cut_compaction,
+            billed,
+            never_billed,
         }
+    }
+
+    /// Whether the latest turn, for which the job has had no reply, was only a compaction.
+    pub(crate) fn only_compacts(&self) -> bool {
+        self.reply.compacts || self.cut_compaction.is_some()
     }
 
     pub fn live_subagents(&self) -> impl Iterator<Item = (SubagentId, &Subagent)> {
@@ -169,6 +199,10 @@ impl Session {
 impl Job {
     pub fn process(&self) -> Option<&Process> {
         self.session.as_ref()?.process.as_ref()
+    }
+
+    pub(crate) fn running_vendor_calls(&self) -> impl Iterator<Item = &Call> {
+        self.open.values().filter(|call| call.role == Role::Vendor && !call.is_unstarted())
     }
 
     /// When a dismissed process is next to be interrupted or ended.

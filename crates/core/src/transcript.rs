@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::{CallId, CallState, Conversation, Entry, Job, Outcome, Purpose, Source, account, size, text};
+use crate::session::TURN_WAS_CUT;
+use crate::{CallId, CallState, Conversation, Entry, Job, Notice, Outcome, Purpose, Source, account, size, text};
 
 const SUMMARY_INSTRUCTION: &str = "The conversation is about to be replaced by a summary. Do not call tools. Write what \
     you need to go on without it: what is done, what you learned, which files matter, what failed and why, and what is \
@@ -68,7 +69,12 @@ fn plan_instruction(job: &Job) -> String {
         job.live_units().map(|(unit, call)| format!("\nUnit {unit} is still live: {}", call.summary())).collect();
     let ended =
         job.inbox.notices.iter().filter(|notice| matches!(notice.source, Source::Unit { .. } | Source::Continuation));
-    let ended: String = ended.map(|notice| format!("\n{}", text::head(&job.words(notice), 2000))).collect();
+    // A continuation's first paragraph says to go on with the work.
+    let words = |notice: &Notice| match notice.source == Source::Continuation {
+        true => notice.text.split("\n\n").filter(|part| !part.starts_with(TURN_WAS_CUT)).collect::<Vec<_>>().join("\n"),
+        false => job.words(notice),
+    };
+    let ended: String = ended.map(|notice| format!("\n{}", text::head(&words(notice), 2000))).collect();
     let saved = account::saved_work(job).map(|saved| format!("\nIn git:\n{saved}")).unwrap_or_default();
     format!(
         "This job is being paused{reason}. Do not call tools. Write a short plan from which you can go on later, under \

@@ -107,6 +107,7 @@ impl Engine {
         }
         let id = self.0.ports.host.new_id();
         let spec = self.0.ports.host.spec(&id, request).await.map_err(Error::invalid)?;
+        self.check_session_is_free(&spec).await?;
         self.order(&id, Action::Create(Box::new((spec, None))), receipt).await
     }
 

@@ -1,6 +1,6 @@
 //! Carries out the work that a vendor process is owed.
 
-use abide_core::{Input, Job, Worker};
+use abide_core::{Input, Job, Refusal, Spec, Worker};
 
 use crate::ports::{Exchange, Ports, Progress};
 use crate::results;
@@ -48,4 +48,18 @@ fn describe(job: &Job) -> Option<Exchange> {
         earlier_place: process.earlier_place.clone(),
         instructions: process.instructions.clone(),
     })
+}
+
+impl crate::Engine {
+    /// Two programs in one session would each write a history that the other does not know.
+    pub(crate) async fn check_session_is_free(&self, spec: &Spec) -> Result<(), crate::Error> {
+        let Worker::Vendor { session: Some(session), .. } = &spec.worker else { return Ok(()) };
+        let jobs = self.unfinished().await?;
+        let Some(user) = jobs.iter().find(|job| job.state.session.as_ref() == Some(session)) else { return Ok(()) };
+        let id = &user.head.id;
+        let why = format!(
+            "job {id} is using the session {session}; send it a message with `abide say {id}`, or stop it first"
+        );
+        Err(Refusal::Conflict(why).into())
+    }
 }

@@ -57,10 +57,10 @@ impl Gone {
         Self { cause: how, lost: killed }
     }
 
-    /// `stderr` has its secrets hidden already.
+    /// `stderr` has its secrets hidden already. A program that was killed had no chance to say why.
     pub fn with_last_words(self, stderr: &str) -> Self {
         match text::one_line(text::tail(stderr.trim(), STDERR_CHARS), STDERR_CHARS) {
-            words if words.is_empty() => self,
+            words if words.is_empty() || self.lost => self,
             words => Self { cause: format!("{}. Its last words: {words}", self.cause), ..self },
         }
     }
@@ -106,6 +106,7 @@ mod tests {
         ] {
             let gone = Gone::after(exit);
             assert!(gone.cause.contains(words) && gone.lost == lost, "{gone:?}");
+            assert_eq!(gone.with_last_words("a warning").cause.contains("a warning"), !lost, "{words}");
         }
     }
 }

@@ -203,7 +203,7 @@ impl Narrator {
                 self.subagents.insert(*subagent, task.clone());
                 News(format!("subagent {subagent} began: {task}"))
             }
-            Event::SubagentEnded { subagent, status } => {
+            Event::SubagentEnded { subagent, status, .. } => {
                 News(format!("subagent {subagent} {status}: {}", self.subagents.remove(subagent).unwrap_or_default()))
             }
             Event::VendorSpent { usage } => {

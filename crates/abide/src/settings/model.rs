@@ -22,7 +22,9 @@ impl Settings {
     pub fn vendor_model(&self, vendor: Vendor, model: Option<&str>, limits: &Limits) -> Result<Model, String> {
         let name = model.map_or_else(|| vendor.to_string(), |model| format!("{vendor}/{}", model.trim()));
         if abide_vendors::facts(vendor).reports_cost {
-            return Ok(Model { name, context_window: DEFAULT_WINDOW, price: None });
+            // It needs none, but one serves to estimate a cost that was lost with its process.
+            let price = self.models.get(&name).and_then(|set| set.price);
+            return Ok(Model { name, context_window: DEFAULT_WINDOW, price });
         }
         self.model(name, None, limits)
     }

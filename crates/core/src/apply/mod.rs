@@ -102,7 +102,7 @@ impl Job {
                 self.request = Some(Request { id: *request, purpose: *purpose, deadline: *deadline });
                 self.last_ids.request = request.0;
                 self.end_wait();
-                self.session.iter_mut().for_each(|session| session.reply = ReplySoFar::default());
+                self.begin_vendor_reply(*purpose);
                 match purpose {
                     Purpose::Summary => self.context.summary_tries += 1,
                     Purpose::Work => self.close_round(heard, status.as_deref())?,
@@ -191,11 +191,12 @@ impl Job {
                 let (name, task, status) = (name.as_str().into(), task.as_str().into(), SubagentStatus::Running);
                 self.session_mut()?.subagents.insert(*subagent, Subagent { name, task, status });
             }
-            Event::SubagentEnded { subagent, status } => {
-                self.session_mut()?.subagents.get_mut(subagent).ok_or("names an unknown subagent")?.status = *status
+            Event::SubagentEnded { subagent, status, report } => {
+                self.end_subagent(*subagent, *status, report.as_deref())?
             }
-            Event::VendorSpent { usage } => self.spend(*usage),
-            Event::VendorCompacted | Event::VendorWarned { .. } => {}
+            Event::VendorSpent { usage } => self.note_vendor_spending(*usage)?,
+            Event::VendorCompacted => self.session_mut()?.reply.compacted = true,
+            Event::VendorWarned { .. } => {}
             Event::VendorTurnEnded { answered, closed } => self.end_vendor_turn(*answered, *closed)?,
             Event::VendorDismissed { why, interrupt_at } => {
                 let (why, interrupt_at) = (why.clone(), *interrupt_at);

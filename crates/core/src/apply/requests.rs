@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Applied;
+use super::session::PROGRAM_LOST;
 use crate::*;
 
 /// A job keeps its slot through a backoff of this length after a server error.
@@ -31,7 +32,10 @@ impl Job {
             (Purpose::Summary, FailureKind::Limited | FailureKind::Network) => {
                 context.summary_tries = context.summary_tries.saturating_sub(1)
             }
-            (Purpose::Plan, _) => self.pausing_mut()?.excuse = Some("the model failed"),
+            (Purpose::Plan, _) => {
+                let excuse = &mut self.pausing_mut()?.excuse;
+                *excuse = excuse.filter(|excuse| *excuse == PROGRAM_LOST).or(Some("the model failed"));
+            }
             (Purpose::Work | Purpose::Summary | Purpose::WriteUp, _) => {}
         }
         let (failures, errors) = self.retry.as_ref().map_or((0, 0), |retry| (retry.failures, retry.errors));

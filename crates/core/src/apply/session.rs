@@ -8,6 +8,9 @@ use serde_json::Value;
 use super::Applied;
 use crate::*;
 
+/// Why abide wrote a plan itself.
+pub(super) const PROGRAM_LOST: &str = "the agent's program was lost";
+
 impl Job {
     pub(super) fn session_mut(&mut self) -> Applied<&mut Session> {
         self.session.as_mut().ok_or("needs a vendor job")
@@ -19,6 +22,17 @@ impl Job {
 
     pub(super) fn dismissal_mut(&mut self) -> Applied<&mut Dismissal> {
         self.process_mut()?.dismissal.as_mut().ok_or("needs a process that is dismissed")
+    }
+
+    pub(super) fn begin_vendor_reply(&mut self, purpose: Purpose) {
+        let Some(session) = &mut self.session else { return };
+        let last = std::mem::take(&mut session.reply);
+        if last.compacts {
+            session.cut_compaction = Some(last);
+        }
+        if purpose == Purpose::Work {
+            session.reply = session.cut_compaction.take().unwrap_or_default();
+        }
     }
 
     pub(super) fn launch(&mut self, text_only: bool, max_cost: Option<f64>) -> Applied {
@@ -47,6 +61,7 @@ impl Job {
         self.process_mut()?.ready = true;
         let session = self.session_mut()?;
         session.id = Some(id.into());
+        session.resent.extend(session.prompts.values().flat_map(|prompt| prompt.notices.iter().copied()));
         session.prompts.clear();
         Ok(())
     }
@@ -54,7 +69,7 @@ impl Job {
     pub(super) fn lose_session(&mut self) -> Applied {
         self.process_mut()?.spent = true;
         let session = self.session_mut()?;
-        (session.id, session.has_task, session.place) = Default::default();
+        (session.id, session.has_task, session.place, session.resent) = Default::default();
         session.prompts.clear();
         // It would mean nothing to a new session.
         self.inbox.notices.retain(|notice| notice.source != Source::Continuation);
@@ -70,6 +85,7 @@ impl Job {
                 let has_task = !session.has_task && !text_only;
                 session.prompts.insert(*prompt, Prompt { notices: notices.to_vec(), has_task, compacts });
                 (session.last_prompt, session.reply.answered) = (prompt.0, false);
+                session.reply.compacted &= !compacts;
             }
             Instruction::Permit { request, .. } => _ = self.process_mut()?.asking.remove(request),
             Instruction::Interrupt => self.dismissal_mut()?.interrupted_at = Some(at),
@@ -83,11 +99,19 @@ impl Job {
 
     pub(super) fn take_prompt(&mut self, id: PromptId) -> Applied {
         let prompt = self.session_mut()?.prompts.remove(&id).ok_or("names a prompt that is not waiting")?;
-        self.session_mut()?.has_task |= prompt.has_task;
+        let session = self.session_mut()?;
+        session.has_task |= prompt.has_task;
+        prompt.notices.iter().for_each(|notice| _ = session.resent.remove(notice));
         self.close_round(&prompt.notices, None)?;
         // One that an earlier process took begins no turn in this one.
-        if self.process_mut()?.ready {
-            self.begin_vendor_turn(prompt.compacts)?;
+        let Process { ready, text_only, .. } = *self.process_mut()?;
+        if ready {
+            return self.begin_vendor_turn(prompt.compacts);
+        }
+        let session = self.session_mut()?;
+        session.cut_compaction = None;
+        if !text_only {
+            (session.reply.compacts, session.reply.answered) = (prompt.compacts, prompt.compacts);
         }
         Ok(())
     }
@@ -113,6 +137,7 @@ impl Job {
 
     /// A process serves the next request only if it gave a reply to the last.
     pub(super) fn release_process(&mut self, replied: bool) {
+        self.session.iter_mut().for_each(|session| session.reply.compacts &= !replied);
         if let Ok(process) = self.process_mut() {
             process.spent |= !replied;
             process.unfinished &= !replied;
@@ -126,6 +151,38 @@ impl Job {
         let reply = &mut self.session_mut()?.reply;
         if subagent.is_none() && !reply.compacts {
             reply.said = Some(text.into());
+        }
+        self.note_reports_heard(subagent)
+    }
+
+    /// Only what the main agent does shows that it has heard them.
+    fn note_reports_heard(&mut self, actor: Option<SubagentId>) -> Applied {
+        if actor.is_none() {
+            self.process_mut()?.reports.clear();
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_subagent(&mut self, id: SubagentId, status: SubagentStatus, report: Option<&str>) -> Applied {
+        self.session_mut()?.subagents.get_mut(&id).ok_or("names an unknown subagent")?.status = status;
+        if let Some(report) = report {
+            self.stored_bytes += report.len() as u64;
+            self.process_mut()?.reports.insert(id, report.into());
+        }
+        Ok(())
+    }
+
+    /// Claude Code reports tokens as they come, and then one cost for them all.
+    pub(super) fn note_vendor_spending(&mut self, usage: Usage) -> Applied {
+        self.spend(usage);
+        let session = self.session_mut()?;
+        if usage.estimated {
+            session.never_billed = Usage::default();
+        } else if let Some(process) = session.process.as_mut().filter(|_| session.vendor == Vendor::Claude) {
+            process.unbilled += usage;
+            if usage.cost.is_some_and(|cost| cost > 0.0) {
+                session.billed += std::mem::take(&mut process.unbilled);
+            }
         }
         Ok(())
     }
@@ -141,7 +198,7 @@ impl Job {
         (call.attempt, call.state) = (1, CallState::Started { at, intent: Intent::Vendor, unit_at: None });
         (self.last_ids.call, self.retry) = (call.id.0, None);
         self.open.insert(call.id, call);
-        Ok(())
+        self.note_reports_heard(subagent)
     }
 
     pub(super) fn ask_permission(&mut self, id: CallId, request: &str, restated: Option<&Restated>) -> Applied {
@@ -160,7 +217,7 @@ impl Job {
     pub(super) fn note_loss(&mut self) {
         match &mut self.phase {
             Phase::Closing(closing) if closing.ending != Ending::Done => closing.write_up = Author::Abide,
-            Phase::Pausing(pausing) => pausing.excuse = Some("the agent's program was lost"),
+            Phase::Pausing(pausing) => pausing.excuse = Some(PROGRAM_LOST),
             Phase::Working | Phase::Idle { .. } | Phase::Paused(_) | Phase::Closing(_) | Phase::Ended(_) => {}
         }
     }
@@ -169,8 +226,12 @@ impl Job {
         if lost {
             self.note_loss();
         }
+        let running = self.running_vendor_calls().map(|call| call.id).collect();
         let session = self.session_mut()?;
-        if !session.process.take().ok_or("needs a vendor process")?.text_only {
+        let process = session.process.take().ok_or("needs a vendor process")?;
+        session.never_billed += process.unbilled;
+        if !process.text_only {
+            session.cut_calls = running;
             session.cut_subagents = session.live_subagents().map(|(id, _)| id).collect();
         }
         Ok(())

@@ -98,12 +98,15 @@ impl Draft<'_> {
         if let Some(Pause { plan: Some(plan), at, .. }) = pause {
             let paused = text::duration(elapsed(at, self.context.now));
             let author = if plan.by == Author::Agent { "you" } else { "abide" };
-            self.remark(format!(
+            let text = format!(
                 "This job was paused for {paused}, and now goes on. Your answer {}. Any results above are newer than \
                  this plan, which {author} wrote at the pause:\n\n{}",
                 self.spec.origin.destination(),
                 plan.text
-            ));
+            );
+            // After a compaction there is no work to go on with.
+            let quiet = self.session.as_ref().is_some_and(Session::only_compacts);
+            self.notify(Priority::Next, Source::Abide, text, quiet);
             self.point_to_branches();
         }
     }

@@ -51,6 +51,8 @@ impl Draft<'_> {
                 live.join(", ")
             );
             self.notify(Priority::Next, Source::Reminder, text, false);
+        } else if let Some(text) = self.vendor_reminder() {
+            self.notify(Priority::Next, Source::Reminder, text, false);
         } else {
             self.check_or_close();
         }

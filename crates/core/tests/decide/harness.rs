@@ -345,7 +345,7 @@ fn tell(event: &Event) -> String {
             Instruction::Interrupt => "interrupt".into(),
         },
         Event::VendorCalled { call, .. } => format!("called {call}"),
-        Event::SubagentEnded { subagent, status } => format!("{subagent} {status}"),
+        Event::SubagentEnded { subagent, status, .. } => format!("{subagent} {status}"),
         Event::VendorDismissed { .. } => "dismissed".into(),
         Event::VendorEnding { calm } => format!("ending{}", if *calm { " calmly" } else { "" }),
         Event::VendorEnded { .. } => "gone".into(),

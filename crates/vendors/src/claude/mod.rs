@@ -6,19 +6,21 @@
 mod calls;
 mod failures;
 mod launch;
+mod shells;
 mod spending;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use abide_core::{Failure, FailureKind, Happening, Instruction, PromptId};
+use abide_core::{Failure, FailureKind, Happening, Instruction, Kind, PromptId};
 use abide_engine::ports::Exchange;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::calls::Calls;
 use self::failures::Signs;
+use self::shells::Shells;
 use self::spending::Spending;
 use crate::driver::{Facts, Launch, Setting};
 use crate::lines::{Out, Protocol};
@@ -35,6 +37,7 @@ pub struct Claude {
     /// The live ones, each with the call that began it.
     subagents: BTreeMap<String, String>,
     calls: Calls,
+    shells: Shells,
     signs: Signs,
     spending: Spending,
 }
@@ -105,7 +108,7 @@ impl Protocol for Claude {
                 self.initialized(exchange, &message["response"], out);
             }
             "command_lifecycle" => self.lifecycle(&message, out),
-            "system" => self.system(&message, out),
+            "system" => self.system(exchange, &message, out),
             "assistant" => self.assistant(&message, out),
             "user" => self.user(&message, out),
             "rate_limit_event" => self.signs.limit(&message["rate_limit_info"]),
@@ -164,17 +167,17 @@ impl Claude {
         }
     }
 
-    fn system(&mut self, message: &Value, out: &mut Out) {
+    fn system(&mut self, exchange: &Exchange, message: &Value, out: &mut Out) {
         match text(&message["subtype"]) {
             // A prompt that begins a turn is saved by now. One that joins a turn is taken with the model's next reply.
             "init" => self.take(out, |prompt| prompt.started),
             "session_state_changed" => {
                 self.tells_idle = true;
                 if message["state"] == "idle" {
-                    self.idle(out);
+                    self.idle(exchange, out);
                 }
             }
-            // Shells in the background are tasks too. They may run for ever, and no turn waits for them.
+            "task_started" if message["task_type"] == "local_bash" => self.shells.started(message),
             "task_started"
                 if matches!(text(&message["task_type"]), "local_agent" | "local_workflow")
                     && message["ambient"] != true =>
@@ -201,8 +204,10 @@ impl Claude {
     fn task_ended(&mut self, message: &Value, out: &mut Out) {
         let (subagent, failed) = (text(&message["task_id"]), message["status"] != "completed");
         self.spending.forget(subagent);
+        let was_cut = failed && self.is_ending();
+        out.happenings.extend(self.shells.ended(message).filter(|_| !was_cut));
         // One that abide stopped has not failed: it is left for the core to count as stopped.
-        if self.subagents.remove(subagent).is_some() && !(failed && self.is_ending()) {
+        if self.subagents.remove(subagent).is_some() && !was_cut {
             let report = text(&message["summary"]).into();
             out.report(Happening::SubagentEnded { subagent: subagent.into(), failed, report });
         }
@@ -243,7 +248,8 @@ impl Claude {
         self.start(text(&message["uuid"]));
         for block in blocks(&message["message"]).filter(|block| block["type"] == "tool_result") {
             // It says of an interrupted call that it was rejected and did nothing, however far it had got.
-            if !(self.is_ending() && block["is_error"] == true) {
+            let was_cut = self.is_ending() && block["is_error"] == true;
+            if !was_cut && !self.shells.outlives(block, message) {
                 self.calls.returned(block, self.subagent(message), out);
             }
         }
@@ -264,12 +270,14 @@ impl Claude {
         if failed && self.turn != Turn::Interrupted {
             self.fail(self.signs.failure(result), out);
         } else if !self.tells_idle {
-            self.idle(out);
+            self.idle(exchange, out);
         }
     }
 
-    fn idle(&mut self, out: &mut Out) {
+    fn idle(&mut self, exchange: &Exchange, out: &mut Out) {
         self.turn = match self.turn {
+            // The end of a task would kill the command that the model is waiting to hear of.
+            Turn::Working if exchange.spec.kind == Kind::Task && self.shells.owe_a_notification() => return,
             Turn::Working if self.prompts.is_empty() => Turn::Idle,
             Turn::Interrupted => Turn::Last,
             // A prompt that is on its way will begin another turn.

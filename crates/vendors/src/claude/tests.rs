@@ -375,3 +375,38 @@ fn a_compaction_is_taken_when_it_starts_and_its_failure_is_only_a_warning() {
         [Warned("No.".into()), TurnEnded(Ok(()))]
     );
 }
+
+fn shell_result(details: Value) -> Value {
+    let content = json!([{"type": "tool_result", "tool_use_id": "t0", "content": "Seen."}]);
+    json!({"type": "user", "message": {"content": content}, "tool_use_result": details})
+}
+
+fn shell_returned() -> Happening<Output> {
+    Returned { call: "t0".into(), result: Output::ok("Seen.") }
+}
+
+#[test]
+fn a_call_stays_open_while_its_command_runs_in_the_background() {
+    let began = with(task("local_bash"), json!({"is_backgrounded": true}));
+    let sent_back = shell_result(json!({"backgroundTaskId": "a1"}));
+    let mut program = Program::working();
+    assert_eq!(program.says([began.clone(), sent_back.clone(), state("idle")]), [TurnEnded(Ok(()))]);
+    assert_eq!(program.says([task_end("completed")]), [shell_returned()]);
+    // One that ends before its call returns, and one in the foreground.
+    assert_eq!(program.says([began, task_end("completed"), sent_back]), [shell_returned()]);
+    assert_eq!(program.says([task("local_bash"), shell_result(json!({})), task_end("completed")]), [shell_returned()]);
+}
+
+#[test]
+fn a_tasks_turn_lasts_until_it_hears_of_a_command_that_the_program_moved_to_the_background() {
+    let moved =
+        [task("local_bash"), shell_result(json!({"backgroundTaskId": "a1", "timedOutAfterMs": 2000})), state("idle")];
+    let mut task = Program::working();
+    assert_eq!(task.says(moved.clone()), []);
+    let heard = [task_end("completed"), reply("Built."), state("idle")];
+    assert_eq!(task.says(heard), [shell_returned(), said("Built."), TurnEnded(Ok(()))]);
+
+    let mut chat = Program::working();
+    Arc::make_mut(&mut chat.exchange.spec).kind = Kind::Chat;
+    assert_eq!(chat.says(moved), [TurnEnded(Ok(()))]);
+}

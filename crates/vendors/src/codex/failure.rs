@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::{Codex, text};
 use crate::lines::Protocol;
 
+const MISSING_VARIABLE: &str = "Missing environment variable";
+
 /// It could not open the session. Only the words tell the causes apart.
 pub(super) fn at_start(error: &str) -> Happening<Output> {
     if error.contains("no rollout found") || error.contains("invalid session id") {
@@ -37,6 +39,9 @@ pub(super) fn of_turn(error: &Value, resets_at: Option<i64>) -> Failure {
     if code == "unauthorized" || status(error) == Some(401) {
         message = format!("{message}. Run `{}`, or check the key of its model provider.", Codex::FACTS.log_in);
     }
+    if message.contains(MISSING_VARIABLE) {
+        message = format!("{message} If the server has it, list it in the agent's `pass_env`.");
+    }
     let resets_at = resets_at.filter(|_| kind == FailureKind::Limited && code == "usageLimitExceeded");
     Failure { retry_at: resets_at.and_then(|at| Timestamp::from_second(at).ok()), ..Failure::new(kind, message) }
 }
@@ -56,7 +61,7 @@ fn kind(code: &str, status: Option<u64>, message: &str) -> FailureKind {
         | (_, Some(408 | 500..)) => FailureKind::Transient,
         ("httpConnectionFailed" | "responseStreamConnectionFailed", None) => FailureKind::Network,
         ("responseStreamDisconnected" | "responseTooManyFailedAttempts", None) => FailureKind::Transient,
-        ("other", _) if says(&["Missing environment variable"]) => FailureKind::Setting,
+        ("other", _) if says(&[MISSING_VARIABLE]) => FailureKind::Setting,
         ("other", _) if says(&["stream disconnected", "timed out"]) => FailureKind::Transient,
         _ => FailureKind::Rejected,
     }

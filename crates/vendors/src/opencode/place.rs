@@ -147,7 +147,11 @@ impl Place {
         now: Timestamp,
         out: &mut Happenings,
     ) -> Verdict {
-        self.thread.report(None, pages, &self.servers, out);
+        let mut news = Happenings::new();
+        self.thread.report(None, pages, &self.servers, &mut news);
+        // It says of an interrupted call that it failed, however far it had got.
+        let was_cut = |news: &Happening<Output>| matches!(news, Happening::Returned { result, .. } if result.failed);
+        out.extend(news.into_iter().filter(|news| !(self.interrupted && was_cut(news))));
         let Some(turn) = &mut self.turn else { return Verdict::Working };
         let messages = pages.get(&None).map_or(&[][..], Vec::as_slice);
         for message in messages.iter().filter(|message| !message.is_reply()) {

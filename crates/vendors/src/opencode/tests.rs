@@ -236,3 +236,14 @@ fn the_users_own_config_content_is_added_to_and_the_password_is_no_argument() {
     assert!(!launched.arguments.concat().contains("hush"));
     assert!(launch("{ // mine\n}").is_err_and(|error| error.contains("OPENCODE_CONFIG_CONTENT")));
 }
+
+#[test]
+fn a_command_that_an_interrupt_cuts_has_no_result() {
+    for (exit, expected) in [(json!(null), &[][..]), (json!(0), &["returned bash"])] {
+        let mut place = prompted();
+        let reply = |state| [running(2, 1, json!([tool("bash", state)]))];
+        busy(&mut place, &reply(json!({"status": "running"})));
+        place.tell(Instruction::Interrupt, &mut Vec::new());
+        assert_eq!(busy(&mut place, &reply(json!({"status": "completed", "metadata": {"exit": exit}}))), expected);
+    }
+}

@@ -274,3 +274,20 @@ fn with_no_login_at_all_the_job_says_how_to_log_in() {
     let ended = bench.until(&job, "it gives up", |now| now["status"] == "failed" || now["status"] == "paused");
     has(str(&ended["reason"]), "claude auth login");
 }
+
+#[test]
+#[ignore = "needs the vendor programs, and a network of only loopback: run scripts/test-extras"]
+fn a_task_waits_for_a_command_that_was_moved_to_the_background_and_keeps_its_session_to_itself() {
+    let mut bench = Bench::new(&Claude);
+    let slow = Reply::call("Bash", json!({"command": "while [ ! -e go ]; do sleep 0.05; done", "timeout": 1000}));
+    let job = bench.begin([slow, Reply::text("Built.").once_told("<status>completed", Reply::text("Waiting."))]);
+    let waiting = bench.until(&job, "the model waits", |_| !bench.events(&job, "vendor_said").is_empty());
+
+    let session = waiting["session"].as_str().unwrap();
+    let (status, refusal) =
+        bench.try_post("/jobs", json!({"task": "Go on.", "agent": "coder", "session": session, "dir": bench.project}));
+    assert!(status == 409 && refusal.to_string().contains(&job), "{status} {refusal}");
+
+    bench.go();
+    assert_eq!(bench.reaches(&job, "done")["answer"], "Built.");
+}

@@ -95,3 +95,76 @@ fn a_program_that_will_not_start_fails_the_job_with_its_words() {
     case.clean_up();
     assert_eq!(case.status(), "failed: claude exited with status 2: unknown flag");
 }
+
+#[test]
+fn a_report_outlives_the_process_until_the_main_agent_acts() {
+    let mut case = Case::deploying();
+    let ended = Happening::SubagentEnded { subagent: "child".into(), failed: false, report: "all clean".into() };
+    case.hear([subagent(), ended]);
+    for (then, repeated) in [(returned("deploy"), true), (said("Good."), false), (asked("ls"), false)] {
+        let mut case = case.clone();
+        case.hear([then]);
+        case.reboot(MINUTE);
+        assert_eq!(case.begin().contains("all clean"), repeated);
+    }
+}
+
+#[test]
+fn only_a_message_that_the_lost_process_was_given_is_marked_as_perhaps_seen() {
+    let mut case = Case::deploying();
+    case.say("first");
+    case.reboot(MINUTE);
+    case.say("second");
+    let told = case.begin();
+    let (before, after) = told.split_once("first").expect("it is sent again");
+    assert!(before.contains("already have seen") && !after.contains("already have seen"), "{told}");
+}
+
+fn spent(input_tokens: u64, cost: f64) -> Happening {
+    Happening::Spent(Usage { input_tokens, cost: Some(cost), ..Usage::default() })
+}
+
+fn cost(case: &Case) -> (String, bool) {
+    (format!("{:.2}", case.job.usage.cost.unwrap_or_default()), case.job.usage.estimated)
+}
+
+#[test]
+fn a_cost_that_was_lost_is_estimated_once_there_is_a_bill_to_go_by() {
+    let mut case = Case::at_work(Kind::Task);
+    case.hear([spent(2000, 0.0), killed()]);
+    assert_eq!(cost(&case), ("0.00".into(), false));
+    case.begin();
+    case.hear([spent(1000, 0.0), spent(0, 0.25)]);
+    assert_eq!(cost(&case), ("0.75".into(), true));
+    case.hear([spent(1000, 0.0), killed()]);
+    assert_eq!((cost(&case), case.job.usage.tokens()), (("1.00".into(), true), 4000));
+}
+
+#[test]
+fn a_price_in_the_settings_keeps_a_loss_from_renewing_the_budget() {
+    let mut case = Case::launched(|spec| {
+        spec.limits.cost = Some(Amount(1.0));
+        let Worker::Vendor { models, .. } = &mut spec.worker else { panic!() };
+        models[0].price = Some(Price { input: Amount(1.0), output: Amount(1.0), cache_read: None, cache_write: None });
+    });
+    case.begin();
+    case.hear([spent(750_000, 0.0), killed()]);
+    assert_eq!(cost(&case), ("0.75".into(), true));
+    assert_eq!(case.job.process().and_then(|process| process.max_cost), Some(0.25));
+}
+
+#[test]
+fn abides_plan_has_a_cut_call_as_half_applied_and_blames_the_loss() {
+    let mut case = Case::deploying();
+    case.pause(true);
+    case.wait(10 * SECOND);
+    case.wait(3 * SECOND);
+    case.ends();
+    case.save_work();
+    case.begin();
+    case.hear([killed()]);
+    let plan = &case.job.pause().and_then(|pause| pause.plan.as_ref()).expect("it has a plan").text;
+    ["program was lost", "## Done\nNo call has finished", "## Half-applied\n- shell: deploy (uncertain"]
+        .iter()
+        .for_each(|part| assert_has(&**plan, part));
+}

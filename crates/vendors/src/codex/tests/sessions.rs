@@ -182,3 +182,12 @@ fn failures_are_told_apart() {
         assert_eq!(Talk::working().failed(code, message).kind, kind, "{message}");
     }
 }
+
+#[test]
+fn a_missing_variable_says_how_to_pass_it() {
+    let failure = Talk::working().failed(json!("other"), "Missing environment variable: `KEY`.");
+    assert!(
+        failure.message.ends_with("`KEY`. If the server has it, list it in the agent's `pass_env`."),
+        "{failure:?}"
+    );
+}
