@@ -17,6 +17,8 @@ pub struct Narrator {
     unheard: HashMap<NoticeId, String>,
     /// An answer that does not end the turn, because news came meanwhile.
     said: Option<String>,
+    /// A vendor program's words are told as they come, and so not again as a reply.
+    has_vendor: bool,
     /// The notices that each prompt to a vendor program carries.
     prompts: HashMap<PromptId, Vec<NoticeId>>,
     subagents: HashMap<SubagentId, String>,
@@ -55,7 +57,7 @@ impl Narrator {
                         serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.as_str().into());
                     self.calls.insert(*id, Step { summary: summary(&call.tool, &arguments), ..Step::default() });
                 }
-                self.said = calls.is_empty().then(|| reply.text());
+                self.said = (calls.is_empty() && !self.has_vendor).then(|| reply.text());
                 let calls = reply.calls().map(|call| format!("{} {}", call.tool, call.arguments));
                 Some([reply.text()].into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
             }
@@ -77,7 +79,10 @@ impl Narrator {
                 self.calls.entry(*call).and_modify(|step| step.summary = summary(tool, arguments));
                 None
             }
-            Event::VendorSaid { text, .. } => Some(text.clone()),
+            Event::VendorSaid { text, .. } => {
+                self.has_vendor = true;
+                Some(text.clone())
+            }
             Event::Compacted { summary, .. } => summary.clone(),
             Event::CallFinished { outcome, .. } => Some(outcome.text.clone()),
             Event::CallUncertain { evidence, .. } => Some(evidence.clone()),

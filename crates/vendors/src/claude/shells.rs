@@ -48,7 +48,7 @@ impl Shells {
     pub fn ended(&mut self, notification: &Value) -> Option<Happening<Output>> {
         let shell = self.0.remove(text(&notification["task_id"])).filter(|shell| shell.withheld)?;
         let result =
-            Output { failed: notification["status"] == "failed", ..Output::ok(text(&notification["summary"])) };
+            Output { failed: notification["status"] != "completed", ..Output::ok(text(&notification["summary"])) };
         Some(Happening::Returned { call: shell.call, result })
     }
 
