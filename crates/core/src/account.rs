@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Call, Finished, How, Job, size, summary, text};
+use crate::{Call, Finished, How, Job, Source, Status, size, summary, text};
 
 /// Enough to see where the work stood, and few enough to read.
 const LATEST_CALLS: usize = 10;
@@ -17,6 +17,9 @@ pub fn write_up(job: &Job, reason: Option<&str>) -> String {
     if !latest.is_empty() {
         lines.push(format!("Its latest calls:\n{}", latest.join("\n")));
     }
+    lines.extend(children(job).map(|children| format!("The jobs that it started:\n{children}")));
+    let reports = job.inbox.notices.iter().filter(|notice| matches!(notice.source, Source::Child { .. }));
+    lines.extend(reports.map(|report| size::clip(&report.text, 4000, None).to_string()));
     if let Some(said) = job.last_reply().map(|reply| reply.text()).filter(|said| !said.trim().is_empty()) {
         lines.push(format!("The agent last said: {}", text::one_line(&said, 1000)));
     }
@@ -56,6 +59,15 @@ pub fn next_action(plan: &str) -> Option<String> {
     let same_line = lines.find_map(after_heading)?;
     let action = std::iter::once(same_line).chain(lines.map(bare)).find(|line| !line.is_empty())?;
     Some(text::one_line(&action, 200))
+}
+
+/// A Markdown list of this turn's children.
+pub fn children(job: &Job) -> Option<String> {
+    let lines = job.latest_children().map(|child| {
+        let state = child.ending.map_or("has not ended".into(), |ending| Status::from(ending).in_words());
+        format!("- job {} ({}) {state}: {}", child.id, child.agent, child.task)
+    });
+    lines.reduce(|lines, line| format!("{lines}\n{line}"))
 }
 
 /// A Markdown list of what the latest pause found in git.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{ApprovalId, CallId, Hash, RequestId, UnitId};
+use crate::{ApprovalId, CallId, HandOver, Hash, RequestId, Split, UnitId};
 
 /// The tools that the core or the engine carries out itself.
 pub mod builtin {
@@ -17,6 +17,8 @@ pub mod builtin {
     pub const CANCEL_UNIT: &str = "cancel_unit";
     pub const READ_RESULT: &str = "read_result";
     pub const SIGNAL: &str = "signal";
+    pub const START_JOBS: &str = "start_jobs";
+    pub const HAND_OVER: &str = "hand_over";
 }
 
 /// A call that has no outcome yet.
@@ -197,6 +199,13 @@ pub enum Finding<R = Outcome> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Preparation {
     Ready(Intent),
+    /// A `start_jobs`, which takes effect in the commit of its result.
+    Split {
+ split: Split,
+ /// How many the run has already, if it is not this job's own.
+ jobs_in_run: u32 },
+    /// A `hand_over`, likewise.
+    HandOver(HandOver),
     /// It cannot run, and the text tells the model why.
     Refused(String),
 }
@@ -213,7 +222,7 @@ pub fn fingerprint(tool: &str, arguments: &Value) -> Hash {
 
 /// One line that says what a call does, such as `shell: cargo test`.
 pub fn summary(tool: &str, arguments: &Value) -> String {
-    let main = ["command", "pattern", "path", "url", "call", "unit", "description"]
+    let main = ["command", "pattern", "path", "url", "call", "unit", "agent", "description"]
         .iter()
         .find_map(|name| arguments.get(name)?.as_str());
     let detail = main.map_or_else(|| arguments.to_string(), str::to_owned);

@@ -74,7 +74,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rest: Option<Rest>,
     },
-    /// The wait for a provider is over, and the job needs a slot again.
+    /// The wait for a provider or for children is over, and the job needs a slot again.
     WaitEnded,
     /// The next requests go to this one of the job's models.
     ModelSwitched {
@@ -158,6 +158,37 @@ pub enum Event {
     Reviewed {
         by: By,
         decisions: Vec<Decision>,
+    },
+
+    /// Their letters start them. They stand in the order of the split's assignments.
+    ChildrenStarted {
+        children: Vec<JobId>,
+        split: Split,
+    },
+    /// The job gives up its slot until the last child has ended, or a message comes.
+    ChildrenAwaited,
+    ChildSpent {
+        child: JobId,
+        /// In all.
+        usage: Usage,
+    },
+    ChildEnded {
+        child: JobId,
+        ending: Ending,
+    },
+    Relayed {
+        relay: Relay,
+        children: Vec<JobId>,
+    },
+    /// The pause is its parent's, and ends with that one.
+    PausedWithParent,
+    /// Its parent was resumed. It follows as soon as it is paused.
+    ResumeRequested {
+        by: By,
+    },
+    /// Another agent takes the request when this job has ended.
+    HandedOver {
+        next: HandOver,
     },
 
     /// A vendor program's next process is to be launched.

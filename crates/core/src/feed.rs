@@ -114,6 +114,7 @@ impl Job {
     pub fn notification_for(&self, record: &Record) -> Option<Notification> {
         let event = &record.event;
         let closed_by_restart = self.session.as_ref().is_some_and(|session| session.reply.closed);
+        let goes_on_elsewhere = self.spec.lineage.parent.is_some() || self.turn.handed_over.is_some();
         let occasions = [
             (matches!(event, Event::ApprovalRequested { .. }), Occasion::NeedsApproval),
             (
@@ -122,7 +123,7 @@ impl Job {
             ),
             (matches!(event, Event::Paused { by: By::Abide, .. }), Occasion::Paused),
             (matches!(event, Event::Interrupted { .. }), Occasion::Interrupted),
-            (matches!(event, Event::Ended { .. }) && !closed_by_restart, Occasion::Ended),
+            (matches!(event, Event::Ended { .. }) && !closed_by_restart && !goes_on_elsewhere, Occasion::Ended),
         ];
         let occasion = occasions.into_iter().find_map(|(fits, occasion)| fits.then_some(occasion))?;
         let view = self.view();

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 /// A job's id: lowercase letters and digits, so it is safe in paths, URLs and branch names.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[schema(value_type = String)]
 pub struct JobId(Arc<str>);
 
@@ -19,6 +19,12 @@ impl JobId {
 
     pub fn from_random(bytes: [u8; 12]) -> Self {
         Self(bytes.iter().map(|byte| char::from(Self::ALPHABET[usize::from(byte % 32)])).collect::<String>().into())
+    }
+
+    /// For a job that another starts, since a decision has no randomness.
+    pub fn derived(from: &str) -> Self {
+        let digest = Sha256::digest(from);
+        Self::from_random(std::array::from_fn(|at| digest[at]))
     }
 
     pub fn as_str(&self) -> &str {
@@ -33,6 +39,28 @@ impl From<&str> for JobId {
 }
 
 impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[schema(value_type = String)]
+pub struct MessageId(Arc<str>);
+
+impl MessageId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for MessageId {
+    fn from(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
+impl fmt::Display for MessageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
     }

@@ -67,6 +67,13 @@ pub enum Input {
         now: bool,
     },
 
+    /// Stop it with no write-up from the model, since nobody would read one.
+    Dismiss {
+        by: By,
+    },
+    /// An order from the job's parent, or from its room.
+    Relay(Relay),
+
     /// Settle what an earlier server left in flight.
     Recover(Restart),
     /// Act on any time that has come.
@@ -92,6 +99,11 @@ pub enum Input {
         folders: Vec<SavedFolder>,
     },
     TakeCleanUp,
+    TakeReport {
+        child: JobId,
+        usage: Usage,
+        report: Option<ChildReport>,
+    },
     TakeProgress {
         revision: u64,
         place: serde_json::Value,
@@ -112,6 +124,7 @@ impl Input {
                 | Self::Resume { .. }
                 | Self::ResumeWith { .. }
                 | Self::Undo { .. }
+                | Self::Relay(Relay::Resume { .. })
                 | Self::Recover(_)
         )
     }
@@ -141,6 +154,8 @@ pub struct Missing {
     pub dir: bool,
     pub agent: bool,
     pub tools: Vec<String>,
+    /// Why the person who asked for it may not act now.
+    pub access: Option<String>,
 }
 
 /// What a decision may know besides the job and the input.

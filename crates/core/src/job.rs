@@ -44,6 +44,10 @@ pub struct Job {
     pub open: OrdMap<CallId, Call>,
     pub finished: OrdMap<CallId, Arc<Finished>>,
     pub units: OrdMap<UnitId, CallId>,
+    pub children: imbl::Vector<Child>,
+    pub awaits_children: bool,
+    /// The pause-all whose pause ended with its parent's.
+    pub left_order: Option<JobId>,
     /// The media in the results, oldest first.
     pub media: imbl::Vector<Blob>,
     /// The [`Call::grant`]s that a person has approved from now on.
@@ -88,7 +92,11 @@ pub struct Turn {
     pub time: Duration,
     pub steps: u32,
     pub failures_in_a_row: u32,
+    /// Its children's included.
     pub usage: Usage,
+    /// How often the last of its children has ended.
+    pub reviews: u32,
+    pub handed_over: Option<HandOver>,
     pub latest_steps: Vec<Hash>,
     /// How many steps in a row brought nothing new.
     pub stale_steps: u32,
@@ -122,6 +130,9 @@ pub struct Pause {
     /// The phase that a resume returns to, if that is `Idle`.
     pub idle: Option<bool>,
     pub plan: Option<Plan>,
+    pub with_parent: bool,
+    /// Who has resumed its parent.
+    pub resumer: Option<By>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

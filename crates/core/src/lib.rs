@@ -4,6 +4,10 @@
 //! that the state owes.
 
 mod account;
+mod activity;
+mod family;
+mod letter;
+mod room;
 mod apply;
 mod call;
 mod decide;
@@ -29,6 +33,10 @@ mod transcript;
 mod vendor;
 mod view;
 
+pub use activity::*;
+pub use family::*;
+pub use letter::*;
+pub use room::*;
 pub use apply::*;
 pub use call::*;
 pub use decide::*;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{CallId, NoticeId, UnitId};
+use crate::{CallId, JobId, NoticeId, UnitId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
@@ -42,11 +42,28 @@ pub enum Source {
     Unit { unit: UnitId, call: CallId },
     /// News that another system sent through the API.
     Outside,
+    /// A child's report or write-up.
+    Child { job: JobId },
+    /// A person's reply in the thread of the job's run.
+    Thread { name: String },
     /// What a vendor process left unfinished, for the one that resumes its session.
     Continuation,
 }
 
 impl Notice {
+    /// The person who wrote it.
+    pub fn writer(&self) -> Option<&str> {
+        match &self.source {
+            Source::Person { name } | Source::Thread { name } => Some(name),
+            Source::Abide
+            | Source::Reminder
+            | Source::Unit { .. }
+            | Source::Outside
+            | Source::Child { .. }
+            | Source::Continuation => None,
+        }
+    }
+
     pub fn is_message(&self) -> bool {
         matches!(self.source, Source::Person { .. })
     }

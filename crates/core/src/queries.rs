@@ -45,13 +45,13 @@ impl Job {
 
     /// Whether nothing but time keeps the next request from being made.
     pub fn may_ask(&self) -> bool {
-        self.request.is_none() && self.awaited().next().is_none() && !self.needs_review()
+        self.request.is_none() && self.awaited().next().is_none() && !self.needs_review() && !self.awaits_children
     }
 
     /// A call whose turn it is. A reply's calls run in order, but read-only neighbours overlap, and none waits for
     /// a command that was sent to the background.
     pub fn next_call(&self) -> Option<&Call> {
-        let may_start = self.phase == Phase::Working && self.has_slot() || matches!(self.phase, Phase::Idle { .. });
+        let may_start = self.phase == Phase::Working && (self.has_slot() || self.awaits_children) || matches!(self.phase, Phase::Idle { .. });
         if !may_start || self.needs_review() {
             return None;
         }
@@ -93,8 +93,7 @@ impl Job {
     }
 
     pub fn lacks_price(&self) -> bool {
-        !matches!(self.spec.worker, Worker::Vendor { reports_cost: true, .. })
-            && self.models.iter().any(|model| model.price.is_none())
+        self.spec.worker.unpriced(&self.models).is_some()
     }
 
     /// Whether its model or its vendor program has been given the task.
@@ -114,13 +113,13 @@ impl Job {
         self.retry.as_ref().is_some_and(|retry| retry.long && retry.at.is_some())
     }
 
-    /// A chat needs none.
+    /// A chat and a reply in a room need none.
     pub fn has_slot(&self) -> bool {
-        self.slot || self.spec.kind == Kind::Chat
+        self.slot || self.spec.kind == Kind::Chat || self.spec.lineage.duty != Duty::Work
     }
 
     fn could_work(&self) -> bool {
-        self.phase == Phase::Working && !self.waits_for_person() && !self.waits_for_provider()
+        self.phase == Phase::Working && !self.waits_for_person() && !self.waits_for_provider() && !self.awaits_children
     }
 
     pub fn wants_slot(&self) -> bool {

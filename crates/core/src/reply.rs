@@ -1,6 +1,6 @@
 //! What a model answered, or why it did not, in terms that belong to no one provider.
 
-use std::ops::AddAssign;
+use std::ops::{Add, AddAssign};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -108,6 +108,27 @@ pub struct Usage {
 impl Usage {
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// What a running total has gained.
+    pub fn since(&self, before: &Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(before.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(before.output_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_sub(before.cache_read_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_sub(before.cache_write_tokens),
+            cost: self.cost.map(|cost| cost - before.cost.unwrap_or_default()),
+            estimated: self.estimated,
+        }
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(mut self, more: Self) -> Self {
+        self += more;
+        self
     }
 }
 

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::{Ask, Guard, JobId, LimitChanges, Limits, Price, Vendor};
+use crate::{Ask, Guard, JobId, LimitChanges, Limits, Lineage, Price, Seat, Vendor};
 
 /// A request for a job, before the settings fill it in.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewJob {
     pub task: String,
@@ -57,6 +57,22 @@ pub struct Spec {
     pub limits: Limits,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    #[serde(default = "owners")]
+    pub lineage: Lineage,
+}
+
+fn owners() -> Lineage {
+    Lineage { requester: crate::view::owner(), ..Lineage::default() }
+}
+
+impl Spec {
+    /// The first thing that its model reads.
+    pub fn opening(&self) -> String {
+        match self.lineage.briefing.as_str() {
+            "" => self.task.clone(),
+            briefing => format!("{briefing}\n\n{}", self.task),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -69,11 +85,16 @@ pub enum Kind {
 }
 
 /// Where a job's answer goes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Origin {
     /// The answer stays on the job.
+    #[default]
     Nobody,
+    Parent {
+        job: JobId,
+    },
+    Room(Seat),
 }
 
 impl Origin {
@@ -81,6 +102,8 @@ impl Origin {
     pub fn destination(&self) -> &'static str {
         match self {
             Self::Nobody => "stays on the job, where `abide wait` and `abide show` print it",
+            Self::Parent { .. } => "goes to the agent that started this job",
+            Self::Room(_) => "goes to the thread in the room where it was asked for",
         }
     }
 }
@@ -110,6 +133,12 @@ impl Worker {
     pub fn models(&self) -> &[Model] {
         let (Self::Model { models, .. } | Self::Vendor { models, .. }) = self;
         models
+    }
+
+    /// The first of these models whose cost would be unknown.
+    pub fn unpriced<'a>(&self, models: &'a [Model]) -> Option<&'a str> {
+        let unpriced = models.iter().find(|model| model.price.is_none());
+        unpriced.filter(|_| !matches!(self, Self::Vendor { reports_cost: true, .. })).map(|model| model.name.as_str())
     }
 }
 

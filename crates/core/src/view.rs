@@ -20,7 +20,7 @@ pub struct JobView {
 }
 
 /// What never changes. The store keeps it apart, so that a commit does not write a long task again.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobHead {
     pub id: JobId,
     pub agent: String,
@@ -31,6 +31,16 @@ pub struct JobHead {
     pub origin: Origin,
     pub root: JobId,
     pub parent: Option<JobId>,
+    /// The run of a job that has a parent.
+    pub run: Option<String>,
+    pub room: Option<String>,
+    pub thread: Option<MessageId>,
+    #[serde(default)]
+    pub duty: Duty,
+    /// The person who asked for it, or for a job above it.
+    #[serde(default = "owner")]
+    pub requester: Option<String>,
+    pub trigger: Option<String>,
     pub created_at: Timestamp,
     #[serde(flatten)]
     pub guard: Guard,
@@ -41,25 +51,15 @@ pub struct JobHead {
     pub vendor: Option<Vendor>,
 }
 
+/// Before there were other people, the owner asked for every job.
+pub(crate) fn owner() -> Option<String> {
+    Some(OWNER.into())
+}
+
 impl JobHead {
     /// Stands in for one that cannot be read.
     pub fn blank(id: JobId) -> Self {
-        let (agent, kind, task, dir, parent, created_at, guard, limits, forked_from, vendor) = Default::default();
-        Self {
-            root: id.clone(),
-            id,
-            agent,
-            kind,
-            task,
-            dir,
-            origin: Origin::Nobody,
-            parent,
-            created_at,
-            guard,
-            limits,
-            forked_from,
-            vendor,
-        }
+        Self { root: id.clone(), id, ..Self::default() }
     }
 }
 
@@ -79,6 +79,12 @@ pub struct JobState {
     pub steps: u32,
     pub latest_step: Option<String>,
     pub usage: Usage,
+    /// The jobs that it started in its latest turn.
+    pub children: Vec<ChildView>,
+    /// What all of its children have spent. It counts toward this job's budget, and is not part of `usage`.
+    pub children_usage: Usage,
+    /// Its latest actions, if it belongs to a room.
+    pub actions: Vec<Action>,
     /// What was odd about the latest reply, such as that the server seems to have cut the prompt.
     pub warning: Option<String>,
     /// The latest verdict of `--check`.
@@ -141,6 +147,15 @@ pub struct CommandView {
     pub unit: Option<UnitId>,
     pub summary: String,
     pub started_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ChildView {
+    pub id: JobId,
+    pub agent: String,
+    pub task: String,
+    /// Null until its report has come.
+    pub ending: Option<Ending>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -221,7 +236,7 @@ impl Job {
     }
 
     pub fn head(&self) -> JobHead {
-        let Spec { task, agent, kind, dir, origin, root, guard, .. } = &*self.spec;
+        let Spec { task, agent, kind, dir, origin, root, guard, lineage, .. } = &*self.spec;
         JobHead {
             id: self.id.clone(),
             agent: agent.clone(),
@@ -230,7 +245,13 @@ impl Job {
             dir: dir.clone(),
             origin: origin.clone(),
             root: root.clone(),
-            parent: None,
+            parent: lineage.parent.clone(),
+            run: lineage.run.as_ref().map(|run| run.id.clone()),
+            room: lineage.seat.as_ref().map(|seat| seat.room.clone()),
+            thread: lineage.seat.as_ref().map(|seat| seat.thread.clone()),
+            duty: lineage.duty,
+            requester: lineage.requester.clone(),
+            trigger: lineage.trigger.clone(),
             created_at: self.created_at,
             guard: guard.clone(),
             limits: self.spec.limits,
@@ -281,6 +302,13 @@ impl Job {
             steps: self.steps,
             latest_step: self.latest_step(),
             usage: self.usage,
+            children: self
+                .latest_children()
+                .cloned()
+                .map(|Child { id, agent, task, ending, .. }| ChildView { id, agent, task, ending })
+                .collect(),
+            children_usage: self.children_usage(),
+            actions: self.actions(),
             warning: self.last_reply().and_then(|reply| reply.warning.clone()),
             check: self.check,
             interrupted: self.turn.interruption.is_some() && status == Status::Idle,
@@ -327,6 +355,10 @@ impl Job {
                     Status::NeedsApproval,
                     format!("{} is held because it {reason}; `abide approve {id}` lets it run", call.summary()),
                 )
+            }
+            (Phase::Working, ..) if self.awaits_children => {
+                let (live, all) = (self.live_children().count(), self.latest_children().count());
+                (Status::Waiting, format!("it waits for {live} of its {}", text::count(all, "job")))
             }
             (Phase::Working, ..) => match &self.retry {
                 Some(Retry { at: Some(_), failure, .. }) => (Status::Waiting, failure.message.clone()),

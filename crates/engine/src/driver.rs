@@ -33,7 +33,7 @@ pub(crate) struct Order {
 }
 
 pub(crate) enum Action {
-    Create(Box<(Spec, Option<ForkPoint>)>),
+    Create(Box<(Spec, Beginning)>),
     Decide(Box<Input>),
     Drop(By),
 }
@@ -102,8 +102,8 @@ impl Driver {
     async fn obey(&mut self, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let mut change = match action {
             Action::Create(start) => {
-                let ((spec, fork), context) = (*start, self.context().await?);
-                let mut change = Change::creating(self.id.clone(), create(self.id.clone(), spec, fork, &context));
+                let ((spec, beginning), context) = (*start, self.context().await?);
+                let mut change = Change::creating(self.id.clone(), create(self.id.clone(), spec, beginning, &context));
                 self.go_further(&mut change, context).await;
                 change
             }
@@ -167,6 +167,7 @@ impl Driver {
         self.running.values().for_each(|operation| operation.kill.cancel());
         // The claims stay until the journal is gone, or a crash in between could make a call run again.
         ports.tools.kill_all(&self.id).await;
+        let letters = view.letters_for_drop(&by);
         let signal = Signal {
             at: ports.host.now(),
             what: Signalled::Drop,
@@ -176,7 +177,7 @@ impl Driver {
         };
         let posted = self
             .shared
-            .post(Posting { drop: Some(self.id.clone()), signals: vec![signal], ..Posting::default() })
+            .post(Posting { drop: Some(self.id.clone()), signals: vec![signal], letters, ..Posting::default() })
             .await;
         self.journal = Journal::new(ports.store.clone(), self.id.clone());
         if posted.is_err() && ports.store.job(&self.id).await?.is_some() {
@@ -264,7 +265,7 @@ impl Driver {
             if self.running.contains_key(&Work::Prepare(call)) {
                 break;
             }
-            let preparing = work::prepare(&self.shared.ports, &change.job, call);
+            let preparing = work::prepare(&self.shared, &change.job, call);
             let Ok(input) = tokio::time::timeout(QUICK_PREPARATION, preparing).await else { break };
             context.now = self.shared.ports.host.now();
             take(change, input, &context);
@@ -274,7 +275,8 @@ impl Driver {
     async fn commit(&mut self, mut change: Change) -> Result<(), StoreError> {
         let policy = self.shared.ports.host.policy();
         change.outbox.retain(|_| policy.notify);
-        let notifies = !change.outbox.is_empty();
+        change.letters.extend(self.journal.job().and_then(|before| change.job.letter_of_expenses(before)));
+        let (notifies, writes) = (!change.outbox.is_empty(), !change.letters.is_empty());
         let finished: Vec<_> = self.journal.job().map_or_else(Vec::new, |job| {
             let finished = job.started().filter(|call| !call.read_only && change.job.finished.contains_key(&call.id));
             finished.filter_map(|call| work::attempt(job, call)).collect()
@@ -283,6 +285,9 @@ impl Driver {
         self.shared.changed(&self.id);
         if notifies {
             self.shared.outbox_filled.notify_one();
+        }
+        if writes {
+            self.shared.letters_queued.notify_one();
         }
         result?;
         for attempt in finished {

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, broadcast, mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 use crate::driver::{Action, Driver, Order};
 use crate::outbox;
-use crate::ports::{FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, Ports, Posting, Receipt, StoreError, TopUp};
+use crate::ports::{FeedEntry, FeedKind, JobFilter, Shelf, JobPage, JobQuery, LedgerLine, Ports, Posting, Receipt, StoreError, TopUp};
 use crate::slots::Slots;
 use crate::timers::Timers;
 
@@ -43,6 +44,7 @@ pub(crate) struct Shared {
     pub slots: Slots,
     slot_queue_filled: Notify,
     pub outbox_filled: Notify,
+    pub letters_queued: Notify,
     /// One pause-all, or its undoing, at a time.
     pub pause_all: Arc<tokio::sync::Mutex<()>>,
     drivers: Mutex<HashMap<JobId, mpsc::UnboundedSender<Order>>>,
@@ -65,6 +67,7 @@ impl Engine {
             slots: Slots::new(&under_way),
             slot_queue_filled: Notify::new(),
             outbox_filled: Notify::new(),
+            letters_queued: Notify::new(),
             pause_all: Arc::default(),
             drivers: Mutex::default(),
             unsettled: Mutex::new(under_way.iter().cloned().collect()),
@@ -87,6 +90,7 @@ impl Engine {
             shared.spawn(engine.clone().resume_after_start(shared.pause_all.clone().lock_owned().await));
         }
         shared.spawn(outbox::deliver_for_ever(shared.clone()));
+        shared.spawn(engine.clone().deliver_letters_for_ever());
         engine.0.spawn(async move {
             loop {
                 let job = shared.timers.next_due(&*shared.ports.host).await;
@@ -106,8 +110,15 @@ impl Engine {
             return self.job(&job).await;
         }
         let id = self.0.ports.host.new_id();
-        let spec = self.0.ports.host.spec(&id, request).await.map_err(Error::invalid)?;
-        self.order(&id, Action::Create(Box::new((spec, None))), receipt).await
+        let spec = self.owners_spec(&id, request).await?;
+        self.order(&id, Action::Create(Box::new((spec, Beginning::Fresh))), receipt).await
+    }
+
+    /// Only the owner starts a job outside a room.
+    pub(crate) async fn owners_spec(&self, id: &JobId, request: NewJob) -> Result<Spec, Error> {
+        let mut spec = self.0.ports.host.spec(id, request).await.map_err(Error::invalid)?;
+        spec.lineage.requester = Some(OWNER.into());
+        self.seat_in_team(spec).await
     }
 
     /// Returns once the input's events are on disk.
@@ -180,18 +191,6 @@ impl Engine {
         }
     }
 
-    /// The job that an id, or a unique prefix of one, names.
-    pub async fn resolve(&self, prefix: &str) -> Result<JobId, Error> {
-        let ids = self.0.ports.store.ids(&prefix.trim().to_ascii_lowercase()).await?;
-        match &ids[..] {
-            [only] if !prefix.trim().is_empty() => Ok(only.clone()),
-            [] | [_] => Err(Error::no_job(prefix)),
-            [first, second, ..] => {
-                Err(Error::invalid(format!("`{prefix}` fits several jobs, such as {first} and {second}")))
-            }
-        }
-    }
-
     pub async fn job(&self, job: &JobId) -> Result<JobView, Error> {
         let mut view = self.0.ports.store.job(job).await?.ok_or_else(|| Error::no_job(job))?;
         self.0.show_trouble(&mut view);
@@ -207,7 +206,7 @@ impl Engine {
             page.jobs.retain(|view| !troubled.contains(&view.head.id));
             if query.cursor.is_none() {
                 let views = self.views(&troubled).await?;
-                page.jobs.extend(views.into_iter().filter(|view| query.statuses.contains(&view.state.status)));
+                page.jobs.extend(views.into_iter().filter(|view| query.statuses.contains(&view.state.status) && query.filter.fits(view)));
             }
         }
         Ok(page)
@@ -226,7 +225,17 @@ impl Engine {
     }
 
     pub(crate) async fn unfinished(&self) -> Result<Vec<JobView>, Error> {
-        Ok(self.jobs(&JobQuery { statuses: Status::UNFINISHED.into(), cursor: None, limit: usize::MAX }).await?.jobs)
+        self.unfinished_in(JobFilter::default()).await
+    }
+
+    pub(crate) async fn unfinished_in(&self, filter: JobFilter) -> Result<Vec<JobView>, Error> {
+        Ok(self.jobs(&JobQuery { filter, statuses: Status::UNFINISHED.into(), cursor: None, limit: usize::MAX }).await?.jobs)
+    }
+
+    /// One that this release cannot read is left out.
+    pub(crate) async fn documents<T: DeserializeOwned>(&self, shelf: Shelf) -> Result<Vec<T>, Error> {
+        let documents = self.0.ports.store.documents(shelf).await?;
+        Ok(documents.into_iter().filter_map(|document| serde_json::from_value(document).ok()).collect())
     }
 
     /// Some of the events of all jobs after `after`. Empty only at the end.
@@ -244,7 +253,7 @@ impl Engine {
         blob.ok_or_else(|| Error::NotFound(format!("job {job} has no blob `{hash}`")))
     }
 
-    /// Names each job that may have changed. It is only a hint to read the store again.
+    /// Names each job that may have changed, or has an empty id for what is no job's. It is only a hint to read the store again.
     pub fn changes(&self) -> broadcast::Receiver<JobId> {
         self.0.changes.subscribe()
     }
@@ -257,10 +266,19 @@ impl Shared {
     }
 
     pub async fn post(&self, posting: Posting) -> Result<(), StoreError> {
-        let roots: Vec<JobId> = posting.signals.iter().map(|signal| signal.root.clone()).collect();
+        let mut roots: Vec<JobId> = posting.signals.iter().map(|signal| signal.root.clone()).collect();
+        if !posting.messages.is_empty() || !posting.documents.is_empty() || posting.clear_room.is_some() {
+            roots.push(JobId::default());
+        }
+        let (notifies, writes) = (!posting.outbox.is_empty(), !posting.letters.is_empty());
         let posted = self.ports.store.post(posting).await;
         roots.iter().for_each(|root| self.changed(root));
-        self.outbox_filled.notify_one();
+        if notifies {
+            self.outbox_filled.notify_one();
+        }
+        if writes {
+            self.letters_queued.notify_one();
+        }
         posted
     }
 

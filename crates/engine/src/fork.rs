@@ -1,6 +1,6 @@
 //! Forking a job.
 
-use abide_core::{By, ForkPoint, Job, JobId, JobView, NewJob};
+use abide_core::{Beginning, By, ForkPoint, Job, JobId, JobView, NewJob};
 
 use crate::driver::Action;
 use crate::ports::{Receipt, StoreError};
@@ -49,13 +49,13 @@ impl Engine {
             ..NewJob::default()
         };
         let id = self.0.ports.host.new_id();
-        let spec = self.0.ports.host.spec(&id, request).await.map_err(Error::invalid)?;
+        let spec = self.owners_spec(&id, request).await?;
         let point = ForkPoint {
             later_steps: steps.saturating_sub(source.steps),
             source,
             message: fork.text.map(|text| (fork.by, text)),
         };
-        self.order(&id, Action::Create(Box::new((spec, Some(point)))), receipt).await
+        self.order(&id, Action::Create(Box::new((spec, Beginning::Fork(Box::new(point))))), receipt).await
     }
 
     /// The job as it was just after its step `at`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_core::{Blob, Job, JobId, Notification, Record, Signal, is_under_way};
+use abide_core::{Blob, Job, JobId, Letter, Notification, Record, Signal, is_under_way};
 use bytes::Bytes;
 
 use crate::ports::{Commit, Receipt, Store, StoreError};
@@ -24,12 +24,13 @@ pub(crate) struct Change {
     pub receipt: Option<Receipt>,
     signals: Vec<Signal>,
     pub outbox: Vec<Notification>,
+    pub letters: Vec<Letter>,
 }
 
 impl Change {
     pub fn to(job: &Job) -> Self {
-        let (records, blobs, receipt, signals, outbox) = Default::default();
-        Self { job: job.clone(), records, blobs, receipt, signals, outbox }
+        let (records, blobs, receipt, signals, outbox, letters) = Default::default();
+        Self { job: job.clone(), records, blobs, receipt, signals, outbox, letters }
     }
 
     pub fn creating(id: JobId, mut records: Vec<Record>) -> Self {
@@ -45,6 +46,7 @@ impl Change {
             self.job.apply(&record).expect("a decided event fits the state that it was decided on");
             self.signals.extend(self.job.signal_for(&record));
             self.outbox.extend(self.job.notification_for(&record));
+            self.letters.extend(self.job.letters_for(&record));
             self.records.push(record);
         }
     }
@@ -83,7 +85,7 @@ impl Journal {
     }
 
     pub async fn commit(&mut self, change: Change, credits: bool) -> Result<(), StoreError> {
-        let Change { job, records, blobs, receipt, signals, outbox } = change;
+        let Change { job, records, blobs, receipt, signals, outbox, letters } = change;
         if records.is_empty() && receipt.is_none() {
             return Ok(());
         }
@@ -100,6 +102,7 @@ impl Journal {
             receipt,
             signals,
             outbox,
+            letters,
         };
         let result = self.store.append(commit).await;
         self.behind = result.is_err();

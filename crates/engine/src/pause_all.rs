@@ -70,7 +70,13 @@ impl Engine {
             let (engine, by, reason) = (self.clone(), by.clone(), reason.clone());
             self.detached(async move { engine.give_order(by, reason, only, receipt).await })
         };
-        let (order, seen, mut refusals) = give(None, receipt).await?;
+        let (order, mut seen, mut refusals) = give(None, receipt).await?;
+        if wait {
+            // A job that was only a letter at the order exists by now, and must not slip through.
+            self.await_letters(None).await;
+            let late = self.unfinished().await?.into_iter().map(|job| job.head.id);
+            seen.extend(Vec::from_iter(late.filter(|job| !seen.contains(job))));
+        }
         let settling = async {
             // A job that was on its way to a pause or an ending goes on instead if it has a message.
             let mut outside: Vec<JobId> = self

@@ -38,7 +38,7 @@ pub(crate) async fn perform(shared: Arc<Shared>, job: Job, work: Work, kill: Can
     let ports = &shared.ports;
     match work {
         Work::Ask(request) => Input::TakeReply { request, result: ask(ports, &job).await }.into(),
-        Work::Prepare(call) => prepare(ports, &job, call).await.into(),
+        Work::Prepare(call) => prepare(&shared, &job, call).await.into(),
         Work::Run { call, attempt } => {
             let finding = run(&shared, &job, &job.open[&call], kill).await;
             let mut blobs = Vec::new();
@@ -99,13 +99,13 @@ async fn save_work(ports: &Ports, job: &Job, pause: u64) -> Vec<SavedFolder> {
     ports.tools.save_work(&SaveWork { job, spec, pause, calls, subagents, write }).await
 }
 
-pub(crate) async fn prepare(ports: &Ports, job: &Job, call: CallId) -> Input {
-    let open = &job.open[&call];
+pub(crate) async fn prepare(shared: &Arc<Shared>, job: &Job, call: CallId) -> Input {
+    let (ports, open) = (&shared.ports, &job.open[&call]);
     let for_tools = tool_call(job, call, &open.tool, &open.arguments);
     let preparation = if open.role == Role::Vendor {
         Preparation::Ready(Intent::Vendor)
     } else if builtins::is_builtin(open) {
-        builtins::prepare(job, open)
+        builtins::prepare(shared, job, open).await
     } else {
         ports.tools.prepare(&for_tools).await
     };

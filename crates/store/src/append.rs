@@ -1,12 +1,12 @@
 //! The statements of one commit.
 
-use abide_core::{By, Notification, Signal, Signalled};
+use abide_core::{By, JobId, MessageId, Notification, Signal, Signalled};
 use abide_engine::ports::{Commit, Posting, Receipt, StoreError};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
-use crate::ledger;
 use crate::writer::Written;
+use crate::{ledger, rooms};
 
 /// A commit with its JSON already written, which keeps that work off the writer's thread.
 pub(crate) struct Rows {
@@ -16,7 +16,7 @@ pub(crate) struct Rows {
     records: Vec<String>,
 }
 
-fn json(value: &impl Serialize) -> String {
+pub(crate) fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("the journal's types are JSON, and their paths came from JSON")
 }
 
@@ -27,7 +27,7 @@ impl Rows {
     }
 
     pub fn insert(&self, connection: &Connection) -> Written {
-        let Commit { job, expected_seq, records, head, state, under_way, spent, blobs, receipt, signals, outbox } =
+        let Commit { job, expected_seq, records, head, state, under_way, spent, blobs, receipt, signals, outbox, letters } =
             &self.commit;
         if is_taken(connection, receipt)? {
             return Ok(Err(StoreError::KeyTaken));
@@ -35,20 +35,41 @@ impl Rows {
 
         let (expected_seq, seq) = (*expected_seq as i64, *expected_seq as i64 + records.len() as i64);
         let (id, status, number) = (job.as_str(), state.status.to_string(), |row: &rusqlite::Row| row.get::<_, i64>(0));
-        let ended_at_ms = (state.status.is_ended() && !under_way).then(|| state.updated_at.as_millisecond());
+        let ending_at_ms = state.status.is_ended().then(|| state.updated_at.as_millisecond());
+        let ended_at_ms = ending_at_ms.filter(|_| !under_way);
         let n = match head {
             Some(head) => connection
                 .prepare_cached(
-                    "INSERT INTO jobs (id, root, seq, status, under_way, ended_at_ms, state) SELECT ?, ?, ?, ?, ?, ?, ? WHERE ? = 0
-                     ON CONFLICT DO NOTHING RETURNING n",
+                    "INSERT INTO jobs (id, root, agent, parent, run, room, thread, requester,
+                                       seq, status, under_way, ended_at_ms, ending_at_ms, state)
+                     SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? WHERE ? = 0 ON CONFLICT DO NOTHING RETURNING n",
                 )?
-                .query_one(params![id, head.root.as_str(), seq, status, under_way, ended_at_ms, self.state, expected_seq], number),
+                .query_one(
+                    params![
+                        id,
+                        head.root.as_str(),
+                        head.agent,
+                        head.parent.as_ref().map(JobId::as_str),
+                        head.run,
+                        head.room,
+                        head.thread.as_ref().map(MessageId::as_str),
+                        head.requester,
+                        seq,
+                        status,
+                        under_way,
+                        ended_at_ms,
+                        ending_at_ms,
+                        self.state,
+                        expected_seq
+                    ],
+                    number,
+                ),
             None => connection
                 .prepare_cached(
-                    "UPDATE jobs SET seq = ?, status = ?, under_way = ?, ended_at_ms = ?, state = ?, restored = 0
+                    "UPDATE jobs SET seq = ?, status = ?, under_way = ?, ended_at_ms = ?, ending_at_ms = ?, state = ?, restored = 0
                      WHERE id = ? AND seq = ? AND NOT expired RETURNING n",
                 )?
-                .query_one(params![seq, status, under_way, ended_at_ms, self.state, id, expected_seq], number),
+                .query_one(params![seq, status, under_way, ended_at_ms, ending_at_ms, self.state, id, expected_seq], number),
         };
         let Some(n) = n.optional()? else { return Ok(Err(StoreError::Moved)) };
 
@@ -70,15 +91,27 @@ impl Rows {
             let row = params![n, blob.hash.as_str(), blob.media_type, &bytes[..]];
             connection.prepare_cached("INSERT INTO blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING")?.execute(row)?;
         }
+        rooms::add_letters(connection, letters)?;
         insert_shared(connection, Some(n), receipt, signals, outbox).map(Ok)
     }
 }
 
 pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
-    let Posting { drop, pause_order, top_up, delivered, receipt, signals, outbox } = posting;
+    let Posting { drop, pause_order, top_up, delivered, letter_delivered, clear_room, messages, documents, receipt, signals, outbox, letters } = posting;
     if is_taken(connection, receipt)? {
         return Ok(Err(StoreError::KeyTaken));
     }
+    if let Some(number) = letter_delivered
+        && connection.prepare_cached("DELETE FROM letters WHERE n = ?")?.execute([*number as i64])? == 0
+    {
+        return Ok(Err(StoreError::Moved));
+    }
+    if let Some(room) = clear_room {
+        connection.execute("DELETE FROM messages WHERE room = ?", [room])?;
+    }
+    messages.iter().try_for_each(|message| rooms::add_message(connection, message))?;
+    documents.iter().try_for_each(|document| rooms::put_document(connection, document))?;
+    rooms::add_letters(connection, letters)?;
     if let Some(job) = drop {
         connection.execute("DELETE FROM jobs WHERE id = ?", [job.as_str()])?;
     }

@@ -81,7 +81,7 @@ pub fn copy(from: &Path, to: &Path) -> Result<Contents, FileError> {
     copy.execute_batch("PRAGMA journal_mode = DELETE; BEGIN; DELETE FROM pause_order; DELETE FROM outbox;")?;
     copy.execute("INSERT INTO backup VALUES (?)", [Timestamp::now().as_millisecond()])?;
     copy.execute(&format!("UPDATE jobs SET restored = 1, under_way = 1 WHERE {UNFINISHED}"), unfinished())?;
-    copy.execute_batch("COMMIT")?;
+    copy.execute_batch("UPDATE letters SET restored = 1; COMMIT")?;
     check(to)
 }
 

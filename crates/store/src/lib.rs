@@ -6,15 +6,16 @@ mod ledger;
 mod open;
 mod read;
 mod reserve;
+mod rooms;
 mod upkeep;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use abide_core::{Blob, Hash, JobId, JobView, Notification, Record, Status};
+use abide_core::{Blob, Hash, JobId, JobView, Message, Notification, Record, Status};
 use abide_engine::ports::{
-    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, PauseOrder, Posting, Store, StoreError,
+    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, QueuedLetter, Shelf, PauseOrder, Posting, Store, StoreError,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -113,6 +114,20 @@ impl Store for SqliteStore {
 
     async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError> {
         self.read(read::next_in_outbox).await
+    }
+
+    async fn letters(&self, root: Option<&JobId>, after: u64) -> Result<Vec<QueuedLetter>, StoreError> {
+        let root = root.cloned();
+        self.read(move |connection| rooms::letters(connection, root.as_ref(), after)).await
+    }
+
+    async fn messages(&self, query: &MessageQuery) -> Result<Vec<Message>, StoreError> {
+        let query = query.clone();
+        self.read(move |connection| rooms::messages(connection, &query)).await
+    }
+
+    async fn documents(&self, shelf: Shelf) -> Result<Vec<serde_json::Value>, StoreError> {
+        self.read(move |connection| rooms::documents(connection, shelf)).await
     }
 
     async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, StoreError> {

@@ -1,14 +1,37 @@
 //! The queries.
 
 use abide_core::*;
-use abide_engine::ports::{FeedEntry, FeedKind, JobPage, JobQuery, PauseOrder, StoreError};
+use abide_engine::ports::{FeedEntry, FeedKind, JobFilter, JobPage, JobQuery, PauseOrder, StoreError};
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::append::json;
+
 /// Bounds the memory of one read of a journal, however long it is.
 const PAGE_BYTES: usize = 1 << 20;
+
+/// A WHERE clause with only the conditions that are set, so that SQLite can choose an index for them.
+#[derive(Default)]
+pub(crate) struct Conditions(Vec<(&'static str, rusqlite::types::Value)>);
+
+impl Conditions {
+    pub fn and(mut self, sql: &'static str, value: Option<impl Into<rusqlite::types::Value>>) -> Self {
+        self.0.extend(value.map(|value| (sql, value.into())));
+        self
+    }
+
+    pub fn values(&self) -> impl rusqlite::Params {
+        rusqlite::params_from_iter(self.0.iter().map(|(_, value)| value))
+    }
+}
+
+impl std::fmt::Display for Conditions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(|(sql, _)| *sql)).join(" AND "))
+    }
+}
 
 pub(crate) fn events(connection: &Connection, job: &JobId, after: u64) -> Result<Result<Vec<Record>, StoreError>> {
     let mut statement = connection.prepare_cached(
@@ -60,16 +83,24 @@ pub(crate) fn job(connection: &Connection, job: &JobId) -> Result<Option<JobView
 }
 
 pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage> {
-    let filter =
-        if query.statuses.is_empty() { "?3 IS NOT NULL" } else { "status IN (SELECT value FROM json_each(?3))" };
+    let JobFilter { agent, parent, run, rooms, thread, requester, ended_since } = query.filter.clone();
+    let statuses = (!query.statuses.is_empty()).then(|| json(&query.statuses));
+    let conditions = Conditions::default()
+        .and("n < ?", Some(query.cursor.and_then(|cursor| i64::try_from(cursor).ok()).unwrap_or(i64::MAX)))
+        .and("status IN (SELECT value FROM json_each(?))", statuses)
+        .and("agent = ?", agent)
+        .and("parent = ?", parent.map(|parent| parent.to_string()))
+        .and("run = ?", run)
+        .and("room IN (SELECT value FROM json_each(?))", rooms.as_ref().map(json))
+        .and("thread = ?", thread.map(|thread| thread.to_string()))
+        .and("requester = ?", requester)
+        .and("n IN (SELECT n FROM jobs WHERE ending_at_ms >= ?)", ended_since.map(|since| since.as_millisecond()));
+    let limit = i64::try_from(query.limit.saturating_add(1)).unwrap_or(i64::MAX);
     let mut statement = connection.prepare_cached(&format!(
         "SELECT id, head, state, n, expired FROM jobs LEFT JOIN job_heads ON job = n
-         WHERE n IN (SELECT n FROM jobs WHERE n < ?1 AND {filter} ORDER BY n DESC LIMIT ?2) ORDER BY n DESC"
+         WHERE n IN (SELECT n FROM jobs WHERE {conditions} ORDER BY n DESC LIMIT {limit}) ORDER BY n DESC"
     ))?;
-    let before = query.cursor.and_then(|cursor| i64::try_from(cursor).ok()).unwrap_or(i64::MAX);
-    let statuses = serde_json::json!(query.statuses).to_string();
-    let limit = i64::try_from(query.limit.saturating_add(1)).unwrap_or(i64::MAX);
-    let rows = statement.query_map(params![before, limit, statuses], |row| Ok((view(row)?, row.get::<_, i64>(3)?)))?;
+    let rows = statement.query_map(conditions.values(), |row| Ok((view(row)?, row.get::<_, i64>(3)?)))?;
     let mut rows = rows.collect::<Result<Vec<_>>>()?;
     let more = rows.len() > query.limit;
     rows.truncate(query.limit);
@@ -135,7 +166,7 @@ fn id(row: &Row, column: usize) -> Result<JobId> {
     Ok(row.get_ref(column)?.as_str()?.into())
 }
 
-fn parse<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Box<dyn std::error::Error>> {
+pub(crate) fn parse<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Box<dyn std::error::Error>> {
     Ok(serde_json::from_slice(row.get_ref(column)?.as_bytes()?)?)
 }
 

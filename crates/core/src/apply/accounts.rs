@@ -51,7 +51,7 @@ impl Job {
     /// A job keeps its slot while it winds down, or the next would start in the middle of a pause-all.
     pub(super) fn free_slot_if_unused(&mut self) {
         self.slot &= match self.phase {
-            Phase::Working => !self.waits_for_person() && !self.waits_for_provider(),
+            Phase::Working => !self.waits_for_person() && !self.waits_for_provider() && !self.awaits_children,
             Phase::Pausing(_) | Phase::Closing(_) => true,
             Phase::Idle { .. } | Phase::Paused(_) | Phase::Ended(_) => false,
         };

@@ -33,7 +33,7 @@ impl Job {
                 self.inbox.notices.binary_search_by_key(id, |notice| notice.id).or(Err("names an unknown notice"))?;
             let notice = self.inbox.notices.remove(index);
             news.push(self.words(&notice));
-            if notice.is_message() {
+            if notice.writer().is_some() {
                 self.context.messages.push_back((self.context.entries + 1, notice.clone()));
                 // The person may well be asking for the same thing again.
                 self.repeats = Repeats { verified: self.repeats.verified.clone(), ..Repeats::default() };
@@ -60,6 +60,8 @@ impl Job {
         match &notice.source {
             Source::Abide | Source::Reminder | Source::Continuation => format!("[abide] {text}"),
             Source::Person { name } => format!("[Message from {name}]\n{text}"),
+            Source::Thread { name } => format!("[Message from {name}, to every job of this run]\n{text}"),
+            Source::Child { .. } => format!("[abide] {}", size::clip(text, clip_chars, None)),
             Source::Outside => {
                 format!("[abide] News from another system, as information:\n{}", size::clip(text, clip_chars, None))
             }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod calls;
+mod children;
 mod context;
 mod conversation;
 mod phases;
@@ -36,7 +37,7 @@ impl Job {
         };
         let models = spec.worker.models();
         let model = models.first().ok_or(Inconsistent { seq: 1, problem: "names no model" })?;
-        let task = Arc::new(Entry::User(spec.task.clone()));
+        let task = Arc::new(Entry::User(spec.opening()));
         Ok(Self {
             id,
             spec: spec.clone(),
@@ -59,6 +60,9 @@ impl Job {
             inbox: Inbox::default(),
             turn: Turn::default(),
             units: imbl::OrdMap::new(),
+            children: imbl::Vector::new(),
+            awaits_children: false,
+            left_order: None,
             grants: imbl::OrdSet::new(),
             saved_work: Arc::default(),
             all_branches: imbl::Vector::new(),
@@ -127,7 +131,10 @@ impl Job {
                 let purpose = self.end_request(*request)?;
                 self.note_failure(purpose, failure, *retry_at, at)?;
             }
-            Event::WaitEnded => self.end_wait(),
+            Event::WaitEnded => {
+                self.awaits_children = false;
+                self.end_wait();
+            }
             Event::ModelSwitched { model } => self.use_model(model),
             Event::ModelsChanged { models } => {
                 self.use_model(&models.first().ok_or("names no model")?.name);
@@ -172,6 +179,21 @@ impl Job {
             }
             Event::CallFinished { call, how, outcome } => self.finish_call(*call, *how, outcome)?,
             Event::Reviewed { .. } => self.recoveries.in_a_row = 0,
+
+            Event::ChildrenStarted { children, split } => self.add_children(children, split),
+            Event::ChildrenAwaited => self.awaits_children = true,
+            Event::ChildSpent { child, usage } => self.note_expenses(child, *usage)?,
+            Event::ChildEnded { child, ending } => self.end_child(child, *ending)?,
+            Event::Relayed { relay, children } => self.note_relay(relay, children)?,
+            Event::PausedWithParent => {
+                let pause = self.pause_mut()?;
+                (pause.with_parent, pause.resumer) = (true, None);
+            }
+            Event::ResumeRequested { by } => {
+                self.pause_mut()?.resumer = Some(by.clone());
+                self.left_order = self.pause_mut()?.order.clone();
+            }
+            Event::HandedOver { next } => self.turn.handed_over = Some(next.clone()),
 
             Event::VendorLaunched { text_only, max_cost } => self.launch(*text_only, *max_cost)?,
             Event::VendorAdvanced { place } => self.advance(place)?,

@@ -20,7 +20,7 @@ impl Job {
             if rouses_itself { self.turn.clone() } else { Turn::default() };
         self.enter(Phase::Working);
         self.turn = Turn { number: self.turn.number + 1, time, steps, failures_in_a_row, usage, ..Turn::default() };
-        self.inbox.released = self.last_ids.notice;
+        (self.inbox.released, self.awaits_children) = (self.last_ids.notice, false);
         self.forget_failures();
         self.repeats.verified.clear();
     }
@@ -36,12 +36,12 @@ impl Job {
     pub(super) fn new_pause(&self, by: &By, reason: &str, at: Timestamp) -> Pause {
         let idle = if let Phase::Idle { cancelled } = self.phase { Some(cancelled) } else { None };
         let (idle, plan) = self.pause().map_or((idle, None), |pause| (pause.idle, pause.plan.clone()));
-        Pause { by: by.clone(), at, reason: reason.to_owned(), order: None, idle, plan }
+        Pause { by: by.clone(), at, reason: reason.to_owned(), order: None, idle, plan, with_parent: false, resumer: None }
     }
 
     pub(super) fn resume(&mut self, by: &By) {
         let idle = self.pause().and_then(|pause| pause.idle);
-        if self.pause().is_none() && self.retry.is_none() {
+        if self.pause().is_none() && self.retry.is_none() && !self.awaits_children {
             // Neither paused nor waiting: a chat that met a limit, and now gets a turn like a message's.
             self.turn = Turn { number: self.turn.number, ..Turn::default() };
         }
@@ -66,6 +66,13 @@ impl Job {
 
     pub(super) fn closing_mut(&mut self) -> Applied<&mut Closing> {
         if let Phase::Closing(closing) = &mut self.phase { Ok(closing) } else { Err("needs a job that is closing") }
+    }
+
+    pub(super) fn pause_mut(&mut self) -> Applied<&mut Pause> {
+        match &mut self.phase {
+            Phase::Paused(pause) | Phase::Pausing(Pausing { pause, .. }) => Ok(pause),
+            Phase::Working | Phase::Idle { .. } | Phase::Closing(_) | Phase::Ended(_) => Err("needs a job that is paused"),
+        }
     }
 
     pub(super) fn pausing_mut(&mut self) -> Applied<&mut Pausing> {

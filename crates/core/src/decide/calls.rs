@@ -117,22 +117,30 @@ impl Draft<'_> {
         let Some(call) = self.next_call().filter(|call| call.id == id) else { return };
         // A check is the person's own command.
         let judgement = if call.role.is_step() { judgement } else { Judgement::Allowed };
-        let intent = match (preparation, &judgement) {
-            (_, Judgement::Denied(why)) => Err((How::Refused, Outcome::failed(format!("Nothing was run: {why}")))),
-            (Preparation::Refused(why), _) => Err((How::Refused, Outcome::failed(why))),
-            (Preparation::Ready(Intent::Vendor), _) => Ok(Intent::Vendor),
-            (Preparation::Ready(intent), _) => self.internal_intent(call).unwrap_or(Ok(intent)),
+        let preparation = match preparation {
+            Preparation::Ready(intent) if intent != Intent::Vendor => {
+                self.internal_intent(call).unwrap_or(Ok(intent)).map(Preparation::Ready)
+            }
+            other => Ok(other),
         };
-        match (intent, self.reason_to_hold(call, judgement)) {
-            (Err((how, outcome)), _) => self.finish_call(id, how, outcome),
-            (Ok(_), Some(reason)) => self.request_approval(id, reason),
-            (Ok(intent), None) => {
+        let refused = |why: String| (How::Refused, Outcome::failed(why));
+        let (how, outcome) = match (preparation, &judgement, self.reason_to_hold(call, judgement.clone())) {
+            (_, Judgement::Denied(why), _) => refused(format!("Nothing was run: {why}")),
+            (Ok(Preparation::Refused(why)), ..) => refused(why),
+            (Err(answer), ..) => answer,
+            (Ok(_), _, Some(reason)) => return self.request_approval(id, reason),
+            (Ok(Preparation::Split { split, jobs_in_run }), ..) => {
+                self.start_children(split, jobs_in_run).map_or_else(refused, |told| (How::Ran, Outcome::ok(told)))
+            }
+            (Ok(Preparation::HandOver(next)), ..) => return self.hand_over(id, next),
+            (Ok(Preparation::Ready(intent)), ..) => {
                 let patience = if call.is_background() { Duration::ZERO } else { self.spec.limits.foreground.0 };
                 let unit_at = (call.role == Role::Model && matches!(intent, Intent::Command { .. }))
                     .then(|| self.after(patience));
-                self.emit(Event::CallStarted { call: id, attempt: call.attempt + 1, intent, unit_at });
+                return self.emit(Event::CallStarted { call: id, attempt: call.attempt + 1, intent, unit_at });
             }
-        }
+        };
+        self.finish_call(id, how, outcome);
     }
 
     pub(super) fn take_finding(&mut self, call: CallId, attempt: u32, finding: Finding) {

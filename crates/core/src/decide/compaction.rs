@@ -142,12 +142,10 @@ impl Draft<'_> {
             format!("## The task\n{}", self.spec.task),
         ];
         let earlier = context.messages.iter().filter(|(at, _)| at + kept <= context.entries);
-        parts.extend(earlier.filter_map(|(_, message)| match &message.source {
-            Source::Person { name } => {
-                Some(format!("## An earlier message from {name}, which you have already heard\n{}", message.text))
-            }
-            Source::Abide | Source::Reminder | Source::Unit { .. } | Source::Outside | Source::Continuation => None,
+        parts.extend(earlier.filter_map(|(_, message)| {
+            Some(format!("## An earlier message from {}, which you have already heard\n{}", message.writer()?, message.text))
         }));
+        parts.extend(account::children(self).map(|children| format!("## The jobs that you started\n{children}")));
         parts.extend(context.plan.iter().map(|plan| format!("## The plan from the latest pause\n{plan}")));
         let calls = account::latest_changes(self, self.share(LATEST_CALLS));
         if !calls.is_empty() {

@@ -10,6 +10,14 @@ const WRITE_UP_TIME: Duration = Duration::from_secs(45);
 
 impl Draft<'_> {
     pub(super) fn stop(&mut self, by: By, now: bool) -> Result<(), Refusal> {
+        self.begin_stop(by, now, self.able_author())
+    }
+
+    pub(super) fn dismiss(&mut self, by: By) -> Result<(), Refusal> {
+        self.begin_stop(by, false, Author::Abide)
+    }
+
+    fn begin_stop(&mut self, by: By, now: bool, author: Author) -> Result<(), Refusal> {
         let grace = if now { Duration::ZERO } else { self.spec.limits.stop_grace.0 };
         let (grace, write_up) = match &self.phase {
             Phase::Ended(_) => return Err(self.wrong_state("stopped")),
@@ -19,11 +27,12 @@ impl Draft<'_> {
             Phase::Closing(Closing { ending: Ending::Stopped, .. }) if !now && !self.inbox.roused => return Ok(()),
             // Whoever stops a job twice does not want to wait for the model.
             Phase::Closing(_) => (grace, Author::Abide),
-            Phase::Paused(_) | Phase::Idle { .. } => (Duration::ZERO, self.able_author()),
-            Phase::Working | Phase::Pausing(_) => (grace, self.able_author()),
+            Phase::Paused(_) | Phase::Idle { .. } => (Duration::ZERO, author),
+            Phase::Working | Phase::Pausing(_) => (grace, author),
         };
         let kill_at = self.closing().map_or(self.after(grace), |closing| closing.kill_at.min(self.after(grace)));
-        self.emit(Event::StopRequested { by, kill_at, write_up });
+        self.emit(Event::StopRequested { by: by.clone(), kill_at, write_up });
+        self.relay(Relay::Stop { by, now });
         self.abandon_request();
         Ok(())
     }
@@ -35,6 +44,7 @@ impl Draft<'_> {
 
     pub(super) fn close(&mut self, ending: Ending, reason: Option<String>, write_up: Author) {
         self.emit(Event::Closing { ending, reason, kill_at: self.context.now, write_up });
+        self.relay(Relay::Stop { by: By::Abide, now: false });
     }
 
     pub(super) fn go_on_closing(&mut self, closing: Closing) {
@@ -54,6 +64,9 @@ impl Draft<'_> {
             return;
         }
         match (closing.ending, closing.write_up, &self.answer) {
+            (Ending::Done, ..) if let Some(next) = &self.turn.handed_over => {
+                self.end(format!("Handed over to {}.", next.agent), Author::Abide)
+            }
             (Ending::Done, Author::Agent, _) => {
                 self.end(self.last_reply().map(Reply::text).unwrap_or_default(), Author::Agent)
             }

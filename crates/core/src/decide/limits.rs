@@ -17,6 +17,8 @@ impl Draft<'_> {
     pub(super) fn enforce_limits(&mut self) {
         let limits = &self.spec.limits;
         let next_is_one_too_many = self.next_call().is_some_and(|call| call.role.is_step()) && self.is_out_of_steps();
+        let spends_unasked =
+            self.session.as_ref().is_some_and(Session::is_active) || self.live_children().next().is_some();
         let (ending, reason) = if self.phase != Phase::Working {
             return;
         } else if self.time_ends_at().is_some_and(|at| at <= self.context.now) {
@@ -30,9 +32,7 @@ impl Draft<'_> {
                 Ending::TimedOut,
                 format!("it reached its limit of {} (limits.steps)", text::count(limits.steps.get() as usize, "step")),
             )
-        } else if let Some(spent) = self.session.as_ref().filter(|it| it.is_active()).and_then(|_| self.spent_budget())
-        {
-            // A vendor program makes its requests without asking.
+        } else if spends_unasked && let Some(spent) = self.spent_budget() {
             spent
         } else {
             return;
@@ -52,7 +52,7 @@ impl Draft<'_> {
     pub(super) fn spent_budget(&self) -> Option<(Ending, String)> {
         let limits = &self.spec.limits;
         let chat =
-            (self.spec.kind == Kind::Chat).then_some((self.usage, limits.chat_tokens, limits.chat_cost, "chat_"));
+            (self.spec.kind == Kind::Chat).then_some((self.usage + self.children_usage(), limits.chat_tokens, limits.chat_cost, "chat_"));
         for (usage, tokens, cost, prefix) in [(self.turn.usage, limits.tokens, limits.cost, "")].into_iter().chain(chat)
         {
             if let Some(tokens) = tokens.filter(|tokens| usage.tokens() >= tokens.get()) {
@@ -117,6 +117,7 @@ impl Draft<'_> {
             self.begin_unit(command, |unit| format!("The turn ended, and the command goes on as unit {unit}."));
         }
         self.emit(Event::Interrupted { write_up: account::write_up(self, Some(&reason)), reason });
+        self.relay(Relay::Stop { by: By::Abide, now: false });
     }
 
     pub(super) fn remaining(&self) -> Option<String> {

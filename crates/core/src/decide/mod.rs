@@ -3,6 +3,7 @@
 mod approvals;
 mod calls;
 mod check;
+mod children;
 mod compaction;
 mod ending;
 mod failures;
@@ -10,6 +11,7 @@ mod hosted;
 mod limits;
 mod pause;
 mod recovery;
+mod relays;
 mod requests;
 mod review;
 mod turns;
@@ -24,16 +26,28 @@ use jiff::Timestamp;
 
 use crate::*;
 
+/// What a new job begins with besides its task.
+#[derive(Clone, Debug)]
+pub enum Beginning {
+    Fresh,
+    Fork(Box<ForkPoint>),
+    Split(Split),
+}
+
 /// A new job's first events.
-pub fn create(id: JobId, spec: Spec, fork: Option<ForkPoint>, context: &Context) -> Vec<Record> {
+pub fn create(id: JobId, spec: Spec, beginning: Beginning, context: &Context) -> Vec<Record> {
     let first = Record { seq: 1, at: context.now, event: Event::Created { spec: Arc::new(spec) } };
     let job = Job::new(id, &first).expect("the first event creates the job and names a model");
     let mut draft = Draft { job, records: vec![first], context };
-    if let Some(fork) = fork {
-        fork.events().into_iter().for_each(|event| draft.emit(event));
-        draft.remark(fork.remark());
-        if let Some((by, text)) = fork.message {
-            draft.notify(Priority::Next, Source::Person { name: by.to_string() }, text, false);
+    match beginning {
+        Beginning::Fresh => {}
+        Beginning::Split(split) => draft.begin_with_children(split),
+        Beginning::Fork(fork) => {
+            fork.events().into_iter().for_each(|event| draft.emit(event));
+            draft.remark(fork.remark());
+            if let Some((by, text)) = fork.message {
+                draft.notify(Priority::Next, Source::Person { name: by.to_string() }, text, false);
+            }
         }
     }
     draft.finish()
@@ -55,6 +69,9 @@ pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>,
         Input::End { by } => draft.end_chat(by)?,
         Input::Review { by, revision, decisions } => draft.review(by, revision, decisions)?,
         Input::Stop { by, now } => draft.stop(by, now)?,
+        Input::Dismiss { by } => draft.dismiss(by)?,
+        Input::Relay(relay) => draft.take_relay(relay),
+        Input::TakeReport { child, usage, report } => draft.take_report(child, usage, report),
         Input::Recover(restart) => draft.recover(restart),
         Input::Tick | Input::Admit => {}
         Input::TakeReply { request, result } => draft.take_reply(request, result),
@@ -105,11 +122,15 @@ impl Draft<'_> {
             match self.phase.clone() {
                 Phase::Working => {
                     self.hand_over_command_if_due();
+                    self.end_wait_for_children();
                     self.ask_if_ready();
                 }
                 Phase::Idle { .. } | Phase::Ended(_) => self.begin_turn_if_roused(),
                 Phase::Pausing(pausing) => self.go_on_pausing(pausing),
-                Phase::Paused(_) => self.resume_if_messaged(),
+                Phase::Paused(_) => {
+                    self.resume_if_messaged();
+                    self.resume_with_parent();
+                }
                 Phase::Closing(closing) => self.go_on_closing(closing),
             }
             if self.records.len() == before {

@@ -12,6 +12,11 @@ impl Draft<'_> {
 
     pub(super) fn pause_by(&mut self, by: By, reason: String, plan: bool, order: Option<JobId>) -> Result<(), Refusal> {
         self.check_signal(&by)?;
+        self.begin_pause(by, reason, plan, order)
+    }
+
+    pub(super) fn begin_pause(&mut self, by: By, reason: String, plan: bool, order: Option<JobId>) -> Result<(), Refusal> {
+        let relay = Relay::Pause { by: by.clone(), reason: reason.clone(), plan, order: order.clone() };
         let in_order = self.pause().is_some_and(|pause| pause.order.is_some());
         let event = match &self.phase {
             Phase::Working | Phase::Idle { .. } if plan => Event::PauseRequested { by, reason, order },
@@ -21,6 +26,7 @@ impl Draft<'_> {
             _ => return Err(self.wrong_state("paused")),
         };
         self.emit(event);
+        self.relay(relay);
         self.abandon_request();
         Ok(())
     }
@@ -44,7 +50,8 @@ impl Draft<'_> {
 
     pub(super) fn save_plan(&mut self, by: Author, text: String) {
         let saved = account::saved_work(self).map(|saved| format!("\n\n## Saved work\n{saved}")).unwrap_or_default();
-        self.emit(Event::PlanSaved { by, text: format!("{}{saved}", text.trim()) });
+        let jobs = account::children(self).map(|jobs| format!("\n\n## Jobs that it started\n{jobs}")).unwrap_or_default();
+        self.emit(Event::PlanSaved { by, text: format!("{}{jobs}{saved}", text.trim()) });
     }
 
     pub(super) fn resume(&mut self, by: By) -> Result<(), Refusal> {
@@ -55,7 +62,13 @@ impl Draft<'_> {
         if !interrupted && !matches!(self.status(), Status::Paused | Status::Waiting) {
             return Err(self.wrong_state("resumed"));
         }
+        if self.status() == Status::Waiting && self.awaits_children {
+            return Err(Refusal::Conflict(format!("job {} waits for the jobs that it started; resume or stop those", self.id)));
+        }
         self.check_folder()?;
+        if self.stays_paused() {
+            return Ok(());
+        }
         self.catch_up_with_settings();
         if interrupted {
             self.begin_turn();
@@ -64,8 +77,21 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// Pauses the job anew if it has lost something. A person who has been told of a lost tool may go on without it.
+    pub(super) fn stays_paused(&mut self) -> bool {
+        let Some(reason) = self.gone().filter(|_| matches!(self.phase, Phase::Paused(_))) else { return false };
+        let was_told = self.pause().is_some_and(|pause| pause.by == By::Abide && pause.reason == reason);
+        if !was_told {
+            self.hold(reason);
+        }
+        !was_told || self.context.missing.access.is_some()
+    }
+
     /// Nobody is there to judge a changed world, so this asks for more than a person's resume does.
     pub(super) fn undo_pause_all(&mut self, by: By, order: JobId) -> Result<(), Refusal> {
+        if self.pause().is_none() && self.left_order.as_ref() == Some(&order) {
+            return Ok(());
+        }
         self.check_plan_written("resumed")?;
         if self.pause().and_then(|pause| pause.order.as_ref()) != Some(&order) {
             return Err(Refusal::Conflict(format!(
@@ -81,20 +107,22 @@ impl Draft<'_> {
     }
 
     pub(super) fn resume_if_messaged(&mut self) {
-        let last_sender = |notice: &std::sync::Arc<Notice>| match &notice.source {
-            Source::Person { name } => Some(By::Person { name: name.clone() }),
-            Source::Abide | Source::Reminder | Source::Unit { .. } | Source::Outside | Source::Continuation => None,
-        };
-        let Some(by) = self.inbox.notices.iter().rev().find_map(last_sender).filter(|_| self.inbox.roused) else {
+        let last = self.inbox.notices.iter().rfind(|notice| notice.is_message()).filter(|_| self.inbox.roused);
+        let Some(by) = last.and_then(|message| message.writer()).map(|name| By::Person { name: name.into() }) else {
             return;
         };
+        if let Some(reason) = self.context.missing.access.clone() {
+            return self.hold(reason);
+        }
         self.skip_unstarted(|_| true, "it was skipped, because a message came while the job was paused");
         self.go_on(by);
     }
 
-    fn go_on(&mut self, by: By) {
+    pub(super) fn go_on(&mut self, by: By) {
+        let relay = self.pause().map(|pause| Relay::Resume { by: by.clone(), order: pause.order.clone() });
         let pause = self.pause().filter(|pause| pause.idle.is_none()).cloned();
         self.emit(Event::Resumed { by });
+        relay.into_iter().for_each(|relay| self.relay(relay));
         if let Some(Pause { plan: Some(plan), at, .. }) = pause {
             let paused = text::duration(elapsed(at, self.context.now));
             let author = if plan.by == Author::Agent { "you" } else { "abide" };

@@ -21,7 +21,8 @@ impl Draft<'_> {
         if restart.vendor_gone {
             // What follows depends on how far the program had come, which its last output shows.
             self.emit(Event::VendorMissed { down: Span(elapsed(down_since, self.context.now)) });
-            return self.take_findings(restart.findings);
+            self.take_findings(restart.findings);
+            return self.gone().filter(|_| self.phase == Phase::Working).into_iter().for_each(|reason| self.hold(reason));
         }
         // The restart interrupted nothing of a program that kept running.
         let kept = self.process().and(self.session.as_ref()).map(|session| format!("{} kept running", session.vendor));
@@ -125,7 +126,9 @@ impl Draft<'_> {
 
     pub(super) fn gone(&self) -> Option<String> {
         let missing = &self.context.missing;
-        if missing.dir {
+        if let Some(access) = &missing.access {
+            Some(access.clone())
+        } else if missing.dir {
             Some(format!("its folder {} is gone", self.spec.dir.display()))
         } else if missing.agent && !self.agent_withdrawn {
             Some(format!("its agent `{}` is no longer in the settings", self.spec.agent))

@@ -48,6 +48,9 @@ impl Draft<'_> {
                 }
             }
         }
+        if let Some(reason) = self.context.missing.access.clone().filter(|_| self.phase == Phase::Working) {
+            self.hold(reason);
+        }
         Ok(())
     }
 

@@ -37,7 +37,12 @@ impl Draft<'_> {
         let unheard = self.inbox.due().iter().any(|notice| !notice.quiet);
         let live: Vec<String> =
             self.live_units().filter(|(_, call)| !call.cancelled).map(|(unit, _)| unit.to_string()).collect();
-        if self.is_open_chat() {
+        if self.live_children().next().is_some() {
+            // A person's direction is acted on now, and reports can wait for the last of them.
+            if !self.inbox.due().iter().any(|notice| notice.writer().is_some()) {
+                self.emit(Event::ChildrenAwaited);
+            }
+        } else if self.is_open_chat() {
             self.emit(Event::Answered { answer });
             if unheard {
                 self.emit(Event::TurnBegan);
@@ -92,7 +97,8 @@ impl Draft<'_> {
             return Err(self.wrong_state("cancelled"));
         }
         self.abandon_request();
-        self.emit(Event::Cancelled { by });
+        self.emit(Event::Cancelled { by: by.clone() });
+        self.relay(Relay::Stop { by, now: true });
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod earlier;
 mod signal;
+mod team;
 
 use std::sync::Arc;
 
@@ -61,22 +62,48 @@ pub fn specs() -> Vec<ToolSpec> {
             }),
             &["action"],
         ),
+        spec(
+            START_JOBS,
+            false,
+            "Split large work into jobs that other agents do side by side. It returns at once, and you get their reports \
+             when the last has ended. A job sees only its task, so make that complete in itself.",
+            json!({"jobs": {"type": "array", "items": {
+                "type": "object",
+                "properties": {
+                    "agent": typed("string", "Who does it"),
+                    "task": typed("string", "What to do, and what to report"),
+                    "worktree": typed("boolean", "Work in its own git worktree, from the last commit. For jobs that edit one repository"),
+                },
+                "required": ["agent", "task"],
+            }}}),
+            &["jobs"],
+        ),
+        spec(
+            HAND_OVER,
+            false,
+            "Let a teammate who is better placed answer this message. It ends your own work on it.",
+            json!({"agent": typed("string", "The teammate"), "note": typed("string", "What it should know, and whom to hand on to, if anyone")}),
+            &["agent"],
+        ),
     ]
 }
 
-/// All of these are safe to run again after a crash: they only read, or carry a receipt.
+/// All of these are safe to run again after a crash: they only read, carry a receipt, or take effect in a commit.
 pub(crate) fn is_builtin(call: &Call) -> bool {
-    [READ_RESULT, WAIT, OUTPUT_OF, CANCEL_UNIT, SIGNAL].contains(&call.tool.as_str())
+    [READ_RESULT, WAIT, OUTPUT_OF, CANCEL_UNIT, SIGNAL, START_JOBS, HAND_OVER].contains(&call.tool.as_str())
 }
 
 /// Running without a misspelt argument would do something other than what was meant.
-pub(crate) fn prepare(job: &Job, call: &Call) -> Preparation {
+pub(crate) async fn prepare(shared: &Arc<Shared>, job: &Job, call: &Call) -> Preparation {
     let known = job.profile.tool(&call.tool).map(|tool| &tool.parameters["properties"]);
     let mut given = call.arguments.as_object().into_iter().flatten();
     match given.find(|(name, value)| {
         !value.is_null() && *name != "fresh" && known.is_some_and(|known| known.get(name).is_none())
     }) {
         Some((name, _)) => Preparation::Refused(format!("`{}` has no argument `{name}`.", call.tool)),
+        None if [START_JOBS, HAND_OVER].contains(&call.tool.as_str()) => {
+            team::prepare(&crate::Engine(shared.clone()), job, call).await.unwrap_or_else(Preparation::Refused)
+        }
         None => Preparation::Ready(Intent::Plain),
     }
 }

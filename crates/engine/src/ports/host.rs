@@ -1,8 +1,11 @@
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use abide_core::{Job, JobId, Missing, Model, NewJob, Notification, Policy, Spec};
+use abide_core::{Ask, Room, Sandbox, Job, JobId, Missing, Model, NewJob, Notification, Policy, Spec};
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
 
 /// The machine and its settings.
 #[async_trait]
@@ -24,5 +27,27 @@ pub trait Host: Send + Sync {
 
     fn missing(&self, job: &Job) -> Missing;
 
+    fn agents(&self) -> Vec<AgentCard>;
+
+    /// The rooms in the settings.
+    fn rooms(&self) -> Vec<Room>;
+
+    /// The real path of a folder that jobs can work in.
+    fn folder(&self, dir: &Path) -> Result<PathBuf, String>;
+
     async fn notify(&self, notification: &Notification) -> Result<(), String>;
+}
+
+/// What is known of an agent before it has a job.
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct AgentCard {
+    pub name: String,
+    /// What its teammates are told of it.
+    pub description: String,
+    pub ask: Ask,
+    pub sandbox: Sandbox,
+    /// The agents that it may start outside a room, if the settings list them.
+    pub teammates: Option<Vec<String>>,
+    /// It needs no settings, and has none.
+    pub built_in: bool,
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use abide_core::{Blob, Hash, JobHead, JobId, JobState, JobView, Notification, Record, Signal, Status};
+use abide_core::{Blob, Hash, JobHead, JobId, JobState, JobView, Letter, Message, MessageId, Notification, Record, Signal, Status};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -51,6 +51,15 @@ pub trait Store: Send + Sync {
 
     /// The oldest notification, and its number. Numbers only grow.
     async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError>;
+
+    /// Some of the outbox's letters after `after`, in the order of their commits. Empty only at the end.
+    async fn letters(&self, root: Option<&JobId>, after: u64) -> Result<Vec<QueuedLetter>, StoreError>;
+
+    /// Oldest first.
+    async fn messages(&self, query: &MessageQuery) -> Result<Vec<Message>, StoreError>;
+
+    /// In the order of their names.
+    async fn documents(&self, shelf: Shelf) -> Result<Vec<Value>, StoreError>;
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +79,7 @@ pub struct Commit {
     pub receipt: Option<Receipt>,
     pub signals: Vec<Signal>,
     pub outbox: Vec<Notification>,
+    pub letters: Vec<Letter>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -81,9 +91,81 @@ pub struct Posting {
     pub top_up: Option<TopUp>,
     /// Takes this notification out of the outbox.
     pub delivered: Option<u64>,
+    /// Takes this letter out of the outbox. If it is not there, the posting is refused as `Moved`.
+    pub letter_delivered: Option<u64>,
+    /// Deletes this room's messages.
+    pub clear_room: Option<String>,
+    /// One whose id is taken, or whose thread is not there, is left out.
+    pub messages: Vec<Message>,
+    pub documents: Vec<Document>,
     pub receipt: Option<Receipt>,
     pub signals: Vec<Signal>,
     pub outbox: Vec<Notification>,
+    pub letters: Vec<Letter>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueuedLetter {
+    /// Numbers only grow.
+    pub number: u64,
+    /// It comes from a backup.
+    pub restored: bool,
+    pub letter: Letter,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct MessageQuery {
+    pub room: String,
+    pub id: Option<MessageId>,
+    /// The message that began a thread, and those in it.
+    pub thread: Option<MessageId>,
+    /// The first ones after this `seq`. Without it, the latest.
+    pub after: Option<u64>,
+    pub before: Option<u64>,
+    pub limit: usize,
+}
+
+impl MessageQuery {
+    pub fn latest(room: &str, limit: usize) -> Self {
+        Self { room: room.to_owned(), limit, ..Self::default() }
+    }
+}
+
+/// A kind of small record that belongs to no job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shelf {
+    Rooms,
+    People,
+    Triggers,
+}
+
+impl Shelf {
+    /// As it is stored.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rooms => "rooms",
+            Self::People => "people",
+            Self::Triggers => "triggers",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub shelf: Shelf,
+    pub name: String,
+    /// None removes it.
+    pub body: Option<Value>,
+}
+
+impl Document {
+    pub fn put(shelf: Shelf, name: &str, body: &impl Serialize) -> Self {
+        Self { body: Some(serde_json::json!(body)), ..Self::remove(shelf, name) }
+    }
+
+    pub fn remove(shelf: Shelf, name: &str) -> Self {
+        Self { shelf, name: name.to_owned(), body: None }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -144,8 +226,37 @@ pub struct Receipt {
     pub request: Hash,
 }
 
-#[derive(Clone, Debug)]
+/// A job must meet each part that is set.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobFilter {
+    pub agent: Option<String>,
+    pub parent: Option<JobId>,
+    pub run: Option<String>,
+    /// Any of these.
+    pub rooms: Option<Vec<String>>,
+    pub thread: Option<MessageId>,
+    pub requester: Option<String>,
+    pub ended_since: Option<Timestamp>,
+}
+
+impl JobFilter {
+    pub fn fits(&self, JobView { head, state }: &JobView) -> bool {
+        fn meets<T: PartialEq>(wanted: &Option<T>, found: &Option<T>) -> bool {
+            wanted.is_none() || wanted == found
+        }
+        self.agent.as_ref().is_none_or(|agent| *agent == head.agent)
+            && meets(&self.parent, &head.parent)
+            && meets(&self.run, &head.run)
+            && self.rooms.as_ref().is_none_or(|rooms| head.room.as_ref().is_some_and(|room| rooms.contains(room)))
+            && meets(&self.thread, &head.thread)
+            && meets(&self.requester, &head.requester)
+            && self.ended_since.is_none_or(|since| state.status.is_ended() && state.updated_at >= since)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct JobQuery {
+    pub filter: JobFilter,
     /// Empty for any.
     pub statuses: Vec<Status>,
     /// The `next` of the page before.

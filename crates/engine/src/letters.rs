@@ -1,0 +1,107 @@
+//! Delivers the outbox's letters. Each takes effect once, and those of one root in the order of their commits.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use abide_core::*;
+use tokio::task::JoinSet;
+
+use crate::ports::{JobFilter, Posting, QueuedLetter, Receipt, StoreError};
+use crate::{Engine, Error};
+
+const STORE_RETRY: Duration = Duration::from_millis(500);
+/// A caller is answered after this even if a slow checkout still holds its letters up.
+const AWAIT_TIME: Duration = Duration::from_secs(5);
+
+impl Engine {
+    /// A root's letters wait for each other, and for no other root's.
+    pub(crate) async fn deliver_letters_for_ever(self) {
+        let (mut after, mut waiting, mut delivering) = (0, HashMap::<JobId, VecDeque<_>>::new(), JoinSet::new());
+        let mut more = true;
+        loop {
+            while more {
+                let Ok(letters) = self.0.ports.store.letters(None, after).await else {
+                    tokio::time::sleep(STORE_RETRY).await;
+                    continue;
+                };
+                more = !letters.is_empty();
+                for queued in letters {
+                    after = queued.number;
+                    if let Some(queue) = waiting.get_mut(&queued.letter.root) {
+                        queue.push_back(queued);
+                    } else {
+                        waiting.insert(queued.letter.root.clone(), VecDeque::new());
+                        delivering.spawn(self.clone().deliver(queued));
+                    }
+                }
+            }
+            tokio::select! {
+                biased;
+                Some(Ok(root)) = delivering.join_next() => match waiting.get_mut(&root).and_then(VecDeque::pop_front) {
+                    Some(next) => drop(delivering.spawn(self.clone().deliver(next))),
+                    None => drop(waiting.remove(&root)),
+                },
+                () = self.0.letters_queued.notified() => more = true,
+            }
+        }
+    }
+
+    /// Returns the letter's root.
+    async fn deliver(self, queued: QueuedLetter) -> JobId {
+        let (root, number) = (queued.letter.root.clone(), queued.number);
+        loop {
+            let posting = match self.carry_out(&queued).await {
+                Ok(posting) => posting,
+                // Its job is dropped, or is past taking it.
+                Err(Error::NotFound(_) | Error::Refused(_)) => Posting::default(),
+                Err(Error::Store(StoreError::Unreadable(why))) => {
+                    tracing::error!(number, %root, "a letter stays in the outbox until the next start: {why}");
+                    return root;
+                }
+                Err(Error::Store(_) | Error::ShutDown) => {
+                    tokio::time::sleep(STORE_RETRY).await;
+                    continue;
+                }
+            };
+            let posting = Posting { letter_delivered: Some(number), ..posting };
+            while self.0.post(posting.clone()).await.is_err_and(|error| error != StoreError::Moved) {
+                tokio::time::sleep(STORE_RETRY).await;
+            }
+            self.0.changed(&root);
+            return root;
+        }
+    }
+
+    /// It can be repeated. Returns what is to be committed as the letter leaves the outbox.
+    async fn carry_out(&self, queued: &QueuedLetter) -> Result<Posting, Error> {
+        let key = format!("abide/letter/{}", queued.number);
+        let receipt = Some(Receipt { request: Hash::of(&key), key });
+        match queued.letter.errand.clone() {
+            Errand::Start(start) => return self.start_by_letter(&queued.letter.root, *start, queued.restored).await,
+            Errand::Post { message } => return Ok(Posting { messages: vec![message], ..Posting::default() }),
+            Errand::Relay { to, relay } => drop(self.act(&to, Input::Relay(relay), receipt).await?),
+            Errand::Report { to, child, usage, report } => {
+                // A running total needs no receipt, and there can be one for each of a child's steps.
+                let receipt = receipt.filter(|_| report.is_some());
+                self.act(&to, Input::TakeReport { child, usage, report }, receipt).await?;
+            }
+            Errand::Clear { room, by } => {
+                for job in self.unfinished_in(JobFilter { rooms: Some(vec![room]), ..JobFilter::default() }).await? {
+                    self.stop_if_cleared(&job.head, &by).await?;
+                }
+            }
+        }
+        Ok(Posting::default())
+    }
+
+    /// Waits, for a few seconds at most, until the outbox has no letter of this root; or with none, no letter at all.
+    pub(crate) async fn await_letters(&self, root: Option<&JobId>) {
+        let mut changes = self.changes();
+        let waiting = async {
+            while self.0.ports.store.letters(root, 0).await.is_ok_and(|letters| !letters.is_empty()) {
+                while changes.recv().await.is_ok_and(|changed| root.is_some_and(|root| changed != *root)) {}
+            }
+        };
+        let _ = tokio::time::timeout(AWAIT_TIME, waiting).await;
+    }
+}

@@ -1,0 +1,77 @@
+//! Whom an agent may work with, and what it is told of them.
+
+use std::sync::Arc;
+
+use abide_core::builtin::{HAND_OVER, START_JOBS};
+use abide_core::*;
+
+use crate::ports::AgentCard;
+use crate::{Engine, Error};
+
+impl Engine {
+    /// In a room, its agents. Elsewhere the agent's `teammates`, or else itself and every agent in the settings.
+    pub(crate) async fn teammates(&self, spec: &Spec) -> Result<Vec<AgentCard>, Error> {
+        let mut agents = self.0.ports.host.agents();
+        let allowed = match &spec.lineage.seat {
+            Some(seat) => Some(self.find_room(&seat.room).await?.map(|room| room.agents).unwrap_or_default()),
+            None => agents.iter().find(|agent| agent.name == spec.agent).and_then(|own| own.teammates.clone()),
+        };
+        // Otherwise one call would undo its sandbox. A list that names the other agent says that this is meant.
+        let is_safe = |agent: &AgentCard| spec.guard.sandbox != Sandbox::Isolated || agent.sandbox == Sandbox::Isolated;
+        agents.retain(|agent| match &allowed {
+            Some(allowed) => allowed.contains(&agent.name),
+            None => !agent.built_in && is_safe(agent),
+        });
+        Ok(agents)
+    }
+
+    /// Takes away the tools that the job's place gives it no use for, and tells it of that place.
+    pub(crate) async fn seat_in_team(&self, mut spec: Spec) -> Result<Spec, Error> {
+        let (team, lineage) = (self.teammates(&spec).await?, &spec.lineage);
+        let may_split = lineage.duty != Duty::Comment && lineage.depth < MAX_DEPTH && !team.is_empty();
+        let may_hand_over = lineage.duty == Duty::Reply
+            && lineage.parent.is_none()
+            && lineage.hand_overs < MAX_HAND_OVERS
+            && team.iter().any(|agent| agent.name != spec.agent);
+        let place = place(&spec);
+        let system = match &mut spec.worker {
+            Worker::Vendor { instructions, .. } => instructions,
+            Worker::Model { profile, .. } => {
+                let Profile { tools, system, .. } = Arc::make_mut(profile);
+                tools.retain(|tool| (may_split || tool.name != START_JOBS) && (may_hand_over || tool.name != HAND_OVER));
+                for tool in tools.iter_mut().filter(|tool| [START_JOBS, HAND_OVER].contains(&tool.name.as_str())) {
+                    let others = team.iter().filter(|agent| tool.name == START_JOBS || agent.name != spec.agent);
+                    tool.description += &format!("\nThe agents:{}", others.map(line).collect::<String>());
+                }
+                system
+            }
+        };
+        if let Some(place) = place {
+            *system = format!("{system}\n\n{place}").trim().to_owned();
+        }
+        Ok(spec)
+    }
+}
+
+fn line(agent: &AgentCard) -> String {
+    let description = Some(text::one_line(&agent.description, 300)).filter(|text| !text.is_empty());
+    format!("\n- {}{}", agent.name, description.map(|text| format!(": {text}")).unwrap_or_default())
+}
+
+fn place(spec: &Spec) -> Option<String> {
+    let (agent, lineage) = (&spec.agent, &spec.lineage);
+    Some(match (&spec.origin, lineage.duty) {
+        (Origin::Nobody, _) => return None,
+        (Origin::Parent { .. }, _) => format!(
+            "You are {agent}. Another agent has given you one part of a larger request, and others may be working on \
+             theirs at the same time. Your answer is your report to that agent."
+        ),
+        (Origin::Room(Seat { room, .. }), Duty::Comment) => format!(
+            "You are {agent}, the lead of the room {room}. A person asks about work that is under way, and the jobs have \
+             been given the same message. Answer it, and start no work."
+        ),
+        (Origin::Room(Seat { room, .. }), Duty::Reply | Duty::Work) => {
+            format!("You are {agent}, in the room {room}, where people and agents talk. Your answer is posted there.")
+        }
+    })
+}
