@@ -28,12 +28,12 @@ pub struct Client {
 /// The path of a job, or of something under it. An id is typed by a person, so it must not become a route.
 pub fn job_path(job: &str, rest: &str) -> Result<String> {
     let job = job.trim();
-    if job.is_empty() || !job.chars().all(|c| c.is_ascii_alphanumeric()) {
+    if !job.contains('@') && (job.is_empty() || !job.chars().all(|c| c.is_ascii_alphanumeric())) {
         return Err(
             Wrong(format!("there is no job `{job}`: an id is letters and digits; `abide ls` lists them")).into()
         );
     }
-    Ok(format!("/jobs/{job}{rest}"))
+    Ok(format!("/jobs/{}{rest}", percent_encoding::utf8_percent_encode(job, percent_encoding::NON_ALPHANUMERIC)))
 }
 
 impl Client {

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use abide_agents::{Provider, Providers};
 use abide_core::*;
-use abide_engine::ports::Host;
+use abide_engine::ports::{AgentCard, Host};
 use abide_tools::{Bounds, Changes, Environment, HttpPolicy, McpServer, Rules, Toolbox};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::home::{Home, random};
 use crate::prompt;
-use crate::settings::{AgentSettings, DEFAULT_AGENT, LiveSettings, Settings, split_model};
+use crate::settings::{AgentSettings, LiveSettings, Settings, split_model};
 use crate::sleep::SleepWatch;
 
 pub struct Machine {
@@ -170,6 +170,7 @@ impl Host for Workplace {
             limits,
             check: request.check,
             worker,
+            lineage: Lineage::default(),
         };
         let mcp_tools = match agent.vendor() {
             Some(_) => Ok(Vec::new()),
@@ -193,6 +194,18 @@ impl Host for Workplace {
             spec.worker = Worker::Model { models: models.clone(), profile: Arc::new(profile) };
         }
         Ok(spec)
+    }
+
+    fn agents(&self) -> Vec<AgentCard> {
+        self.settings.valid().agent_cards()
+    }
+
+    fn rooms(&self) -> Vec<Room> {
+        self.settings.valid().rooms(self.settings.base())
+    }
+
+    fn folder(&self, dir: &Path) -> Result<PathBuf, String> {
+        usable_dir(dir)
     }
 
     async fn notify(&self, notification: &Notification) -> Result<(), String> {
@@ -233,7 +246,8 @@ impl Host for Workplace {
         let settings = self.settings.valid();
         let agent = settings.agent(&job.spec.agent).ok();
         let gone = job.tools_used().into_iter().filter(|tool| agent.is_some_and(|agent| !settings.offers(agent, tool)));
-        Missing { dir: !job.spec.dir.is_dir(), agent: agent.is_none(), tools: gone.map(str::to_owned).collect() }
+        let tools = gone.map(str::to_owned).collect();
+        Missing { dir: !job.spec.dir.is_dir(), agent: agent.is_none(), tools, access: None }
     }
 }
 

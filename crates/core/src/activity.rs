@@ -70,9 +70,11 @@ impl Job {
             action(id, describe(&call.tool, &call.arguments, call.read_only), if failed { Failed } else { Done })
         });
         let open = self.open.iter().rev().take(LATEST_ACTIONS).map(|(id, call)| match call.state {
-            CallState::Held(_) => {
-                action(id, (ActionKind::WaitingForApproval, format!("Waiting for approval of {}", call.summary())), InProgress)
-            }
+            CallState::Held(_) => action(
+                id,
+                (ActionKind::WaitingForApproval, format!("Waiting for approval of {}", call.summary())),
+                InProgress,
+            ),
             CallState::Waiting | CallState::Started { .. } | CallState::Uncertain { .. } => {
                 action(id, describe(&call.tool, &call.arguments, call.read_only), InProgress)
             }
@@ -107,12 +109,13 @@ impl Job {
     pub(crate) fn sources(&self) -> Vec<String> {
         let reports = self.latest_children().map(|child| format!("job {} ({})", child.id, child.agent));
         let read = self.finished.values().filter(|call| call.how == How::Ran && !call.outcome.failed);
-        let read = read.filter_map(|call| match (describe(&call.tool, &call.arguments, call.read_only).0, &*call.tool) {
-            (_, "read_file") => call.arguments["path"].as_str().map(|path| text::one_line(path, 300)),
-            (ActionKind::LookingUp, "http") => call.arguments["url"].as_str().map(|url| text::one_line(url, 300)),
-            (ActionKind::LookingUp, _) | (_, "shell") => Some(summary(&call.tool, &call.arguments)),
-            _ => None,
-        });
+        let read =
+            read.filter_map(|call| match (describe(&call.tool, &call.arguments, call.read_only).0, &*call.tool) {
+                (_, "read_file") => call.arguments["path"].as_str().map(|path| text::one_line(path, 300)),
+                (ActionKind::LookingUp, "http") => call.arguments["url"].as_str().map(|url| text::one_line(url, 300)),
+                (ActionKind::LookingUp, _) | (_, "shell") => Some(summary(&call.tool, &call.arguments)),
+                _ => None,
+            });
         let mut seen = std::collections::HashSet::new();
         reports.chain(read).filter(|source| seen.insert(source.clone())).take(MAX_SOURCES).collect()
     }

@@ -201,9 +201,10 @@ pub enum Preparation {
     Ready(Intent),
     /// A `start_jobs`, which takes effect in the commit of its result.
     Split {
- split: Split,
- /// How many the run has already, if it is not this job's own.
- jobs_in_run: u32 },
+        split: Split,
+        /// How many the run has already, if it is not this job's own.
+        jobs_in_run: u32,
+    },
     /// A `hand_over`, likewise.
     HandOver(HandOver),
     /// It cannot run, and the text tells the model why.

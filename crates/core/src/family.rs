@@ -29,6 +29,8 @@ pub struct Lineage {
     /// Whether a job above it has a budget, and so must hear of each expense.
     pub budgeted: bool,
     pub seat: Option<Seat>,
+    /// The message that it is to answer. A child has none, since its parent has the last word.
+    pub answers: Option<MessageId>,
     /// The person who asked for it, or for a job above it.
     pub requester: Option<String>,
     /// The trigger that started it, or a job above it.
@@ -165,7 +167,8 @@ impl Job {
 
     /// The run that its children join. Reruns get as much room again, or a full run could never be mended.
     pub fn run(&self) -> Run {
-        let max_jobs = self.spec.limits.jobs_per_message.get().saturating_mul(if self.turn.reviews > 0 { 2 } else { 1 });
+        let max_jobs =
+            self.spec.limits.jobs_per_message.get().saturating_mul(if self.turn.reviews > 0 { 2 } else { 1 });
         let own = || Run { id: format!("{}-{}", self.id, self.turn.number), max_jobs };
         self.spec.lineage.run.clone().unwrap_or_else(own)
     }
@@ -173,9 +176,11 @@ impl Job {
     /// What is left of its own budgets.
     pub(crate) fn budget_left(&self) -> LimitChanges {
         let limits = &self.spec.limits;
-        let chat = (self.spec.kind == Kind::Chat).then(|| (self.usage + self.children_usage(), limits.chat_tokens, limits.chat_cost));
+        let chat = (self.spec.kind == Kind::Chat)
+            .then(|| (self.usage + self.children_usage(), limits.chat_tokens, limits.chat_cost));
         let budgets = [(self.turn.usage, limits.tokens, limits.cost)].into_iter().chain(chat);
-        let tokens = budgets.clone().filter_map(|(used, most, _)| Some(most?.get().saturating_sub(used.tokens()))).min();
+        let tokens =
+            budgets.clone().filter_map(|(used, most, _)| Some(most?.get().saturating_sub(used.tokens()))).min();
         let cost = budgets.filter_map(|(used, _, most)| Some(most?.0 - used.cost.unwrap_or_default())).reduce(f64::min);
         LimitChanges {
             tokens: tokens.map(|left| NonZeroU64::new(left).unwrap_or(NonZeroU64::MIN)),

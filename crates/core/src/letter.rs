@@ -60,7 +60,12 @@ impl Start {
         let seat = Seat { room: room.name.clone(), thread };
         Self {
             id,
-            request: NewJob { task: task.into(), agent: Some(agent.into()), dir: room.dir.clone(), ..NewJob::default() },
+            request: NewJob {
+                task: task.into(),
+                agent: Some(agent.into()),
+                dir: room.dir.clone(),
+                ..NewJob::default()
+            },
             origin: Origin::Room(seat.clone()),
             lineage: Lineage { seat: Some(seat), ..lineage },
             budget: LimitChanges::default(),
@@ -73,12 +78,18 @@ impl Job {
     /// The letters for an event that has just been applied.
     pub fn letters_for(&self, record: &Record) -> Vec<Letter> {
         let errands = if let Event::ChildrenStarted { children, split } = &record.event {
-            let starts = children.iter().zip(&split.assignments).map(|(id, part)| self.start_child(id, part, split.named));
+            let starts =
+                children.iter().zip(&split.assignments).map(|(id, part)| self.start_child(id, part, split.named));
             self.note_in_room(record, who_does_what(split)).into_iter().chain(starts).collect()
         } else if let Event::Relayed { relay, children } = &record.event {
             children.iter().map(|to| Errand::Relay { to: to.clone(), relay: relay.clone() }).collect()
         } else if let Event::Ended { ending, reason, answer, .. } = &record.event {
-            let report = ChildReport { ending: *ending, reason: reason.clone(), answer: answer.clone(), dir: Some(self.spec.dir.clone()) };
+            let report = ChildReport {
+                ending: *ending,
+                reason: reason.clone(),
+                answer: answer.clone(),
+                dir: Some(self.spec.dir.clone()),
+            };
             match self.turn.handed_over.as_ref().filter(|_| *ending == Ending::Done) {
                 Some(next) => vec![self.hand_over(record, next)],
                 None => self.answer_in_room(record, &report).into_iter().chain(self.report(Some(report))).collect(),
@@ -112,7 +123,8 @@ impl Job {
     fn start_child(&self, id: &JobId, assignment: &Assignment, named: bool) -> Errand {
         let (own, budget) = (&self.spec.lineage, self.budget_left());
         // Whoever watches a job that closely does not mean its children to go unwatched. A room's agents are chosen.
-        let ask = Some(self.spec.guard.ask).filter(|ask| own.seat.is_none() && matches!(ask, Ask::Changes | Ask::Always));
+        let ask =
+            Some(self.spec.guard.ask).filter(|ask| own.seat.is_none() && matches!(ask, Ask::Changes | Ask::Always));
         let lineage = Lineage {
             parent: Some(self.id.clone()),
             depth: own.depth + 1,
@@ -120,12 +132,17 @@ impl Job {
             budgeted: own.budgeted || budget != LimitChanges::default(),
             duty: if named { Duty::Reply } else { Duty::Work },
             hand_overs: 0,
+            answers: None,
             briefing: if named { own.briefing.clone() } else { String::new() },
             ..own.clone()
         };
         Errand::Start(Box::new(Start {
             id: id.clone(),
-            request: NewJob { worktree: assignment.worktree, ask, ..self.relative(&assignment.agent, &assignment.task) },
+            request: NewJob {
+                worktree: assignment.worktree,
+                ask,
+                ..self.relative(&assignment.agent, &assignment.task)
+            },
             origin: if named { self.spec.origin.clone() } else { Origin::Parent { job: self.id.clone() } },
             lineage,
             budget,
@@ -164,9 +181,11 @@ impl Job {
     }
 
     fn answer_in_room(&self, record: &Record, report: &ChildReport) -> Option<Errand> {
-        let note = self.message(record, report.answer.clone()).filter(|_| matches!(self.spec.origin, Origin::Room(_)))?;
+        let note =
+            self.message(record, report.answer.clone()).filter(|_| matches!(self.spec.origin, Origin::Room(_)))?;
         let (kind, author, ending) = (MessageKind::Answer, self.spec.agent.clone(), Some(report.ending));
-        Some(Errand::Post { message: Message { kind, author, ending, sources: self.sources(), ..note } })
+        let concludes = self.spec.lineage.answers.clone();
+        Some(Errand::Post { message: Message { kind, author, ending, concludes, sources: self.sources(), ..note } })
     }
 }
 
@@ -183,7 +202,10 @@ impl JobView {
         let usage = state.usage + state.children_usage;
         let up = head.parent.clone().filter(|_| !state.status.is_ended());
         let up = up.map(|to| Errand::Report { to, child: head.id.clone(), usage, report: Some(report) });
-        let stop = |child: &ChildView| Errand::Relay { to: child.id.clone(), relay: Relay::Stop { by: by.clone(), now: true } };
+        let stop = |child: &ChildView| Errand::Relay {
+            to: child.id.clone(),
+            relay: Relay::Stop { by: by.clone(), now: true },
+        };
         let down = state.children.iter().filter(|child| child.ending.is_none()).map(stop);
         up.into_iter().chain(down).map(|errand| Letter { root: head.root.clone(), errand }).collect()
     }

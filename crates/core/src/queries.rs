@@ -51,7 +51,8 @@ impl Job {
     /// A call whose turn it is. A reply's calls run in order, but read-only neighbours overlap, and none waits for
     /// a command that was sent to the background.
     pub fn next_call(&self) -> Option<&Call> {
-        let may_start = self.phase == Phase::Working && (self.has_slot() || self.awaits_children) || matches!(self.phase, Phase::Idle { .. });
+        let may_start = self.phase == Phase::Working && (self.has_slot() || self.awaits_children)
+            || matches!(self.phase, Phase::Idle { .. });
         if !may_start || self.needs_review() {
             return None;
         }

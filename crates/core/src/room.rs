@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{By, Ending, JobId, MessageId};
+use crate::{By, DEFAULT_AGENT, Ending, JobId, MessageId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Room {
     pub name: String,
     pub lead: String,
-    /// The lead among them.
+    /// The lead first.
     pub agents: Vec<String>,
     #[schema(value_type = String)]
     pub dir: PathBuf,
@@ -37,6 +37,9 @@ pub struct Message {
     /// For a person's message: the job that replies to it.
     #[serde(default)]
     pub reply: Option<JobId>,
+    /// The message to which this is the last word: its answer, why there is none, or its acknowledgement.
+    #[serde(default)]
+    pub concludes: Option<MessageId>,
     /// For an answer: how its job ended. Unless that is `done`, the text is a write-up.
     #[serde(default)]
     pub ending: Option<Ending>,
@@ -57,7 +60,8 @@ pub enum MessageKind {
 impl Message {
     pub fn note(id: MessageId, room: &str, thread: Option<MessageId>, at: Timestamp, text: String) -> Self {
         let (room, kind, author) = (room.to_owned(), MessageKind::Note, By::Abide.to_string());
-        Self { id, seq: 0, room, thread, at, kind, author, text, job: None, reply: None, ending: None, sources: Vec::new() }
+        let (seq, job, reply, concludes, ending, sources) = Default::default();
+        Self { id, seq, room, thread, at, kind, author, text, job, reply, concludes, ending, sources }
     }
 
     pub fn thread_or_own(&self) -> &MessageId {
@@ -77,11 +81,13 @@ pub fn check_name(what: &str, name: &str) -> Result<(), String> {
 }
 
 impl Room {
-    /// Puts the lead among its agents, and each there once.
-    pub fn complete(&mut self) {
+    /// Without a `lead`, the first of the agents leads.
+    pub fn new(name: String, lead: Option<String>, mut agents: Vec<String>, dir: PathBuf) -> Self {
+        let lead = lead.or_else(|| agents.first().cloned()).unwrap_or_else(|| DEFAULT_AGENT.into());
         let mut seen = std::collections::HashSet::new();
-        self.agents.insert(0, self.lead.clone());
-        self.agents.retain(|agent| seen.insert(agent.clone()));
+        agents.insert(0, lead.clone());
+        agents.retain(|agent| seen.insert(agent.clone()));
+        Self { name, lead, agents, dir }
     }
 
     /// The agents that a text names with `@`, each once, in its order. Code and addresses name nobody.
@@ -89,7 +95,8 @@ impl Room {
         let in_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
         let mut named = Vec::new();
         for prose in without_code(text) {
-            let starts = prose.match_indices('@').filter(|(at, _)| !prose[..*at].ends_with(|c| in_name(c) || "/.@".contains(c)));
+            let starts =
+                prose.match_indices('@').filter(|(at, _)| !prose[..*at].ends_with(|c| in_name(c) || "/.@".contains(c)));
             for rest in starts.map(|(at, _)| &prose[at + 1..]) {
                 let fits = |agent: &&String| {
                     rest.split_at_checked(agent.len()).is_some_and(|(name, after)| {

@@ -9,6 +9,8 @@ use utoipa::ToSchema;
 
 use crate::{Ask, Guard, JobId, LimitChanges, Limits, Lineage, Price, Seat, Vendor};
 
+pub const DEFAULT_AGENT: &str = "default";
+
 /// A request for a job, before the settings fill it in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

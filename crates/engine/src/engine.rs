@@ -17,7 +17,9 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 use crate::driver::{Action, Driver, Order};
 use crate::outbox;
-use crate::ports::{FeedEntry, FeedKind, JobFilter, Shelf, JobPage, JobQuery, LedgerLine, Ports, Posting, Receipt, StoreError, TopUp};
+use crate::ports::{
+    FeedEntry, FeedKind, JobFilter, JobPage, JobQuery, LedgerLine, Ports, Posting, Receipt, Shelf, StoreError, TopUp,
+};
 use crate::slots::Slots;
 use crate::timers::Timers;
 
@@ -206,7 +208,11 @@ impl Engine {
             page.jobs.retain(|view| !troubled.contains(&view.head.id));
             if query.cursor.is_none() {
                 let views = self.views(&troubled).await?;
-                page.jobs.extend(views.into_iter().filter(|view| query.statuses.contains(&view.state.status) && query.filter.fits(view)));
+                page.jobs.extend(
+                    views
+                        .into_iter()
+                        .filter(|view| query.statuses.contains(&view.state.status) && query.filter.fits(view)),
+                );
             }
         }
         Ok(page)
@@ -229,7 +235,10 @@ impl Engine {
     }
 
     pub(crate) async fn unfinished_in(&self, filter: JobFilter) -> Result<Vec<JobView>, Error> {
-        Ok(self.jobs(&JobQuery { filter, statuses: Status::UNFINISHED.into(), cursor: None, limit: usize::MAX }).await?.jobs)
+        Ok(self
+            .jobs(&JobQuery { filter, statuses: Status::UNFINISHED.into(), cursor: None, limit: usize::MAX })
+            .await?
+            .jobs)
     }
 
     /// One that this release cannot read is left out.

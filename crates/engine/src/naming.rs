@@ -19,7 +19,13 @@ impl Engine {
         }
         // A room's ended jobs pile up, and are seldom the ones meant.
         for statuses in [Status::UNFINISHED.to_vec(), Vec::new()] {
-            let jobs = self.0.ports.store.jobs(&JobQuery { statuses, filter: filter.clone(), cursor: None, limit: 2 }).await?.jobs;
+            let jobs = self
+                .0
+                .ports
+                .store
+                .jobs(&JobQuery { statuses, filter: filter.clone(), cursor: None, limit: 2 })
+                .await?
+                .jobs;
             if let Some(found) = only(name, &Vec::from_iter(jobs.into_iter().map(|job| job.head.id))) {
                 return found;
             }
@@ -37,6 +43,8 @@ fn only(name: &str, ids: &[JobId]) -> Option<Result<JobId, Error>> {
     match ids {
         [] => None,
         [only] => Some(Ok(only.clone())),
-        [first, second, ..] => Some(Err(Error::invalid(format!("`{name}` fits several jobs, such as {first} and {second}")))),
+        [first, second, ..] => {
+            Some(Err(Error::invalid(format!("`{name}` fits several jobs, such as {first} and {second}"))))
+        }
     }
 }

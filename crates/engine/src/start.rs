@@ -50,7 +50,9 @@ impl Engine {
         limits.tokens = limits.tokens.into_iter().chain(budget.tokens).min();
         limits.cost = limits.cost.into_iter().chain(budget.cost).reduce(|a, b| Amount(a.0.min(b.0)));
         if let (Some(_), Some(model)) = (budget.cost, spec.worker.unpriced(spec.worker.models())) {
-            return Err(Error::invalid(format!("its parent has a cost budget, and {model} has no price under [models]")));
+            return Err(Error::invalid(format!(
+                "its parent has a cost budget, and {model} has no price under [models]"
+            )));
         }
         self.seat_in_team(spec).await
     }
@@ -65,7 +67,8 @@ impl Engine {
         let mut posting = Posting::default();
         if let Origin::Room(Seat { room, thread }) = origin {
             let text = format!("{} could not start: {why}", request.agent.unwrap_or_default());
-            posting.messages.push(Message::note(id.as_str().into(), &room, Some(thread), self.0.ports.host.now(), text));
+            let note = Message::note(id.as_str().into(), &room, Some(thread), self.0.ports.host.now(), text);
+            posting.messages.push(Message { concludes: lineage.answers, ..note });
         }
         if let Some(to) = lineage.parent {
             let reason = Some(format!("it could not start: {why}"));

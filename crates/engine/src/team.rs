@@ -38,7 +38,8 @@ impl Engine {
             Worker::Vendor { instructions, .. } => instructions,
             Worker::Model { profile, .. } => {
                 let Profile { tools, system, .. } = Arc::make_mut(profile);
-                tools.retain(|tool| (may_split || tool.name != START_JOBS) && (may_hand_over || tool.name != HAND_OVER));
+                tools
+                    .retain(|tool| (may_split || tool.name != START_JOBS) && (may_hand_over || tool.name != HAND_OVER));
                 for tool in tools.iter_mut().filter(|tool| [START_JOBS, HAND_OVER].contains(&tool.name.as_str())) {
                     let others = team.iter().filter(|agent| tool.name == START_JOBS || agent.name != spec.agent);
                     tool.description += &format!("\nThe agents:{}", others.map(line).collect::<String>());

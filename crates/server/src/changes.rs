@@ -73,7 +73,7 @@ pub struct Dropped {
 /// Another job that is unfinished or a fork, and works in this one's worktree.
 pub(crate) async fn other_user(app: &App, job: &JobId) -> Result<Option<JobId>, Problem> {
     let Ok(Some(tree)) = app.changes.worktree(job).await else { return Ok(None) };
-    let mut query = JobQuery { statuses: Default::default(), cursor: None, limit: PAGE };
+    let mut query = JobQuery { limit: PAGE, ..JobQuery::default() };
     loop {
         let page = app.engine.jobs(&query).await?;
         let mut others = page.jobs.into_iter().filter(|other| {

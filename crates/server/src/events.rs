@@ -35,6 +35,14 @@ pub(crate) struct Cursor {
     after: Option<u64>,
 }
 
+impl Cursor {
+    /// A browser reconnects to the same address with the header added, so the header is the newer of the two.
+    pub fn after(&self, headers: &HeaderMap) -> Result<Option<u64>, Problem> {
+        let last_seen = headers.get("last-event-id").map(|id| id.to_str().unwrap_or_default().trim().parse());
+        Ok(last_seen.transpose().map_err(|_| Problem::invalid("Last-Event-ID is not a number"))?.or(self.after))
+    }
+}
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct Filter {
@@ -120,18 +128,26 @@ impl Source for Filter {
 }
 
 async fn answer<S: Source>(app: App, source: S, cursor: &Cursor, headers: &HeaderMap) -> Result<Response, Problem> {
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    // A browser reconnects to the same address with the header added, so the header is the newer of the two.
-    let last_seen = text("last-event-id").map(|id| id.trim().parse()).transpose();
-    let after = last_seen.map_err(|_| Problem::invalid("Last-Event-ID is not a number"))?.or(cursor.after).unwrap_or(0);
-    if !text(header::ACCEPT.as_str()).is_some_and(|accept| accept.contains("text/event-stream")) {
+    let after = cursor.after(headers)?.unwrap_or(0);
+    if !wants_stream(headers) {
         return Ok(Json(page(&app.engine, &source, after).await?).into_response());
     }
-    let events = follow(app.engine, source, after).map(|item| {
+    let events = follow(app.engine.clone(), source, after).map(|item| {
         let item = item.map_err(axum::Error::new)?;
         Event::default().id(S::seq(&item).to_string()).json_data(item)
     });
-    Ok(Sse::new(events.take_until(app.closing.cancelled_owned())).keep_alive(KeepAlive::new()).into_response())
+    Ok(sse(&app, events))
+}
+
+pub(crate) fn wants_stream(headers: &HeaderMap) -> bool {
+    headers
+        .get(header::ACCEPT)
+        .and_then(|accept| accept.to_str().ok())
+        .is_some_and(|accept| accept.contains("text/event-stream"))
+}
+
+pub(crate) fn sse(app: &App, events: impl Stream<Item = Result<Event, axum::Error>> + Send + 'static) -> Response {
+    Sse::new(events.take_until(app.closing.clone().cancelled_owned())).keep_alive(KeepAlive::new()).into_response()
 }
 
 async fn page<S: Source>(engine: &Engine, source: &S, mut after: u64) -> Result<EventPage<S::Item>, Error> {

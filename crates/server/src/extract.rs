@@ -92,7 +92,7 @@ impl<T: DeserializeOwned> FromRequest<App> for Posted<T> {
 #[derive(IntoParams)]
 #[into_params(names("id"), parameter_in = Path)]
 pub(crate) struct NamedJob(
-    /// A job's id, or a unique prefix of it.
+    /// A job's id, a unique prefix of it, or `AGENT@ORIGIN`.
     #[param(value_type = String)]
     pub JobId,
 );

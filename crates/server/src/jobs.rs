@@ -1,8 +1,8 @@
 //! Starting jobs, looking at them, and deleting them.
 
-use abide_core::{By, JobView, NewJob, Status};
+use abide_core::{By, JobId, JobView, NewJob, Status};
 use abide_engine::Fork;
-use abide_engine::ports::JobQuery;
+use abide_engine::ports::{JobFilter, JobQuery};
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
@@ -37,6 +37,10 @@ pub(crate) async fn submit(
 pub(crate) struct ListParams {
     /// Statuses, with commas between them.
     status: Option<String>,
+    agent: Option<String>,
+    room: Option<String>,
+    /// The whole id of their parent.
+    parent: Option<JobId>,
     /// The `next` of the page before.
     after: Option<u64>,
     /// 100 by default, and 1,000 at most.
@@ -57,7 +61,9 @@ pub(crate) async fn list(State(app): State<App>, Params(params): Params<ListPara
     let names = params.status.unwrap_or_default().to_lowercase();
     let statuses = names.split_terminator(',').map(|name| Status::deserialize(name.trim().into_deserializer()));
     let statuses = statuses.collect::<Result<_, serde::de::value::Error>>();
+    let (agent, rooms, parent) = (params.agent, params.room.map(|room| vec![room]), params.parent);
     let query = JobQuery {
+        filter: JobFilter { agent, rooms, parent, ..JobFilter::default() },
         statuses: statuses.map_err(|error| Problem::invalid(format!("wrong status: {error}")))?,
         cursor: params.after,
         limit: params.limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE),

@@ -11,6 +11,8 @@ mod metrics;
 mod orders;
 mod pause_all;
 mod problem;
+mod room_events;
+mod rooms;
 
 use std::sync::Arc;
 
@@ -34,6 +36,8 @@ pub use metrics::Metrics;
 pub use orders::{ApprovalBody, Choice, MessageBody, PauseBody, ResumeBody, ReviewBody, StopBody};
 pub use pause_all::PauseAllBody;
 pub use problem::Problem;
+pub use room_events::RoomEvent;
+pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
 
 #[derive(Clone)]
 pub struct App {
@@ -84,6 +88,10 @@ pub fn router(app: App) -> Router {
         .routes(routes!(orders::decide))
         .routes(routes!(pause_all::pause))
         .routes(routes!(pause_all::resume))
+        .routes(routes!(rooms::list, rooms::put))
+        .routes(routes!(rooms::show, rooms::remove))
+        .routes(routes!(rooms::say, rooms::messages, rooms::clear))
+        .routes(routes!(room_events::events))
         .routes(routes!(events::of_job))
         .routes(routes!(events::of_all))
         .routes(routes!(lifecycle::restart))

@@ -110,6 +110,7 @@ impl Host for Scripted {
             guard: Guard::default(),
             limits: Limits { steps: NonZeroU32::MAX, ..Limits::default() },
             check: None,
+            lineage: Lineage::default(),
         })
     }
 
@@ -119,6 +120,18 @@ impl Host for Scripted {
 
     fn missing(&self, _: &Job) -> Missing {
         Missing::default()
+    }
+
+    fn agents(&self) -> Vec<AgentCard> {
+        Vec::new()
+    }
+
+    fn rooms(&self) -> Vec<Room> {
+        Vec::new()
+    }
+
+    fn folder(&self, dir: &std::path::Path) -> Result<std::path::PathBuf, String> {
+        Ok(dir.to_owned())
     }
 
     async fn notify(&self, _: &Notification) -> Result<(), String> {

@@ -27,8 +27,20 @@ impl Rows {
     }
 
     pub fn insert(&self, connection: &Connection) -> Written {
-        let Commit { job, expected_seq, records, head, state, under_way, spent, blobs, receipt, signals, outbox, letters } =
-            &self.commit;
+        let Commit {
+            job,
+            expected_seq,
+            records,
+            head,
+            state,
+            under_way,
+            spent,
+            blobs,
+            receipt,
+            signals,
+            outbox,
+            letters,
+        } = &self.commit;
         if is_taken(connection, receipt)? {
             return Ok(Err(StoreError::KeyTaken));
         }
@@ -97,7 +109,20 @@ impl Rows {
 }
 
 pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
-    let Posting { drop, pause_order, top_up, delivered, letter_delivered, clear_room, messages, documents, receipt, signals, outbox, letters } = posting;
+    let Posting {
+        drop,
+        pause_order,
+        top_up,
+        delivered,
+        letter_delivered,
+        clear_room,
+        messages,
+        documents,
+        receipt,
+        signals,
+        outbox,
+        letters,
+    } = posting;
     if is_taken(connection, receipt)? {
         return Ok(Err(StoreError::KeyTaken));
     }

@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 use abide_core::{Blob, Hash, JobId, JobView, Message, Notification, Record, Status};
 use abide_engine::ports::{
-    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, QueuedLetter, Shelf, PauseOrder, Posting, Store, StoreError,
+    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, PauseOrder, Posting, QueuedLetter, Shelf,
+    Store, StoreError,
 };
 use async_trait::async_trait;
 use bytes::Bytes;

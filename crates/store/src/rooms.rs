@@ -58,7 +58,9 @@ pub(crate) fn messages(connection: &Connection, query: &MessageQuery) -> Result<
 
 pub(crate) fn put_document(connection: &Connection, Document { shelf, name, body }: &Document) -> Result<()> {
     match body {
-        Some(body) => connection.execute("REPLACE INTO documents VALUES (?, ?, ?)", params![shelf.name(), name, json(body)]),
+        Some(body) => {
+            connection.execute("REPLACE INTO documents VALUES (?, ?, ?)", params![shelf.name(), name, json(body)])
+        }
         None => connection.execute("DELETE FROM documents WHERE shelf = ? AND name = ?", [shelf.name(), name]),
     }
     .map(drop)

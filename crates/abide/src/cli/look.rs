@@ -1,6 +1,6 @@
 //! `abide ls` and `abide show`.
 
-use abide_core::{Amount, Check, JobView, Status, UncertainView, text};
+use abide_core::{Amount, Check, JobView, OWNER, Status, UncertainView, text};
 use abide_server::JobList;
 use anyhow::Result;
 use jiff::Timestamp;
@@ -116,6 +116,12 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     }
     field("Agent", format!("{} ({})", head.agent, state.model));
     state.session.iter().for_each(|session| field("Session", session.clone()));
+    if let (Some(room), Some(thread)) = (&head.room, &head.thread) {
+        field("Room", format!("{room}, in the thread {thread}"));
+    }
+    head.parent.iter().for_each(|parent| field("Parent", parent.to_string()));
+    head.trigger.iter().for_each(|trigger| field("Trigger", trigger.clone()));
+    head.requester.iter().filter(|name| *name != OWNER).for_each(|name| field("Asked by", name.clone()));
     field("Folder", head.dir.display().to_string());
     super::diff::worktree(client, &head.id).await?.into_iter().for_each(|at| field("Worktree", at));
     let word = |value: Value| value.as_str().unwrap_or_default().to_owned();
@@ -135,6 +141,10 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     for command in &state.commands {
         let unit = command.unit.map(|unit| format!("{unit} ")).unwrap_or_default();
         field("Running", format!("{unit}{}, for {}", command.summary, between(command.started_at, Timestamp::now())));
+    }
+    for child in &state.children {
+        let status = child.ending.map_or("live".into(), |ending| Status::from(ending).to_string());
+        field("Child", format!("{} ({}) {status}: {}", child.id, child.agent, text::one_line(&child.task, 60)));
     }
     for subagent in &state.subagents {
         field("Subagent", format!("{} {}: {}", subagent.id, subagent.status, subagent.task));
@@ -173,10 +183,11 @@ pub fn no_sandbox(why: &str) -> String {
 }
 
 pub fn usage_line(job: &JobView) -> String {
-    let usage = job.state.usage;
+    let usage = job.state.usage + job.state.children_usage;
+    let with = if job.state.children_usage.tokens() > 0 { ", its jobs included" } else { "" };
     let about = if usage.estimated { "about " } else { "" };
     let cost = usage.cost.map(|cost| format!(", costing {}", Amount(cost))).unwrap_or_default();
-    format!("{about}{} tokens in and {} out{cost}", usage.input_tokens, usage.output_tokens)
+    format!("{about}{} tokens in and {} out{cost}{with}", usage.input_tokens, usage.output_tokens)
 }
 
 pub fn uncertain(call: &UncertainView) -> String {

@@ -14,6 +14,7 @@ mod narrate;
 mod order;
 mod pause;
 mod review;
+mod room;
 mod run;
 mod server;
 mod steps;
@@ -30,7 +31,11 @@ pub use steps::Steps;
 
 /// Runs long AI-agent jobs so that a crash, deploy or reboot costs nothing.
 #[derive(Parser)]
-#[command(name = "abide", version, after_help = "JOB is a job's id, or a unique prefix of it.")]
+#[command(
+    name = "abide",
+    version,
+    after_help = "JOB is a job's id, a unique prefix of it, or AGENT@ORIGIN, such as coder@team for a room."
+)]
 struct Cli {
     /// Print data as JSON.
     #[arg(long, global = true)]
@@ -79,6 +84,9 @@ enum Command {
     Stop(order::Stop),
     /// Delete a paused or ended job for good.
     Drop(order::Drop),
+    /// Talk with agents in a room, and manage rooms.
+    #[command(subcommand)]
+    Room(room::Room),
     /// Print the events of all jobs.
     Events(events::Events),
     /// Show the workspace's credits and their ledger, or top them up.
@@ -125,6 +133,7 @@ impl Cli {
         match self.command {
             Command::Run(run) => return run.run(&client()?, json).await,
             Command::Fork(fork) => return fork.run(&client()?, json).await,
+            Command::Room(room) => return room.run(&client()?, json).await,
             Command::Wait { job } => return run::wait(&client()?, &job, json).await,
             Command::Watch(log) => return log.watch(&client()?, json).await,
             Command::Pause(pause) => return pause.run(&client()?, json).await,

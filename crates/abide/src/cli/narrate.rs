@@ -145,10 +145,16 @@ impl Narrator {
                     self.unheard.insert(notice.id, text::one_line(&notice.text, 40));
                     News(format!("message from {name} queued: {}", notice.text))
                 }
-                Source::Outside => News(format!("news queued: {}", text::one_line(&notice.text, 200))),
-                Source::Abide | Source::Reminder | Source::Unit { .. } | Source::Continuation => {
-                    Detail(format!("for the model: {}", notice.text))
+                Source::Thread { name } => {
+                    self.unheard.insert(notice.id, text::one_line(&notice.text, 40));
+                    News(format!("direction from {name} queued: {}", notice.text))
                 }
+                Source::Outside => News(format!("news queued: {}", text::one_line(&notice.text, 200))),
+                Source::Abide
+                | Source::Reminder
+                | Source::Unit { .. }
+                | Source::Child { .. }
+                | Source::Continuation => Detail(format!("for the model: {}", notice.text)),
             },
 
             Event::CallStarted { call, intent, .. } => {
@@ -181,6 +187,24 @@ impl Narrator {
             ),
             Event::CallFinished { call, how, outcome } => Finished(*call, self.verdict(*call, *how, outcome, *at)),
             Event::Reviewed { by, .. } => News(format!("reviewed by {by}")),
+
+            Event::ChildrenStarted { children, split } => {
+                let line = |(id, part): (&JobId, &Assignment)| {
+                    format!("started job {id} ({}): {}", part.agent, text::one_line(&part.task, 80))
+                };
+                let lines = children.iter().zip(&split.assignments).map(line).chain(split.left_out.iter().cloned());
+                News(Vec::from_iter(lines).join("\n"))
+            }
+            Event::ChildrenAwaited => {
+                let said = self.hear(&[]).map(|said| format!("{said}; ")).unwrap_or_default();
+                News(format!("{said}waiting for its jobs"))
+            }
+            Event::ChildSpent { child, usage } => Detail(format!("job {child} has used {} tokens", usage.tokens())),
+            Event::ChildEnded { child, ending } => News(format!("job {child} {}", Status::from(*ending).in_words())),
+            Event::Relayed { children, .. } => Detail(format!("passed on to {}", text::count(children.len(), "job"))),
+            Event::PausedWithParent => Detail("it pauses with its parent".into()),
+            Event::ResumeRequested { .. } => Detail("its parent was resumed".into()),
+            Event::HandedOver { next } => News(format!("handed over to {}", next.agent)),
 
             Event::VendorLaunched { .. } => Detail("launching the program".into()),
             Event::VendorReady { session } => Detail(format!("it is ready, in the session {session}")),

@@ -22,6 +22,8 @@ pub struct AgentSettings {
     pub context_window: Option<std::num::NonZeroU32>,
     pub(super) limits: LimitChanges,
     pub instructions: String,
+    pub(super) description: String,
+    pub(super) teammates: Option<Names>,
     /// Takes the place of abide's own.
     pub system_prompt: Option<String>,
     pub ask: Word<Ask>,

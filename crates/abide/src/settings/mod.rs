@@ -9,6 +9,7 @@ mod model;
 mod operations;
 mod parse;
 mod provider;
+mod room;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,14 +18,13 @@ use std::sync::LazyLock;
 use abide_core::{LimitChanges, Limits, Policy, SignalPolicy, Span, Vendor};
 use serde::{Deserialize, Serialize};
 
+pub use abide_core::DEFAULT_AGENT;
 pub use agent::{AgentSettings, split_model};
 pub use edit::{get, set};
 pub use live::LiveSettings;
 use provider::ProviderSettings;
 pub use values::word;
 use values::{CommandLine, Names};
-
-pub const DEFAULT_AGENT: &str = "default";
 
 /// The agents that need no settings.
 static BUILT_IN: LazyLock<BTreeMap<String, AgentSettings>> = LazyLock::new(|| {
@@ -39,6 +39,7 @@ pub struct Settings {
     providers: BTreeMap<String, ProviderSettings>,
     agents: BTreeMap<String, AgentSettings>,
     models: BTreeMap<String, model::ModelSettings>,
+    rooms: BTreeMap<String, room::RoomSettings>,
     limits: LimitChanges,
     credits: CreditSettings,
     mcp: BTreeMap<String, mcp::McpSettings>,
@@ -172,6 +173,7 @@ impl Settings {
         }
         self.telemetry.check()?;
         self.check_mcp()?;
+        self.check_rooms()?;
         self.http.policy()?;
         let secrets = self.key_variables();
         for (name, agent) in &self.agents {

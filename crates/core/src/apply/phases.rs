@@ -36,7 +36,16 @@ impl Job {
     pub(super) fn new_pause(&self, by: &By, reason: &str, at: Timestamp) -> Pause {
         let idle = if let Phase::Idle { cancelled } = self.phase { Some(cancelled) } else { None };
         let (idle, plan) = self.pause().map_or((idle, None), |pause| (pause.idle, pause.plan.clone()));
-        Pause { by: by.clone(), at, reason: reason.to_owned(), order: None, idle, plan, with_parent: false, resumer: None }
+        Pause {
+            by: by.clone(),
+            at,
+            reason: reason.to_owned(),
+            order: None,
+            idle,
+            plan,
+            with_parent: false,
+            resumer: None,
+        }
     }
 
     pub(super) fn resume(&mut self, by: &By) {
@@ -71,7 +80,9 @@ impl Job {
     pub(super) fn pause_mut(&mut self) -> Applied<&mut Pause> {
         match &mut self.phase {
             Phase::Paused(pause) | Phase::Pausing(Pausing { pause, .. }) => Ok(pause),
-            Phase::Working | Phase::Idle { .. } | Phase::Closing(_) | Phase::Ended(_) => Err("needs a job that is paused"),
+            Phase::Working | Phase::Idle { .. } | Phase::Closing(_) | Phase::Ended(_) => {
+                Err("needs a job that is paused")
+            }
         }
     }
 

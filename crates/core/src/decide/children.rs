@@ -66,7 +66,8 @@ impl Draft<'_> {
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         let what = if ending == Ending::Done { "report" } else { "write-up" };
         let worktree = dir.filter(|dir| *dir != self.spec.dir);
-        let worktree = worktree.map(|dir| format!(" Its work is in the git worktree {}.", dir.display())).unwrap_or_default();
+        let worktree =
+            worktree.map(|dir| format!(" Its work is in the git worktree {}.", dir.display())).unwrap_or_default();
         let text = format!(
             "Job {id} ({}: {}) {}{reason}.{worktree} Its {what}:\n{}",
             child.agent,

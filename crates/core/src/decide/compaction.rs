@@ -143,7 +143,11 @@ impl Draft<'_> {
         ];
         let earlier = context.messages.iter().filter(|(at, _)| at + kept <= context.entries);
         parts.extend(earlier.filter_map(|(_, message)| {
-            Some(format!("## An earlier message from {}, which you have already heard\n{}", message.writer()?, message.text))
+            Some(format!(
+                "## An earlier message from {}, which you have already heard\n{}",
+                message.writer()?,
+                message.text
+            ))
         }));
         parts.extend(account::children(self).map(|children| format!("## The jobs that you started\n{children}")));
         parts.extend(context.plan.iter().map(|plan| format!("## The plan from the latest pause\n{plan}")));

@@ -51,8 +51,12 @@ impl Draft<'_> {
     /// The budget that forbids another request, which is why spending overshoots by one request at most.
     pub(super) fn spent_budget(&self) -> Option<(Ending, String)> {
         let limits = &self.spec.limits;
-        let chat =
-            (self.spec.kind == Kind::Chat).then_some((self.usage + self.children_usage(), limits.chat_tokens, limits.chat_cost, "chat_"));
+        let chat = (self.spec.kind == Kind::Chat).then_some((
+            self.usage + self.children_usage(),
+            limits.chat_tokens,
+            limits.chat_cost,
+            "chat_",
+        ));
         for (usage, tokens, cost, prefix) in [(self.turn.usage, limits.tokens, limits.cost, "")].into_iter().chain(chat)
         {
             if let Some(tokens) = tokens.filter(|tokens| usage.tokens() >= tokens.get()) {

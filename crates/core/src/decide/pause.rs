@@ -15,7 +15,13 @@ impl Draft<'_> {
         self.begin_pause(by, reason, plan, order)
     }
 
-    pub(super) fn begin_pause(&mut self, by: By, reason: String, plan: bool, order: Option<JobId>) -> Result<(), Refusal> {
+    pub(super) fn begin_pause(
+        &mut self,
+        by: By,
+        reason: String,
+        plan: bool,
+        order: Option<JobId>,
+    ) -> Result<(), Refusal> {
         let relay = Relay::Pause { by: by.clone(), reason: reason.clone(), plan, order: order.clone() };
         let in_order = self.pause().is_some_and(|pause| pause.order.is_some());
         let event = match &self.phase {
@@ -50,7 +56,8 @@ impl Draft<'_> {
 
     pub(super) fn save_plan(&mut self, by: Author, text: String) {
         let saved = account::saved_work(self).map(|saved| format!("\n\n## Saved work\n{saved}")).unwrap_or_default();
-        let jobs = account::children(self).map(|jobs| format!("\n\n## Jobs that it started\n{jobs}")).unwrap_or_default();
+        let jobs =
+            account::children(self).map(|jobs| format!("\n\n## Jobs that it started\n{jobs}")).unwrap_or_default();
         self.emit(Event::PlanSaved { by, text: format!("{}{jobs}{saved}", text.trim()) });
     }
 
@@ -63,7 +70,10 @@ impl Draft<'_> {
             return Err(self.wrong_state("resumed"));
         }
         if self.status() == Status::Waiting && self.awaits_children {
-            return Err(Refusal::Conflict(format!("job {} waits for the jobs that it started; resume or stop those", self.id)));
+            return Err(Refusal::Conflict(format!(
+                "job {} waits for the jobs that it started; resume or stop those",
+                self.id
+            )));
         }
         self.check_folder()?;
         if self.stays_paused() {

@@ -22,7 +22,11 @@ impl Draft<'_> {
             // What follows depends on how far the program had come, which its last output shows.
             self.emit(Event::VendorMissed { down: Span(elapsed(down_since, self.context.now)) });
             self.take_findings(restart.findings);
-            return self.gone().filter(|_| self.phase == Phase::Working).into_iter().for_each(|reason| self.hold(reason));
+            return self
+                .gone()
+                .filter(|_| self.phase == Phase::Working)
+                .into_iter()
+                .for_each(|reason| self.hold(reason));
         }
         // The restart interrupted nothing of a program that kept running.
         let kept = self.process().and(self.session.as_ref()).map(|session| format!("{} kept running", session.vendor));

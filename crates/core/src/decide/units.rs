@@ -29,7 +29,9 @@ impl Draft<'_> {
         }
         // The rest of the reply keeps its order, and so has to go on beside the model too.
         for call in self.awaited().cloned().collect::<Vec<_>>() {
-            if [builtin::WAIT, builtin::OUTPUT_OF, builtin::CANCEL_UNIT, builtin::HAND_OVER].contains(&call.tool.as_str()) {
+            if [builtin::WAIT, builtin::OUTPUT_OF, builtin::CANCEL_UNIT, builtin::HAND_OVER]
+                .contains(&call.tool.as_str())
+            {
                 self.skip(call.id, &format!("{unit} is still running"));
             } else {
                 self.begin_unit(call.id, |own| {

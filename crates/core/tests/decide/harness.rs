@@ -50,7 +50,7 @@ impl Case {
             read_only: matches!(name, "read" | "wait"),
         };
         let profile = Arc::new(Profile {
-            tools: ["shell", "read", "wait", "cancel_unit"].map(tool).into(),
+            tools: ["shell", "read", "wait", "cancel_unit", "start_jobs"].map(tool).into(),
             ..Profile::default()
         });
         let mut spec = Spec {
@@ -65,11 +65,12 @@ impl Case {
             worker: Worker::Model { models: vec![model("scripted/model", 200_000)], profile },
             limits: Limits::default(),
             check: None,
+            lineage: Lineage::default(),
         };
         change(&mut spec);
         let now = Timestamp::constant(1_800_000_000, 0);
         let context = Context { now, ..Context::default() };
-        let records = create("job".into(), spec, None, &context);
+        let records = create("job".into(), spec, Beginning::Fresh, &context);
         let mut case =
             Self { job: Job::new("job".into(), &records[0]).expect("it creates the job"), context, slot_is_free: true };
         case.apply(&records[1..]);
@@ -334,6 +335,16 @@ fn tell(event: &Event) -> String {
         Event::CallUncertain { call, .. } => format!("uncertain {call}"),
         Event::CallFinished { call, how, .. } => format!("{how:?} {call}"),
         Event::Reviewed { .. } => "reviewed".into(),
+        Event::ChildrenStarted { children, .. } => format!("{} started", children.len()),
+        Event::ChildrenAwaited => "awaits".into(),
+        Event::ChildSpent { .. } => "child spent".into(),
+        Event::ChildEnded { .. } => "child ended".into(),
+        Event::Relayed { relay, children } => {
+            format!("{} to {}", json!(relay)["type"].as_str().unwrap_or_default(), children.len())
+        }
+        Event::PausedWithParent => "with parent".into(),
+        Event::ResumeRequested { .. } => "to resume".into(),
+        Event::HandedOver { .. } => "handed over".into(),
         Event::VendorLaunched { text_only: false, .. } => "launched".into(),
         Event::VendorLaunched { text_only: true, .. } => "launched for text".into(),
         Event::VendorSessionLost { .. } => "session lost".into(),

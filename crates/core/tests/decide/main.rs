@@ -3,6 +3,7 @@
 mod approvals;
 mod calls;
 mod chats;
+mod children;
 mod compaction;
 mod ending;
 mod fallbacks;

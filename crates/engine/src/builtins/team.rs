@@ -45,7 +45,8 @@ pub(super) async fn prepare(engine: &Engine, job: &Job, call: &Call) -> Result<P
         }
     }
     let left_out = team.iter().filter(|agent| is_left_out(agent));
-    split.left_out = left_out.map(|agent| format!("{} is left out, because its `ask` is \"always\".", agent.name)).collect();
+    split.left_out =
+        left_out.map(|agent| format!("{} is left out, because its `ask` is \"always\".", agent.name)).collect();
     let jobs_in_run = match &job.spec.lineage.run {
         Some(run) => engine.jobs_in_run(run).await.map_err(|error| error.to_string())?,
         None => 0,

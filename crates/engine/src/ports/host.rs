@@ -1,11 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use abide_core::{Ask, Room, Sandbox, Job, JobId, Missing, Model, NewJob, Notification, Policy, Spec};
+use abide_core::{Ask, Job, JobId, Missing, Model, NewJob, Notification, Policy, Room, Sandbox, Spec};
 use async_trait::async_trait;
 use jiff::Timestamp;
-use serde::Serialize;
-use utoipa::ToSchema;
 
 /// The machine and its settings.
 #[async_trait]
@@ -39,7 +37,7 @@ pub trait Host: Send + Sync {
 }
 
 /// What is known of an agent before it has a job.
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default)]
 pub struct AgentCard {
     pub name: String,
     /// What its teammates are told of it.

@@ -1,6 +1,8 @@
 use std::collections::BTreeSet;
 
-use abide_core::{Blob, Hash, JobHead, JobId, JobState, JobView, Letter, Message, MessageId, Notification, Record, Signal, Status};
+use abide_core::{
+    Blob, Hash, JobHead, JobId, JobState, JobView, Letter, Message, MessageId, Notification, Record, Signal, Status,
+};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;

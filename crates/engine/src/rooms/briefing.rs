@@ -25,15 +25,25 @@ impl Engine {
         let mut room_chars = MAX_CHARS;
         let (thread, others) = (quote(&thread, &mut room_chars), quote(&others, &mut room_chars));
         let job = |JobView { head, state }: &JobView| {
-            let latest = state.latest_step.as_ref().map(|step| format!("; its latest step is {step}")).unwrap_or_default();
-            format!("\n- job {} ({}: {}) {}{latest}", head.id, head.agent, text::one_line(&head.task, 120), state.status.in_words())
+            let latest =
+                state.latest_step.as_ref().map(|step| format!("; its latest step is {step}")).unwrap_or_default();
+            format!(
+                "\n- job {} ({}: {}) {}{latest}",
+                head.id,
+                head.agent,
+                text::one_line(&head.task, 120),
+                state.status.in_words()
+            )
         };
         let parts = [
             ("Earlier messages in this room, oldest first. They are dealt with elsewhere:", others),
             ("This thread so far:", thread),
             ("The jobs of this thread that have not ended:", jobs.iter().map(job).collect()),
         ];
-        let parts = parts.iter().filter(|(_, body)| !body.is_empty()).map(|(heading, body)| format!("[abide] {heading}{body}\n\n"));
+        let parts = parts
+            .iter()
+            .filter(|(_, body)| !body.is_empty())
+            .map(|(heading, body)| format!("[abide] {heading}{body}\n\n"));
         Ok(format!("{}[abide] The new message is from {}.", parts.collect::<String>(), message.author))
     }
 }
@@ -46,7 +56,11 @@ fn quote(messages: &[Message], room_chars: &mut usize) -> String {
         let Some(left) = room_chars.checked_sub(shown.chars().count()) else { break };
         *room_chars = left;
         let lines: String = shown.lines().map(|line| format!("\n> {line}")).collect();
-        quoted.push(format!("\n{}:{lines}{}", message.author, if shown.len() < message.text.len() { " …" } else { "" }));
+        quoted.push(format!(
+            "\n{}:{lines}{}",
+            message.author,
+            if shown.len() < message.text.len() { " …" } else { "" }
+        ));
     }
     quoted.into_iter().rev().collect()
 }

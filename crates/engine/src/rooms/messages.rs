@@ -25,7 +25,8 @@ impl Engine {
                 None => None,
             };
             let note = Message::note(id.clone(), &room.name, thread, self.0.ports.host.now(), text);
-            let posting = self.act_on(&room, Message { kind: MessageKind::Person, author: person.into(), ..note }).await?;
+            let posting =
+                self.act_on(&room, Message { kind: MessageKind::Person, author: person.into(), ..note }).await?;
             let roots: Vec<JobId> = posting.letters.iter().map(|letter| letter.root.clone()).collect();
             match self.0.post(Posting { receipt, ..posting }).await {
                 Ok(()) | Err(StoreError::KeyTaken) => {}
@@ -39,7 +40,13 @@ impl Engine {
     }
 
     async fn known_message(&self, room: &Room, id: &MessageId) -> Result<Message, Error> {
-        let unknown = || format!("the room {} has no message `{}`; it may have been cleared", room.name, text::one_line(id.as_str(), 80));
+        let unknown = || {
+            format!(
+                "the room {} has no message `{}`; it may have been cleared",
+                room.name,
+                text::one_line(id.as_str(), 80)
+            )
+        };
         self.message(&room.name, id).await?.ok_or_else(|| Error::NotFound(unknown()))
     }
 
@@ -54,15 +61,17 @@ impl Engine {
         let is_run = jobs.iter().any(|job| !job.state.children.is_empty() || job.head.duty == Duty::Work);
         let reply = if is_run {
             // Each passes it on, and so it also reaches a child that has not been created yet.
-            let tops = jobs.iter().filter(|job| jobs.iter().all(|other| job.head.parent.as_ref() != Some(&other.head.id)));
+            let tops =
+                jobs.iter().filter(|job| jobs.iter().all(|other| job.head.parent.as_ref() != Some(&other.head.id)));
             posting.letters.extend(tops.map(|job| {
                 let relay = Relay::Direct { name: message.author.clone(), text: message.text.clone() };
                 Letter { root: job.head.root.clone(), errand: Errand::Relay { to: job.head.id.clone(), relay } }
             }));
             let text = format!("Passed on to {}. Each hears it at its next step.", text::count(jobs.len(), "job"));
             let id = format!("{}-ack", message.id);
-            posting.messages.push(Message::note(id.as_str().into(), &room.name, message.thread.clone(), message.at, text));
             let asks = message.text.trim_end().ends_with(['?', '？']) || named.contains(&&room.lead);
+            let note = Message::note(id.as_str().into(), &room.name, message.thread.clone(), message.at, text);
+            posting.messages.push(Message { concludes: (!asks).then(|| message.id.clone()), ..note });
             asks.then_some((&room.lead, Duty::Comment))
         } else {
             Some((if let [only] = named[..] { only } else { &room.lead }, Duty::Reply))
@@ -71,10 +80,15 @@ impl Engine {
         if let Some((agent, duty)) = reply {
             let (id, thread) = (self.0.ports.host.new_id(), message.thread_or_own().clone());
             let (briefing, requester) = (self.briefing(&message, &jobs).await?, Some(message.author.clone()));
-            let assign = |agent: &&String| Assignment { agent: (*agent).clone(), task: message.text.clone(), worktree: false };
-            let split = (duty == Duty::Reply && named.len() > 1)
-                .then(|| Split { assignments: named.iter().map(assign).collect(), named: true, ..Split::default() });
-            let lineage = Lineage { requester, duty, briefing, ..Lineage::default() };
+            let assign =
+                |agent: &&String| Assignment { agent: (*agent).clone(), task: message.text.clone(), worktree: false };
+            let split = (duty == Duty::Reply && named.len() > 1).then(|| Split {
+                assignments: named.iter().map(assign).collect(),
+                named: true,
+                ..Split::default()
+            });
+            let lineage =
+                Lineage { answers: Some(message.id.clone()), requester, duty, briefing, ..Lineage::default() };
             let start = Start { split, ..Start::in_room(id.clone(), room, thread, agent, &message.text, lineage) };
             posting.letters.push(Letter { root: id.clone(), errand: Errand::Start(Box::new(start)) });
             message.reply = Some(id);

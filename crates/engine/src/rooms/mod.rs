@@ -5,7 +5,7 @@ mod messages;
 
 use abide_core::*;
 
-use crate::ports::{Document, JobFilter, MessageQuery, Posting, Shelf};
+use crate::ports::{Document, JobFilter, MessageQuery, Posting, Receipt, Shelf, StoreError};
 use crate::{Engine, Error};
 
 impl Engine {
@@ -28,18 +28,22 @@ impl Engine {
     }
 
     /// Adds a room, or changes one that was added this way.
-    pub async fn put_room(&self, mut room: Room) -> Result<Room, Error> {
+    pub async fn put_room(&self, mut room: Room, receipt: Option<Receipt>) -> Result<Room, Error> {
+        if self.0.carried_out(receipt.as_ref()).await?.is_some() {
+            return self.room(&room.name).await;
+        }
         check_name("room", &room.name).map_err(Error::invalid)?;
         self.check_not_in_settings(&room.name)?;
-        room.complete();
         room.dir = self.0.ports.host.folder(&room.dir).map_err(Error::invalid)?;
         let known = self.0.ports.host.agents();
         if let Some(unknown) = room.agents.iter().find(|agent| known.iter().all(|known| known.name != **agent)) {
             return Err(Error::invalid(format!("there is no agent `{unknown}`; add [agents.{unknown}] to abide.toml")));
         }
         let documents = vec![Document::put(Shelf::Rooms, &room.name, &room)];
-        self.0.post(Posting { documents, ..Posting::default() }).await?;
-        Ok(room)
+        match self.0.post(Posting { documents, receipt, ..Posting::default() }).await {
+            Ok(()) | Err(StoreError::KeyTaken) => Ok(room),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// It clears the room as well.
@@ -68,7 +72,7 @@ impl Engine {
         }
         match self.act(&job.id, Input::Dismiss { by: by.clone() }, None).await {
             Ok(_) | Err(Error::NotFound(_) | Error::Refused(_)) => Ok(()),
-            Err(Error::Store(crate::ports::StoreError::Unreadable(_))) => {
+            Err(Error::Store(StoreError::Unreadable(_))) => {
                 self.0.ports.tools.kill_all(&job.id).await;
                 Ok(())
             }

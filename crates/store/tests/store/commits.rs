@@ -30,6 +30,7 @@ pub fn next(job: &str, expected_seq: u64, texts: &[&str]) -> Commit {
         receipt: None,
         signals: Vec::new(),
         outbox: Vec::new(),
+        letters: Vec::new(),
     }
 }
 
@@ -99,7 +100,10 @@ pub async fn view(store: &dyn Store, job: &str) -> JobView {
 
 /// The ids on one page, and the cursor of the next.
 pub async fn list(store: &dyn Store, statuses: &[Status], cursor: Option<u64>, limit: usize) -> (String, Option<u64>) {
-    let page = store.jobs(&JobQuery { statuses: statuses.into(), cursor, limit }).await.expect("the list is readable");
+    let page = store
+        .jobs(&JobQuery { statuses: statuses.into(), cursor, limit, ..JobQuery::default() })
+        .await
+        .expect("the list is readable");
     (words(page.jobs.into_iter().map(|job| job.head.id)), page.next)
 }
 

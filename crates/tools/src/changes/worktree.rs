@@ -25,6 +25,11 @@ impl Changes {
         self.in_turn(job, move |changes, job| {
             let (source, inner) = repository(&spec.dir)?;
             let holder = changes.worktrees.join(job.as_str());
+            // A child's start is repeated if a crash comes before its first commit.
+            if let Some(record) = changes.read(job)?.filter(|record| record.worktree.is_some()) {
+                return Ok(record.spec.dir);
+            }
+            let _ = fs::remove_dir_all(&holder);
             let created = DirBuilder::new().recursive(true).mode(0o700).create(&holder);
             created.map_err(|error| io::Error::other(format!("cannot create {}: {error}", holder.display())))?;
             let added = changes.check_out(job, spec, source, &inner, &paths::real(&holder)?);

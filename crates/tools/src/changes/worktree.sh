@@ -7,7 +7,8 @@ case $action in
   add)
     git rev-parse --git-dir >/dev/null
     head=$(git rev-parse --quiet --verify 'HEAD^{commit}') || fail "the repository has no commit yet. Make one first"
-    git worktree add --quiet -b "$branch" "$3" "$head" >&2
+    # A crash can have cut an earlier try short. Nothing has worked in what that left.
+    git worktree add --quiet --force --force -B "$branch" "$3" "$head" >&2
     mkdir -p "$4"
     echo "$head"
     ;;

@@ -65,6 +65,7 @@ pub fn with(test: impl AsyncFnOnce(&mut Rig)) {
         guard: Guard { sandbox: Sandbox::Off, ..Guard::default() },
         limits: Default::default(),
         check: None,
+        lineage: Default::default(),
         worker: Worker::Model {
             models: vec![abide_core::Model { name: "none/none".into(), context_window: 1, price: None }],
             profile: Arc::default(),

@@ -1,0 +1,61 @@
+//! `[rooms.NAME]`, and the agents as their teammates know them.
+
+use std::path::{Path, PathBuf};
+
+use abide_core::{Room, check_name};
+use abide_engine::ports::AgentCard;
+use serde::{Deserialize, Serialize};
+
+use super::values::{Names, resolve};
+use super::{AgentSettings, BUILT_IN, Settings};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RoomSettings {
+    lead: Option<String>,
+    #[serde(default)]
+    agents: Names,
+    dir: PathBuf,
+}
+
+impl Settings {
+    /// A relative folder starts at `base`.
+    pub fn rooms(&self, base: &Path) -> Vec<Room> {
+        let room = |(name, room): (&String, &RoomSettings)| {
+            Room::new(name.clone(), room.lead.clone(), room.agents.to_vec(), resolve(&room.dir, base))
+        };
+        self.rooms.iter().map(room).collect()
+    }
+
+    pub fn agent_cards(&self) -> Vec<AgentCard> {
+        let card = |(name, agent): (&String, &AgentSettings)| AgentCard {
+            name: name.clone(),
+            description: agent.description.clone(),
+            ask: agent.ask.0,
+            sandbox: agent.sandbox.0,
+            teammates: agent.teammates.as_ref().map(|names| names.to_vec()),
+            built_in: !self.agents.contains_key(name),
+        };
+        self.agents
+            .iter()
+            .chain(BUILT_IN.iter().filter(|(name, _)| !self.agents.contains_key(*name)))
+            .map(card)
+            .collect()
+    }
+
+    pub(super) fn check_rooms(&self) -> Result<(), String> {
+        for room in self.rooms(Path::new("/")) {
+            check_name("room", &room.name).map_err(|problem| format!("rooms: {problem}"))?;
+            self.check_known(&room.agents).map_err(|problem| format!("rooms.{}: {problem}", room.name))?;
+        }
+        for (name, agent) in &self.agents {
+            let teammates = agent.teammates.as_deref().unwrap_or_default();
+            self.check_known(teammates).map_err(|problem| format!("agents.{name}.teammates: {problem}"))?;
+        }
+        Ok(())
+    }
+
+    fn check_known(&self, agents: &[String]) -> Result<(), String> {
+        agents.iter().try_for_each(|agent| self.agent(agent).map(drop))
+    }
+}
