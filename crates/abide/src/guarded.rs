@@ -70,7 +70,7 @@ impl Tools for Guarded {
     async fn prepare(&self, call: &ToolCall) -> Preparation {
         match self.tools.prepare(call).await {
             Preparation::Refused(why) => Preparation::Refused(self.machine.secrets().hide(&why)),
-            ready @ Preparation::Ready(_) => ready,
+            ready @ (Preparation::Ready(_) | Preparation::Split { .. } | Preparation::HandOver(_)) => ready,
         }
     }
 

@@ -116,7 +116,7 @@ fn a_stop_ends_the_children_and_a_dropped_child_is_not_waited_for() {
     rig.awaits_effects(2);
     let child = format!("worker@{job}");
     rig.ok(&["pause", "--no-plan", &child]);
-    rig.ok(&["drop", &child]);
+    rig.ok(&["drop", "--yes", &child]);
     rig.reaches(&job, "done");
     has(rig.model.told(), "dropped by owner");
     assert_eq!(rig.job(&stopped)["status"], "stopped");
