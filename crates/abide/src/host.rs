@@ -204,6 +204,10 @@ impl Host for Workplace {
         self.settings.valid().rooms(self.settings.base())
     }
 
+    fn triggers(&self) -> Vec<Trigger> {
+        self.settings.valid().triggers.clone()
+    }
+
     fn folder(&self, dir: &Path) -> Result<PathBuf, String> {
         usable_dir(dir)
     }

@@ -93,6 +93,7 @@ impl Engine {
         }
         shared.spawn(outbox::deliver_for_ever(shared.clone()));
         shared.spawn(engine.clone().deliver_letters_for_ever());
+        shared.spawn(engine.clone().fire_triggers_for_ever());
         engine.0.spawn(async move {
             loop {
                 let job = shared.timers.next_due(&*shared.ports.host).await;

@@ -17,6 +17,7 @@ mod slots;
 mod start;
 mod team;
 mod timers;
+mod triggers;
 mod vendor;
 mod work;
 

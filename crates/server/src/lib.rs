@@ -13,6 +13,7 @@ mod pause_all;
 mod problem;
 mod room_events;
 mod rooms;
+mod triggers;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ pub use pause_all::PauseAllBody;
 pub use problem::Problem;
 pub use room_events::RoomEvent;
 pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
+pub use triggers::TriggerList;
 
 #[derive(Clone)]
 pub struct App {
@@ -94,6 +96,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(room_events::events))
         .routes(routes!(events::of_job))
         .routes(routes!(events::of_all))
+        .routes(routes!(triggers::list))
         .routes(routes!(lifecycle::restart))
         .routes(routes!(lifecycle::shut_down));
     let (router, document) = OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", api).split_for_parts();

@@ -86,6 +86,10 @@ impl Host for Scripted {
         "bench".into()
     }
 
+    fn triggers(&self) -> Vec<abide_core::Trigger> {
+        Vec::new()
+    }
+
     fn policy(&self) -> Policy {
         Policy::default()
     }

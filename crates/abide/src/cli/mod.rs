@@ -18,6 +18,7 @@ mod room;
 mod run;
 mod server;
 mod steps;
+mod triggers;
 
 use std::process::ExitCode;
 

@@ -56,6 +56,8 @@ pub enum Room {
     },
     /// Print a room's latest messages, and follow it.
     Watch { name: String },
+    /// List the triggers, each with its last and next fire.
+    Triggers,
     /// Delete a room's messages, and stop its jobs.
     Clear { name: String },
     /// Clear and remove a room that is not in abide.toml.
@@ -96,6 +98,7 @@ impl Room {
                 if json { say_json(&list)? } else { list.messages.iter().for_each(|message| say(in_words(message))) }
             }
             Self::Watch { name } => watch(client, &name, json).await?,
+            Self::Triggers => super::triggers::list(client, json).await?,
             Self::Clear { name } => {
                 client.once(Method::DELETE, &path(&name, "/messages")?).await?;
                 note(format!("The room {name} is cleared, and its jobs are stopped."));

@@ -24,6 +24,7 @@ pub struct AgentSettings {
     pub instructions: String,
     pub(super) description: String,
     pub(super) teammates: Option<Names>,
+    pub(super) triggers: Vec<super::trigger::TriggerSettings>,
     /// Takes the place of abide's own.
     pub system_prompt: Option<String>,
     pub ask: Word<Ask>,

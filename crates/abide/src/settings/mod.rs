@@ -10,6 +10,7 @@ mod operations;
 mod parse;
 mod provider;
 mod room;
+mod trigger;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,6 +50,9 @@ pub struct Settings {
     pub notifications: NotificationSettings,
     pub retention: operations::RetentionSettings,
     pub telemetry: operations::TelemetrySettings,
+    /// Those of all agents.
+    #[serde(skip)]
+    pub triggers: Vec<abide_core::Trigger>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

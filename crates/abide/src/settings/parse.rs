@@ -46,7 +46,8 @@ impl Settings {
                 agent.vendor = agent.vendor.or(built_in.vendor);
             }
         }
-        settings.check().map_err(|problem| Wrong(format!("{}: {problem}", path.display())))?;
+        let checked = settings.check().and_then(|()| settings.read_triggers());
+        settings.triggers = checked.map_err(|problem| Wrong(format!("{}: {problem}", path.display())))?;
         Ok(settings)
     }
 }

@@ -33,4 +33,5 @@ mod stop;
 mod store;
 mod telemetry;
 mod tools;
+mod triggers;
 mod vendors;

@@ -16,5 +16,6 @@ mod recovery;
 mod repeats;
 mod requests;
 mod review;
+mod schedules;
 mod units;
 mod vendors;

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use abide_core::{Ask, Job, JobId, Missing, Model, NewJob, Notification, Policy, Room, Sandbox, Spec};
+use abide_core::{Ask, Job, JobId, Missing, Model, NewJob, Notification, Policy, Room, Sandbox, Spec, Trigger};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -29,6 +29,8 @@ pub trait Host: Send + Sync {
 
     /// The rooms in the settings.
     fn rooms(&self) -> Vec<Room>;
+
+    fn triggers(&self) -> Vec<Trigger>;
 
     /// The real path of a folder that jobs can work in.
     fn folder(&self, dir: &Path) -> Result<PathBuf, String>;
