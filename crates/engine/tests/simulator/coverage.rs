@@ -79,6 +79,7 @@ const PERSON: &[&str] = &[
     "Review refused: Invalid",
     "order answered from its receipt",
     "job acknowledged twice",
+    "resume told of a loss",
     "tools withdrawn",
 ];
 
@@ -258,6 +259,34 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::Resumed { .. }
             | Event::StopRequested { .. }
             | Event::GraceEnded
+            | Event::ChildrenStarted { .. }
+            | Event::ChildrenAwaited
+            | Event::ChildSpent { .. }
+            | Event::ChildEnded { .. }
+            | Event::Relayed { .. }
+            | Event::PausedWithParent
+            | Event::ResumeRequested { .. }
+            | Event::HandedOver { .. }
+            | Event::VendorLaunched { .. }
+            | Event::VendorAdvanced { .. }
+            | Event::VendorReady { .. }
+            | Event::VendorSessionLost { .. }
+            | Event::VendorTold { .. }
+            | Event::PromptTaken { .. }
+            | Event::VendorTurnBegan
+            | Event::VendorSaid { .. }
+            | Event::VendorCalled { .. }
+            | Event::VendorAsked { .. }
+            | Event::SubagentBegan { .. }
+            | Event::SubagentEnded { .. }
+            | Event::VendorSpent { .. }
+            | Event::VendorCompacted
+            | Event::VendorWarned { .. }
+            | Event::VendorTurnEnded { .. }
+            | Event::VendorDismissed { .. }
+            | Event::VendorEnding { .. }
+            | Event::VendorMissed { .. }
+            | Event::VendorEnded { .. }
             | Event::CleanedUp => {}
         }
     }

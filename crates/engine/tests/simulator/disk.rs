@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use abide_core::*;
-use abide_engine::ports::{Commit, LedgerLine, PauseOrder, Posting, StoreError};
+use abide_engine::ports::{Commit, LedgerLine, PauseOrder, Posting, Shelf, StoreError};
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 #[derive(Default)]
 pub struct Disk {
@@ -25,6 +26,13 @@ pub struct Disk {
     pub ledger: Vec<LedgerLine>,
     /// A notification's number is its place, counted from 1. One that is delivered leaves a gap.
     pub outbox: Vec<Option<Notification>>,
+    /// By their numbers.
+    pub letters: BTreeMap<u64, Letter>,
+    /// Oldest first.
+    pub messages: Vec<Message>,
+    pub documents: BTreeMap<(Shelf, String), Value>,
+    /// The latest number given to a letter or a message.
+    numbers: u64,
     /// The job of the latest commit, and its state then.
     pub latest: Option<(JobId, JobState)>,
 }
@@ -64,7 +72,9 @@ impl Disk {
 
     pub fn admit(&self, epoch: u32, write: &Write) -> Result<(), StoreError> {
         let (receipt, has_moved) = match write {
-            Write::Posting(posting) => (&posting.receipt, false),
+            Write::Posting(posting) => {
+                (&posting.receipt, posting.letter_delivered.is_some_and(|number| !self.letters.contains_key(&number)))
+            }
             Write::Commit(commit) => {
                 let seq = self.row(&commit.job).map(|row| row.journal.len() as u64);
                 (&commit.receipt, seq.unwrap_or(0) != commit.expected_seq || seq.is_some() == commit.head.is_some())
@@ -83,7 +93,8 @@ impl Disk {
 
     /// Returns the records as a reader will find them.
     pub fn insert(&mut self, commit: Commit) -> Vec<Record> {
-        let Commit { job, records, head, state, under_way, spent, blobs, receipt, signals, outbox, .. } = commit;
+        let Commit { job, records, head, state, under_way, spent, blobs, receipt, signals, outbox, letters, .. } =
+            commit;
         if spent > 0.0 {
             self.book(state.updated_at, -spent, Some(job.clone()));
         }
@@ -97,12 +108,36 @@ impl Disk {
         (row.view.state, row.under_way) = (state, under_way);
         self.blobs.extend(blobs.into_iter().map(|(blob, bytes)| ((job.clone(), blob.hash.clone()), (blob, bytes))));
         self.receipts.extend(receipt.map(|receipt| (receipt.key, (receipt.request, Some(job)))));
-        self.post(Posting { signals, outbox, ..Posting::default() });
+        self.post(Posting { signals, outbox, letters, ..Posting::default() });
         read_back
     }
 
-    pub fn post(&mut self, posting: Posting) {
-        let Posting { drop, pause_order, top_up, delivered, receipt, signals, outbox } = posting;
+    pub fn has_message(&self, id: &MessageId) -> bool {
+        self.messages.iter().any(|message| message.id == *id)
+    }
+
+    /// Returns the messages that it took.
+    pub fn post(&mut self, posting: Posting) -> Vec<Message> {
+        let Posting { drop, pause_order, top_up, delivered, receipt, signals, outbox, .. } = posting;
+        self.letters.retain(|number, _| Some(*number) != posting.letter_delivered);
+        for letter in &posting.letters {
+            self.numbers += 1;
+            self.letters.insert(self.numbers, through_json(letter));
+        }
+        self.messages.retain(|message| Some(&message.room) != posting.clear_room.as_ref());
+        let before = self.messages.len();
+        for message in &posting.messages {
+            if !self.has_message(&message.id) && message.thread.as_ref().is_none_or(|thread| self.has_message(thread)) {
+                self.numbers += 1;
+                self.messages.push(Message { seq: self.numbers, ..through_json(message) });
+            }
+        }
+        for document in posting.documents {
+            match document.body {
+                Some(body) => self.documents.insert((document.shelf, document.name), body),
+                None => self.documents.remove(&(document.shelf, document.name)),
+            };
+        }
         if let Some(top_up) = top_up {
             self.book(top_up.at, top_up.amount, None);
         }
@@ -120,6 +155,7 @@ impl Disk {
         self.signals.extend(signals.iter().map(through_json));
         self.outbox.extend(outbox.iter().map(through_json).map(Some));
         self.commits += 1;
+        self.messages[before..].to_vec()
     }
 }
 

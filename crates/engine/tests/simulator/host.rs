@@ -1,11 +1,12 @@
 //! The simulated settings.
 
 use std::num::{NonZeroU32, NonZeroU64};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::*;
-use abide_engine::ports::Host;
+use abide_engine::ports::{AgentCard, Host};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -70,6 +71,10 @@ impl Host for Server {
         JobId::from_random(std::array::from_fn(|_| self.world.number(0..=255) as u8))
     }
 
+    fn triggers(&self) -> Vec<abide_core::Trigger> {
+        Vec::new()
+    }
+
     fn policy(&self) -> Policy {
         let (usual, allow_agents) = (Policy::default(), [TRUSTED, THROWN].map(String::from).into());
         Policy {
@@ -112,6 +117,7 @@ impl Host for Server {
             worker: Worker::Model { models, profile },
             limits: limits(world),
             check: world.chance(25).then(|| CHECK.into()),
+            lineage: Lineage::default(),
         })
     }
 
@@ -123,6 +129,18 @@ impl Host for Server {
         let mut missing = self.world.missing.lock().clone();
         missing.tools.retain(|tool| job.tools_used().contains(&tool.as_str()));
         missing
+    }
+
+    fn agents(&self) -> Vec<AgentCard> {
+        Vec::new()
+    }
+
+    fn rooms(&self) -> Vec<Room> {
+        Vec::new()
+    }
+
+    fn folder(&self, dir: &Path) -> Result<PathBuf, String> {
+        Ok(dir.into())
     }
 
     async fn notify(&self, notification: &Notification) -> Result<(), String> {

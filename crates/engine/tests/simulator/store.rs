@@ -2,11 +2,13 @@
 
 use abide_core::*;
 use abide_engine::ports::{
-    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, PauseOrder, Posting, Store, StoreError,
+    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, PauseOrder, Posting, QueuedLetter, Shelf,
+    Store, StoreError,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::disk::{Disk, Row, Write};
@@ -17,6 +19,7 @@ use crate::setup::CrashPoint;
 
 /// Small, so that most journals take several reads.
 const PAGE_EVENTS: usize = 16;
+const PAGE_LETTERS: usize = 3;
 
 impl Server {
     /// It goes on after a crash, as a statement does that is already on its way to a database.
@@ -151,9 +154,12 @@ impl Store for Server {
     }
 
     async fn jobs(&self, query: &JobQuery) -> Result<JobPage, StoreError> {
-        let fits =
-            |view: &&JobView| query.statuses.contains(&view.state.status) && !self.world.lies(Lie::StoreListsNoJobs);
-        let jobs = self.read(|disk| disk.jobs.iter().rev().map(|row| &row.view).filter(fits).cloned().collect());
+        let fits = |view: &&JobView| {
+            let has_status = query.statuses.is_empty() || query.statuses.contains(&view.state.status);
+            has_status && query.filter.fits(view) && !self.world.lies(Lie::StoreListsNoJobs)
+        };
+        let jobs = self
+            .read(|disk| disk.jobs.iter().rev().map(|row| &row.view).filter(fits).take(query.limit).cloned().collect());
         Ok(JobPage { jobs: jobs.await?, next: None })
     }
 
@@ -195,6 +201,31 @@ impl Store for Server {
             lines.iter_mut().for_each(|line| line.balance = 1e6);
         }
         Ok(lines)
+    }
+
+    async fn letters(&self, root: Option<&JobId>, after: u64) -> Result<Vec<QueuedLetter>, StoreError> {
+        let fits = |(_, letter): &(&u64, &Letter)| root.is_none_or(|root| *root == letter.root);
+        let queued =
+            |(&number, letter): (&u64, &Letter)| QueuedLetter { number, restored: false, letter: letter.clone() };
+        self.read(|disk| disk.letters.range(after + 1..).filter(fits).take(PAGE_LETTERS).map(queued).collect()).await
+    }
+
+    async fn messages(&self, query: &MessageQuery) -> Result<Vec<Message>, StoreError> {
+        assert_eq!((query.after, query.before), (None, None), "only front ends page through a room");
+        let fits = |message: &&Message| {
+            message.room == query.room
+                && query.id.as_ref().is_none_or(|id| *id == message.id)
+                && query.thread.as_ref().is_none_or(|thread| thread == message.thread_or_own())
+        };
+        let mut all: Vec<_> = self.read(|disk| disk.messages.iter().filter(fits).cloned().collect()).await?;
+        Ok(all.split_off(all.len().saturating_sub(query.limit)))
+    }
+
+    async fn documents(&self, shelf: Shelf) -> Result<Vec<Value>, StoreError> {
+        self.read(|disk| {
+            disk.documents.iter().filter(|(key, _)| key.0 == shelf).map(|(_, body)| body.clone()).collect()
+        })
+        .await
     }
 
     async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError> {

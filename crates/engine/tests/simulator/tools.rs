@@ -261,7 +261,9 @@ impl Tools for Server {
                 _ => uncertain("the file is neither as before nor as after"),
             },
             Intent::Plain => uncertain("nothing can be found out"),
-            Intent::Wait { .. } | Intent::Cancel { .. } => panic!("the core's own calls are not for tools"),
+            Intent::Wait { .. } | Intent::Cancel { .. } | Intent::Vendor => {
+                panic!("the core's own calls are not for tools")
+            }
         };
         let found = match finding {
             Finding::Finished(_) => "finished",

@@ -65,9 +65,17 @@ pub fn kept_once(story: &Story, seen: &mut Seen) -> Verdict {
                     seen.add("order answered from its receipt");
                 }
             }
-            (Ok(_), None) => {
+            (Ok((revision, _)), None) => {
                 let needless = stopping && matches!(**input, Input::Stop { now: false, .. });
-                ensure!(needless, "`{key}` was acknowledged, and is not in the journal");
+                // A job that has lost something is paused anew, so that whoever resumes it learns of that first.
+                let is_resume = matches!(**input, Input::Resume { .. } | Input::ResumeWith { .. });
+                let is_told = |event: &Event| matches!(event, Event::Paused { by: By::Abide, reason } if reason.contains("no longer"));
+                let mut records = story.facts().flat_map(Fact::records);
+                let held = is_resume && records.any(|record| record.seq <= *revision && is_told(&record.event));
+                if held {
+                    seen.add("resume told of a loss");
+                }
+                ensure!(needless || held, "`{key}` was acknowledged, and is not in the journal");
             }
             (Err(Error::NotFound(_)), _) if story.was_dropped() => {}
             (Err(Error::Refused(refusal)), None) => seen.add(format!("{kind} refused: {}", variant(refusal))),
@@ -83,7 +91,12 @@ fn order_behind(event: &Event) -> Option<&str> {
         return match &notice.source {
             Source::Person { name } => Some(name),
             Source::Outside => Some(&notice.text),
-            Source::Abide | Source::Reminder | Source::Unit { .. } => None,
+            Source::Abide
+            | Source::Reminder
+            | Source::Unit { .. }
+            | Source::Child { .. }
+            | Source::Thread { .. }
+            | Source::Continuation => None,
         };
     }
     if let Event::Closing { reason, .. } = event {
