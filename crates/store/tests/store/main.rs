@@ -2,5 +2,6 @@
 
 mod commits;
 mod conformance;
+mod format_1;
 mod full_disk;
 mod sqlite;

@@ -4,6 +4,7 @@ pub mod appends;
 pub mod ledger;
 pub mod postings;
 pub mod queries;
+pub mod rooms;
 
 use std::sync::Arc;
 
@@ -49,6 +50,13 @@ macro_rules! suite {
             queries::a_prefix_is_plain_text,
             queries::a_blob_belongs_to_its_job,
             queries::a_fork_keeps_its_blobs_when_the_other_job_is_dropped,
+            rooms::letters_follow_their_commits_from_any_cursor,
+            rooms::a_refused_write_sends_no_letter,
+            rooms::a_letter_is_delivered_once_with_what_it_causes,
+            rooms::messages_are_paged_by_room_and_thread,
+            rooms::a_message_needs_a_new_id_and_its_thread,
+            rooms::documents_stand_by_name_on_their_own_shelves,
+            rooms::jobs_are_found_by_their_place,
         }
     };
     ($place:expr; $($file:ident::$case:ident,)+) => {
