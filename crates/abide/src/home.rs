@@ -86,6 +86,16 @@ impl Home {
         self.data.join("server.json")
     }
 
+    /// The certificate that the server shows, as DER.
+    pub fn served_certificate(&self) -> PathBuf {
+        self.data.join("server.der")
+    }
+
+    /// In the data folder, which sandboxes hide.
+    pub fn login(&self) -> PathBuf {
+        self.data.join("login.json")
+    }
+
     pub fn server_info(&self) -> Option<ServerInfo> {
         serde_json::from_slice(&std::fs::read(self.server_json()).ok()?).ok()
     }

@@ -272,8 +272,9 @@ impl Environment for Machine {
             [&self.home.config, &self.home.data].map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.clone()));
         // The settings file may be a link to somewhere else.
         let linked = Some(own[0].join("abide.toml")).filter(|file| file.is_symlink());
+        let keys = settings.key_files(base).into_iter().chain(settings.server.tls_key(base));
         Bounds {
-            hidden: own.into_iter().chain(linked).chain(settings.key_files(base)).collect(),
+            hidden: own.into_iter().chain(linked).chain(keys).collect(),
             writable: settings.agent(agent).map(|agent| agent.writable(base)).unwrap_or_default(),
         }
     }

@@ -9,6 +9,7 @@ mod guarded;
 mod home;
 mod host;
 mod launch;
+mod login;
 mod mcp;
 mod notify;
 mod prompt;
@@ -20,6 +21,7 @@ mod settings;
 mod sleep;
 mod telemetry;
 mod terminal;
+mod tls;
 mod vendors;
 
 use std::process::ExitCode;

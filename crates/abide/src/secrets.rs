@@ -29,6 +29,7 @@ impl Machine {
     fn secret_values(&self) -> Vec<String> {
         let (settings, base) = (self.settings.valid(), self.settings.base());
         let mut values = Vec::from_iter(self.home.token().ok());
+        values.extend(crate::login::Login::load(&self.home).ok().flatten().map(|login| login.token));
         values.extend(settings.key_variables().iter().filter_map(|name| std::env::var(name).ok()));
         values.extend(settings.key_files(base).iter().filter_map(|file| read_key(file)));
         values.extend(abide_agents::keys_read().iter().map(|(_, key)| key.expose().to_owned()));

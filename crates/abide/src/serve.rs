@@ -25,9 +25,12 @@ use crate::exit::Wrong;
 use crate::home::{Home, ServerInfo, open_private, write_private};
 use crate::host::{Machine, Workplace};
 use crate::retention::Retention;
-use crate::settings::LiveSettings;
+use crate::settings::{LiveSettings, Settings};
 use crate::telemetry::Telemetry;
+use crate::tls::{Certificate, TlsListener};
 
+/// A header on every answer, by which a client on another machine tells a restarted server from the one before.
+pub const STARTED_AT: &str = "abide-started-at";
 /// A client that is only looking, or a server that is just dying, holds the lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_millis(700);
 /// Time for the answer to a restart or shutdown to get out. A slow client gets no more.
@@ -61,6 +64,7 @@ impl Lifecycle for Exits {
         if !self.binary.is_file() {
             return Err(format!("{} is gone: run `abide shutdown`, and start the new binary", self.binary.display()));
         }
+        certificate(&settings, self.machine.settings.base())?;
         let listen = settings.server.listen.trim();
         let port = |listen: &str| listen.rsplit(':').next().map(|port| port.trim().to_owned());
         // The port in use cannot be tried while this server has it.
@@ -100,7 +104,9 @@ impl Serve {
         tracing_subscriber::fmt().with_writer(log).with_ansi(false).with_target(false).init();
         home.create()?;
         let _lock = lock(home).await?;
-        let listen = machine.settings.valid().server.listen.clone();
+        let settings = machine.settings.valid();
+        let certificate = certificate(&settings, machine.settings.base()).map_err(Wrong)?;
+        let (listen, public_url) = (settings.server.listen.clone(), settings.server.public_url().map_err(Wrong)?);
         let listener = TcpListener::bind(listen.trim()).await.map_err(|error| {
             Wrong(format!(
                 "cannot listen on {listen}: {error}. Choose another with `abide config set server.listen HOST:PORT`"
@@ -113,24 +119,36 @@ impl Serve {
 
         let (orders, mut ordered) = mpsc::unbounded_channel();
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let (closing, url) = (CancellationToken::new(), url(listener.local_addr()?));
+        let (closing, url) = (CancellationToken::new(), url(listener.local_addr()?, certificate.is_some()));
         let lifecycle = Arc::new(Exits { machine, binary: binary.clone(), listen, orders });
         let router = abide_server::router(App {
             engine: engine.clone(),
             changes,
             token: token.into(),
+            public_url: public_url.unwrap_or_else(|| url.clone()).into(),
             lifecycle,
             metrics,
             closing: closing.clone(),
         });
         let info =
             ServerInfo { url, pid: std::process::id(), started_at: Timestamp::now(), background: self.background };
+        let started_at = axum::http::HeaderValue::try_from(info.started_at.to_string())?;
+        let router = router.layer(axum::middleware::map_response(move |response: axum::response::Response| {
+            std::future::ready(([(STARTED_AT, started_at.clone())], response))
+        }));
+        let closed = closing.clone().cancelled_owned();
+        let serving = match certificate {
+            Some(certificate) => {
+                let listener = TlsListener::new(listener, certificate, home.served_certificate())?;
+                tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(closed).into_future())
+            }
+            None => {
+                let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+                tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(closed).into_future())
+            }
+        };
         write_private(&home.server_json(), &serde_json::to_vec(&info)?)?;
         tracing::info!("abide {} is serving {}", env!("CARGO_PKG_VERSION"), info.url);
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serving = tokio::spawn(
-            axum::serve(listener, router).with_graceful_shutdown(closing.clone().cancelled_owned()).into_future(),
-        );
 
         let order = tokio::select! {
             order = ordered.recv() => order,
@@ -204,6 +222,11 @@ impl Serve {
     }
 }
 
+/// The one that the settings name, if they ask for TLS.
+pub fn certificate(settings: &Settings, base: &Path) -> Result<Option<Certificate>, String> {
+    settings.server.tls_files(base)?.map(Certificate::load).transpose()
+}
+
 async fn lock(home: &Home) -> Result<File> {
     let began = Instant::now();
     while began.elapsed() < LOCK_PATIENCE {
@@ -226,9 +249,9 @@ async fn beat(heartbeat: Arc<File>, machine: Arc<Machine>) {
     }
 }
 
-fn url(mut address: SocketAddr) -> String {
+fn url(mut address: SocketAddr, tls: bool) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
-    format!("http://{address}")
+    format!("{}://{address}", if tls { "https" } else { "http" })
 }

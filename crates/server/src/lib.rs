@@ -46,6 +46,8 @@ pub struct App {
     pub engine: Engine,
     pub changes: Arc<abide_tools::Changes>,
     pub token: Arc<str>,
+    /// Where people reach the server, without a slash at the end. No forwarded header changes it.
+    pub public_url: Arc<str>,
     pub lifecycle: Arc<dyn Lifecycle>,
     pub metrics: Arc<dyn Metrics>,
     /// Ends the event streams, which would otherwise hold a shutdown up for ever.

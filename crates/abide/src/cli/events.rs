@@ -1,7 +1,6 @@
 //! `abide events`.
 
 use std::io::IsTerminal;
-use std::time::Duration;
 
 use abide_core::{By, ResumeReport, text};
 use abide_engine::ports::{FeedEntry, FeedKind};
@@ -12,8 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::client::{Client, is_passing};
-use crate::launch;
-use crate::terminal::{indent, reader_is_gone, say, say_json, time};
+use crate::terminal::{indent, note, reader_is_gone, say, say_json, time};
 
 #[derive(clap::Args)]
 pub struct Events {
@@ -37,17 +35,24 @@ impl Events {
                 break;
             }
         }
+        let mut told = false;
         while (self.follow || std::io::stdout().is_terminal()) && !reader_is_gone() {
             match self.stream(client, json).await {
                 Err(error) if !is_passing(&error) => return Err(error),
-                _ => tokio::time::sleep(Duration::from_millis(200)).await,
+                Err(error) if client.login.is_some() && !told => {
+                    told = true;
+                    note(format!("Still trying: {error:#}."));
+                }
+                Err(_) => {}
+                Ok(()) => told = false,
             }
+            client.back_off().await;
         }
         Ok(())
     }
 
     async fn stream(&mut self, client: &Client, json: bool) -> Result<()> {
-        let Some(server) = launch::running_server(&client.home) else { return Ok(()) };
+        let Some(server) = client.running() else { return Ok(()) };
         let mut entries = client.stream(&server, &self.path()).await?;
         while !reader_is_gone()
             && let Some(Ok(entry)) = entries.next().await

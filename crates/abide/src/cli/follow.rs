@@ -9,7 +9,6 @@ use futures::stream::BoxStream;
 use reqwest::Method;
 
 use crate::client::{Client, is_passing, job_path};
-use crate::launch;
 
 /// A job whose journal cannot be read or written has no events to say so.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -56,18 +55,26 @@ impl Follower {
             match self.try_next().await {
                 Ok(Some(update)) => return Ok(update),
                 Ok(None) => {}
-                Err(error) if is_passing(&error) => self.events = None,
+                Err(error) if is_passing(&error) => {
+                    self.events = None;
+                    // A team's server has no lock to look at, so a failed request is the only sign.
+                    if self.client.login.is_some() && self.gone_since.replace(Instant::now()).is_none() {
+                        return Ok(Update::ServerGone { crashed: true });
+                    }
+                }
                 Err(error) => return Err(error),
             }
             if self.events.is_none() {
-                tokio::time::sleep(Duration::from_millis(50)).await;
+                self.client.back_off().await;
             }
         }
     }
 
     async fn try_next(&mut self) -> Result<Option<Update>> {
-        let Some(server) = launch::running_server(&self.client.home) else { return self.without_server().await };
-        self.gone_since = None;
+        let Some(server) = self.client.running() else { return self.without_server().await };
+        if self.client.login.is_none() || self.events.is_some() {
+            self.gone_since = None;
+        }
         let Some(events) = &mut self.events else {
             self.events = Some(self.client.follow(&server, self.job.as_str(), self.after).await?);
             return Ok(None);
@@ -118,7 +125,7 @@ impl Follower {
         // A server that was shut down on purpose stays down.
         let grace = crashed.map(|server| if server.background { BACKGROUND_GRACE } else { SUPERVISOR_GRACE });
         if self.revives && grace.is_some_and(|grace| since.elapsed() > grace) {
-            launch::find_or_start(&self.client.home).await?;
+            self.client.find_or_start().await?;
         }
         Ok(None)
     }

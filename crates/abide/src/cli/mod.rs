@@ -9,6 +9,7 @@ mod events;
 mod follow;
 mod limits;
 mod log;
+mod login;
 mod look;
 mod narrate;
 mod order;
@@ -92,6 +93,10 @@ enum Command {
     Events(events::Events),
     /// Show the workspace's credits and their ledger, or top them up.
     Credits(credits::Credits),
+    /// Point the command line at a team's server.
+    Login(login::Login),
+    /// Forget the login, and use this machine's server again.
+    Logout,
     /// Run the server in the foreground.
     Serve(crate::serve::Serve),
     /// Restart the server, and hand it the keys in this shell. Commands keep running.
@@ -143,10 +148,15 @@ impl Cli {
             Command::Watch(log) => return log.watch(&client()?, json).await,
             Command::Pause(pause) => return pause.run(&client()?, json).await,
             Command::Resume(resume) => return resume.run(&client()?, json).await,
-            Command::Demo { agent } => return crate::demo::run(agent).await,
+            Command::Demo { agent } => {
+                if let Ok(Some(login)) = Home::find().and_then(|home| Ok(crate::login::Login::load(&home)?)) {
+                    crate::terminal::note(format!("The demo runs on this machine, not on {}.", login.url));
+                }
+                return crate::demo::run(agent).await;
+            }
             Command::Doctor => return crate::doctor::run(&client()?, json).await,
-            Command::Backup(backup) => backup.run(&Home::find()?, json),
-            Command::Restore(restore) => restore.run(&Home::find()?, json),
+            Command::Backup(backup) => backup.run(&login::local_home()?, json),
+            Command::Restore(restore) => restore.run(&login::local_home()?, json),
             Command::Ls(ls) => ls.run(&client()?, json).await,
             Command::Show { job } => look::show(&client()?, &job, json).await,
             Command::Log(log) => log.print(&client()?, json).await,
@@ -162,10 +172,12 @@ impl Cli {
             Command::Events(events) => events.run(&client()?, json).await,
             Command::Review(review) => review.run(&client()?, json).await,
             Command::Stop(stop) => stop.run(&client()?, json).await,
-            Command::Serve(serve) => serve.run(&Home::find()?).await,
+            Command::Serve(serve) => serve.run(&login::local_home()?).await,
+            Command::Login(login) => login.run(Home::find()?, json).await,
+            Command::Logout => login::log_out(&Home::find()?),
             Command::Restart => server::restart(&client()?, json).await,
             Command::Shutdown => server::shut_down(&client()?).await,
-            Command::Config(config) => config.run(&Home::find()?, json),
+            Command::Config(config) => config.run(&login::local_home()?, json),
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -96,7 +96,7 @@ pub struct Resume {
 impl Resume {
     pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
         let Some(job) = &self.job else {
-            if !client.home.has_server() {
+            if client.login.is_none() && !client.home.has_server() {
                 crate::launch::find_or_start(&client.home).await?;
                 note(
                     "The server has started, and that resumes the jobs of a `pause --all`. `abide events --kind signal` has the report.",

@@ -191,7 +191,7 @@ async fn follow<T>(
     loop {
         // It waits for a server that is restarting, and says so if the room is gone.
         client.get::<abide_core::Room>(&path(room, "")?).await?;
-        let server = crate::launch::find_or_start(&client.home).await?;
+        let server = client.find_or_start().await?;
         match client.stream::<RoomEvent>(&server, &path(room, &format!("/events?after={after}"))?).await {
             Ok(mut events) => {
                 while let Some(Ok(event)) = events.next().await {

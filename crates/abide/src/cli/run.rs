@@ -84,8 +84,9 @@ impl Run {
         if dir.to_str().is_none() {
             return Err(Wrong(format!("the folder's path {} is not UTF-8", dir.display())).into());
         }
-        let (task, kind, path) =
-            (text_argument(self.task)?, self.chat.then_some(Kind::Chat), std::env::var("PATH").ok());
+        let (task, kind) = (text_argument(self.task)?, self.chat.then_some(Kind::Chat));
+        // This machine's PATH means nothing on a team's server.
+        let path = std::env::var("PATH").ok().filter(|_| client.login.is_none());
         let request = NewJob {
             task,
             dir,

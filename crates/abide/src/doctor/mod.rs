@@ -60,9 +60,13 @@ pub async fn run(client: &Client, json: bool) -> Result<ExitCode> {
     checks.push(store(home));
     checks.extend(room(home));
     checks.extend(modes(home));
-    checks.push(server(client).await);
+    checks.extend(login(client).await);
+    checks.push(server(&Client::with(home.clone(), None)?).await);
     if let Ok(machine) = &machine {
         // The checks that need valid settings.
+        if let Err(problem) = crate::serve::certificate(&machine.settings.valid(), machine.settings.base()) {
+            checks.push(Level::Problem.of("tls", format!("{problem}.")));
+        }
         let (agents, has_vendor) = vendors::check(&machine.settings.valid()).await;
         checks.extend(providers(machine, has_vendor).await);
         checks.extend(agents);
@@ -124,9 +128,19 @@ fn room(home: &Home) -> Option<Check> {
 }
 
 fn modes(home: &Home) -> impl Iterator<Item = Check> {
-    let private = [home.store(), backup::beside(&home.store(), "-wal"), home.data.join("token"), home.run_dir()];
+    let private =
+        [home.store(), backup::beside(&home.store(), "-wal"), home.data.join("token"), home.login(), home.run_dir()];
     let open = private.into_iter().filter(|path| path.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0));
     open.map(|path| Level::Problem.of("modes", format!("{0} is open to others. Run `chmod go= {0}`.", path.display())))
+}
+
+async fn login(client: &Client) -> Option<Check> {
+    let url = &client.login.as_ref()?.url;
+    Some(match client.me().await {
+        Ok(me) => Level::Ok
+            .of("login", format!("Commands go to {url}, as {}. The other checks are of this machine.", me.name)),
+        Err(error) => Level::Problem.of("login", format!("{error:#}. `abide logout` forgets the login.")),
+    })
 }
 
 async fn server(client: &Client) -> Check {
@@ -137,7 +151,7 @@ async fn server(client: &Client) -> Check {
     let Some(server) = home.server_info() else {
         return Level::Warning.of("server", "It is starting. Try again in a moment.");
     };
-    match client.send(&server, Method::GET, "/jobs?limit=1", |request| request.timeout(SERVER_PATIENCE)).await {
+    match client.send(&server.url, Method::GET, "/jobs?limit=1", |request| request.timeout(SERVER_PATIENCE)).await {
         Ok(_) => Level::Ok.of("server", format!("It answers at {} (pid {}).", server.url, server.pid)),
         Err(error) => Level::Problem.of("server", format!("{error:#}. See {}.", home.log().display())),
     }

@@ -10,6 +10,7 @@ mod operations;
 mod parse;
 mod provider;
 mod room;
+mod server;
 mod trigger;
 mod values;
 
@@ -24,6 +25,7 @@ pub use agent::{AgentSettings, split_model};
 pub use edit::{get, set};
 pub use live::LiveSettings;
 use provider::ProviderSettings;
+pub use server::{ServerSettings, server_url, url_prefix};
 pub use values::word;
 use values::{CommandLine, Names};
 
@@ -53,18 +55,6 @@ pub struct Settings {
     /// Those of all agents.
     #[serde(skip)]
     pub triggers: Vec<abide_core::Trigger>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ServerSettings {
-    pub listen: String,
-}
-
-impl Default for ServerSettings {
-    fn default() -> Self {
-        Self { listen: "127.0.0.1:7411".into() }
-    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -155,18 +145,7 @@ impl Settings {
 
     /// What the types alone cannot check.
     fn check(&self) -> Result<(), String> {
-        if !self
-            .server
-            .listen
-            .trim()
-            .rsplit_once(':')
-            .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
-        {
-            return Err(format!(
-                "server.listen: `{}` is not HOST:PORT, such as \"127.0.0.1:7411\"",
-                self.server.listen
-            ));
-        }
+        self.server.check()?;
         for (name, provider) in &self.providers {
             provider.check().map_err(|problem| format!("providers.{name}: {problem}"))?;
         }

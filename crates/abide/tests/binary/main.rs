@@ -31,6 +31,7 @@ mod secrets;
 mod site;
 mod stop;
 mod store;
+mod teams;
 mod telemetry;
 mod tools;
 mod triggers;
