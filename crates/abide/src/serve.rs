@@ -54,7 +54,7 @@ enum Exit {
 struct Exits {
     machine: Arc<Machine>,
     binary: std::path::PathBuf,
-    listen: String,
+    port: u16,
     orders: mpsc::UnboundedSender<Exit>,
 }
 
@@ -66,9 +66,8 @@ impl Lifecycle for Exits {
         }
         certificate(&settings, self.machine.settings.base())?;
         let listen = settings.server.listen.trim();
-        let port = |listen: &str| listen.rsplit(':').next().map(|port| port.trim().to_owned());
         // The port in use cannot be tried while this server has it.
-        if port(listen) != port(&self.listen) {
+        if listen.rsplit(':').next().and_then(|port| port.parse().ok()) != Some(self.port) {
             std::net::TcpListener::bind(listen)
                 .map_err(|error| format!("cannot listen on {listen} (server.listen): {error}"))?;
         }
@@ -120,7 +119,8 @@ impl Serve {
         let (orders, mut ordered) = mpsc::unbounded_channel();
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let (closing, url) = (CancellationToken::new(), url(listener.local_addr()?, certificate.is_some()));
-        let lifecycle = Arc::new(Exits { machine, binary: binary.clone(), listen, orders });
+        let lifecycle =
+            Arc::new(Exits { machine, binary: binary.clone(), port: listener.local_addr()?.port(), orders });
         let router = abide_server::router(App {
             engine: engine.clone(),
             changes,
