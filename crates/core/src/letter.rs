@@ -3,6 +3,7 @@
 //! A letter enters the outbox with the events that cause it. Those of one root are delivered in order, each once.
 //! Its format is permanent.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -98,6 +99,15 @@ impl Job {
             Vec::new()
         };
         errands.into_iter().map(|errand| self.letter(errand)).collect()
+    }
+
+    /// Tells its thread that no answer will come.
+    pub fn letter_for_drop(&self, by: &By, at: Timestamp) -> Option<Letter> {
+        let Origin::Room(Seat { room, thread }) = &self.spec.origin else { return None };
+        let text = format!("{} will not answer: job {} was dropped by {by}.", self.spec.agent, self.id);
+        let note = Message::note(format!("{}-dropped", self.id).as_str().into(), room, Some(thread.clone()), at, text);
+        let message = Message { concludes: self.spec.lineage.answers.clone(), ..note };
+        (!self.status().is_ended()).then(|| self.letter(Errand::Post { message }))
     }
 
     /// Tells a parent with a budget what has been spent since the job was `before`.

@@ -164,10 +164,16 @@ impl Driver {
         }
         let ports = &self.shared.ports;
         let view = ports.store.job(&self.id).await?.ok_or_else(|| Error::no_job(&self.id))?;
+        // While its letter is in the outbox, only the job's own row keeps that letter from starting it again.
+        let first = ports.store.letters(Some(&view.head.root), 0).await?.into_iter().next();
+        if first.is_some_and(|first| matches!(first.letter.errand, Errand::Start(start) if start.id == self.id)) {
+            return Err(Refusal::Conflict(format!("job {} is still being started; try again shortly", self.id)).into());
+        }
         self.running.values().for_each(|operation| operation.kill.cancel());
         // The claims stay until the journal is gone, or a crash in between could make a call run again.
         ports.tools.kill_all(&self.id).await;
-        let letters = view.letters_for_drop(&by);
+        let mut letters = view.letters_for_drop(&by);
+        letters.extend(self.journal.job().and_then(|job| job.letter_for_drop(&by, ports.host.now())));
         let signal = Signal {
             at: ports.host.now(),
             what: Signalled::Drop,

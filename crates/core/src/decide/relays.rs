@@ -18,7 +18,11 @@ impl Draft<'_> {
     pub(super) fn take_relay(&mut self, relay: Relay) {
         match relay {
             Relay::Pause { by, reason, plan, order } => {
-                let was_going = self.pause().is_none_or(|pause| pause.with_parent || pause.resumer.is_some());
+                // The parent has been taken out of a pause-all, whose end must not resume this job either.
+                let leaves_order = order.is_none() && self.pause().is_some_and(|pause| pause.order.is_some());
+                let plan = plan && !leaves_order;
+                let was_going =
+                    leaves_order || self.pause().is_none_or(|pause| pause.with_parent || pause.resumer.is_some());
                 if self.begin_pause(by, reason, plan, order).is_ok() && was_going || self.is_to_resume() {
                     self.emit(Event::PausedWithParent);
                 }

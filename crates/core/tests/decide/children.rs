@@ -122,3 +122,28 @@ fn a_requester_who_has_lost_access_keeps_the_job_paused() {
     case.context.missing.access = None;
     assert_has(case.resume(), "resumed");
 }
+
+#[test]
+fn a_child_leaves_a_pause_all_with_its_parent_and_is_resumed_with_it() {
+    let mut case = Case::asking();
+    case.give(Input::Pause { by: person(), reason: String::new(), plan: true, order: Some("order".into()) });
+    assert_eq!(case.relay(pause()), "paused, with parent");
+    assert_eq!(case.job.pause().unwrap().order, None);
+    assert_has(case.relay(Relay::Resume { by: person(), order: None }), "resumed");
+}
+
+#[test]
+fn a_reply_that_is_dropped_unanswered_says_so_in_its_thread() {
+    let mut case = Case::with(|spec| {
+        spec.origin = Origin::Room(Seat { room: "team".into(), thread: "thread".into() });
+        spec.lineage.answers = Some("request".into());
+    });
+    case.pause(false);
+    let letter = |case: &Case| case.job.letter_for_drop(&person(), case.context.now).map(|letter| letter.errand);
+    let Some(Errand::Post { message }) = letter(&case) else { panic!("nothing is posted") };
+    assert_eq!((message.thread, message.concludes), (Some("thread".into()), Some("request".into())));
+
+    case.give(Input::Dismiss { by: person() });
+    case.clean_up();
+    assert_eq!(letter(&case), None, "its write-up is the last word");
+}
