@@ -49,6 +49,15 @@ pub enum Fact {
     Effect(Deed),
     /// A command came to its own end.
     Exited,
+    /// A person is about to send this text to the room.
+    Saying(String),
+    /// The server acknowledged the message.
+    Said(MessageId),
+    /// The message is in the room.
+    Shown(Box<Message>),
+    Cleared,
+    /// How many letters the outbox holds. It is noted when the last one leaves, and at the end.
+    Letters(usize),
     /// The server acknowledged the job.
     Submitted,
     /// The person got a final answer. An order's key is also the name of whoever gave it.
@@ -247,6 +256,12 @@ pub struct Seen(BTreeSet<String>);
 impl Seen {
     pub fn add(&mut self, situation: impl Into<String>) {
         self.0.insert(situation.into());
+    }
+
+    pub fn add_if(&mut self, came_about: bool, situation: &str) {
+        if came_about {
+            self.add(situation);
+        }
     }
 
     pub fn add_all(&mut self, other: &Self) {

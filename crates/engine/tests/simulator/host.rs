@@ -14,8 +14,8 @@ use crate::history::Fact;
 use crate::lies::Lie;
 use crate::model::{FALLBACK, NAME};
 use crate::server::Server;
-use crate::tools;
 use crate::world::World;
+use crate::{team, tools};
 
 /// An agent that may signal any job.
 pub const TRUSTED: &str = "trusted";
@@ -88,7 +88,7 @@ impl Host for Server {
             credits: self.world.credits,
             signals: SignalPolicy { allow_agents, max_per_root: MAX_PER_ROOT, ..usual.signals },
             // Each costs a commit, and a fair run is repeated for each of its commits.
-            notify: self.world.setup.stormy,
+            notify: self.world.setup.stormy && !self.world.setup.team,
             ..usual
         }
     }
@@ -100,12 +100,13 @@ impl Host for Server {
         // Room for nothing, for a few rounds, or for all.
         let fixed = serde_json::to_vec(&profile).expect("it is JSON").len() as u32 / 4;
         let window = || match world.number(0..=19) {
+            _ if world.setup.team => LARGE_WINDOW,
             0 if world.setup.stormy => fixed,
             1..8 => fixed * 3 / 2 + world.number(100..=900),
             _ => LARGE_WINDOW,
         };
         let models = [NAME, FALLBACK][..world.pick(&[1, 1, 2])].iter().map(|name| model(name, window())).collect();
-        Ok(Spec {
+        let spec = Spec {
             task: request.task,
             agent: request.agent.unwrap_or_default(),
             kind: request.kind.unwrap_or_default(),
@@ -118,7 +119,8 @@ impl Host for Server {
             limits: limits(world),
             check: world.chance(25).then(|| CHECK.into()),
             lineage: Lineage::default(),
-        })
+        };
+        if world.setup.team { team::settings::adapt(world, spec) } else { Ok(spec) }
     }
 
     async fn models(&self, job: &Job, first: Option<&str>) -> Result<Vec<Model>, String> {
@@ -132,11 +134,11 @@ impl Host for Server {
     }
 
     fn agents(&self) -> Vec<AgentCard> {
-        Vec::new()
+        if self.world.setup.team { team::settings::agents() } else { Vec::new() }
     }
 
     fn rooms(&self) -> Vec<Room> {
-        Vec::new()
+        self.world.setup.team.then(team::settings::room).into_iter().collect()
     }
 
     fn folder(&self, dir: &Path) -> Result<PathBuf, String> {

@@ -11,6 +11,7 @@ use crate::checks::{
 use crate::run::run;
 use crate::server::Server;
 use crate::setup::Setup;
+use crate::team::lies::TeamLie;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +56,7 @@ pub enum Lie {
     CleanUpDoesNothing,
     ModelLosesResults,
     AsideLosesResults,
+    Team(TeamLie),
 }
 
 /// Takes the place of an event that is lost, and changes nothing that a check looks at.
@@ -139,11 +141,16 @@ pub fn read_instead(world: &World, mut records: Vec<Record>) -> Vec<Record> {
     records
 }
 
-/// Tries seeds until the lie matters.
 #[track_caller]
 fn caught(lie: Lie, check: Check, complaint: &str) {
+    caught_in(Setup::stormy, lie, check, complaint);
+}
+
+/// Tries seeds until the lie matters.
+#[track_caller]
+pub fn caught_in(setup: fn(u64) -> Setup, lie: Lie, check: Check, complaint: &str) {
     let noticed = |seed| {
-        let complaints = run(Setup { lie: Some(lie), ..Setup::stormy(seed) }).complaints(check);
+        let complaints = run(Setup { lie: Some(lie), ..setup(seed) }).complaints(check);
         complaints.iter().any(|said| said.contains(complaint))
     };
     assert!((0..1000).any(noticed), "no run with {lie:?} was told `{complaint}`");

@@ -1,9 +1,11 @@
 //! Runs the real engine on a paused clock against simulated ports, and checks the promises on what happened.
 //!
 //! A run follows from its [`Setup`] alone. The ports and the person write [`history`], and [`checks`] read it.
+//! [`team`] is a second scenario in the same world, with children and a room.
 //! `ABIDE_SEEDS=0..5000` runs other seeds, and `ABIDE_CRASH=after:12` beside it picks one crash point, or
 //! `ABIDE_THROW=Say:12` one order and its boundary.
 
+#[macro_use]
 mod checks;
 mod client;
 mod coverage;
@@ -18,6 +20,7 @@ mod run;
 mod server;
 mod setup;
 mod store;
+mod team;
 mod tools;
 mod treasurer;
 mod world;

@@ -74,6 +74,7 @@ fn failure(world: &World, job: &JobId) -> Option<Failure> {
     } else {
         &[Transient, Network, Limited]
     });
+    let kind = if kind == Overflow && world.setup.team { Rejected } else { kind };
     let retry_at = (kind == Limited).then(|| world.now() + world.time(&[5_000, 300_000]));
     let usage = Usage { input_tokens: if kind == Transient { 100 } else { 0 }, ..Usage::default() };
     Some(Failure { retry_at, usage, ..Failure::new(kind, "the provider said no") })
@@ -86,6 +87,9 @@ fn write_up(world: &World) -> (Vec<Part>, Finish) {
 }
 
 fn work(world: &World, request: &ModelRequest) -> (Vec<Part>, Finish) {
+    if world.setup.team {
+        return (crate::team::model::work(world, request), Finish::Complete);
+    }
     let (conversation, so_far) = (&request.conversation, replies_so_far(world, &request.job));
     let replies: Vec<&Reply> = conversation
         .iter()
@@ -122,7 +126,7 @@ fn work(world: &World, request: &ModelRequest) -> (Vec<Part>, Finish) {
 }
 
 /// The conversation cannot tell, once it has been compacted.
-fn replies_so_far(world: &World, job: &JobId) -> usize {
+pub fn replies_so_far(world: &World, job: &JobId) -> usize {
     let (disk, mut for_work) = (world.disk.lock(), false);
     let counts = |record: &&Record| {
         if let Event::Requested { purpose, .. } = record.event {
@@ -155,7 +159,7 @@ fn builtin_call(world: &World) -> Part {
     call(tool, arguments.to_string())
 }
 
-fn new_target(world: &World) -> Value {
+pub fn new_target(world: &World) -> Value {
     let mut provider = world.provider.lock();
     provider.targets += 1;
     json!({"command": format!("t{}", provider.targets), "level": 1})
@@ -174,6 +178,6 @@ fn repeat(world: &World, earlier: &ModelCall) -> Part {
     call(&earlier.tool, arguments.to_string())
 }
 
-fn call(tool: &str, arguments: String) -> Part {
+pub fn call(tool: &str, arguments: String) -> Part {
     Part::Call(ModelCall { provider_id: "call_0".into(), tool: tool.into(), arguments, extra: Default::default() })
 }

@@ -14,7 +14,7 @@ use crate::operator;
 use crate::world::World;
 
 /// Longer than any command or backoff, so a job that stands still for this long in calm is stuck.
-const PATIENCE: Duration = Duration::from_secs(20 * 60);
+pub const PATIENCE: Duration = Duration::from_secs(20 * 60);
 
 /// What can be thrown at a job, whatever state it is in.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,7 +61,7 @@ impl Throw {
     };
 }
 
-struct Errand<'a> {
+pub struct Errand<'a> {
     world: &'a World,
     name: String,
     job: JobId,
@@ -96,12 +96,17 @@ pub async fn throw_when_aimed(world: &World) {
     world.aimed.notified().await;
     world.saw("thrown");
     let Some((job, known)) = world.disk.lock().latest.clone() else { return };
-    let errand = Errand { world, name: "aimed".into(), job, meddle_percent: 0 };
+    let errand = Errand::about(world, job);
     errand.throw(throw, &known, "aimed, first".into()).await;
     errand.follow().await;
 }
 
-impl Errand<'_> {
+impl<'a> Errand<'a> {
+    /// For a job that someone else asked for.
+    pub fn about(world: &'a World, job: JobId) -> Self {
+        Self { world, name: "aimed".into(), job, meddle_percent: 0 }
+    }
+
     async fn follow(&self) {
         let world = self.world;
         let (mut last_seen, mut last_calm, mut moved_at) = (JobState::default(), None, Instant::now());
@@ -148,7 +153,7 @@ impl Errand<'_> {
     }
 
     /// In calm only a job that waits for a person gets an order, because one would also make up for a lost timer.
-    async fn attend(&self, job: &JobState, key: String) {
+    pub async fn attend(&self, job: &JobState, key: String) {
         let world = self.world;
         if world.mishap(30) {
             return;
@@ -163,7 +168,7 @@ impl Errand<'_> {
             // Some are never answered, and expire.
             Status::NeedsApproval if job.approvals[0].call.0.is_multiple_of(5) => return,
             Status::NeedsApproval => world.pick(&[Throw::Approve, Throw::Approve, Throw::Decline]),
-            Status::Paused | Status::Idle if world.mishap(30) => Throw::Say,
+            Status::Paused | Status::Idle if !world.setup.team && world.mishap(30) => Throw::Say,
             Status::Paused if !is_ordered && job.reason.as_ref().is_some_and(|why| why.contains("do not fit")) => {
                 return self.order(key.clone(), Input::ResumeWith { by: person(&key), model: LARGER.into() }).await;
             }
@@ -184,7 +189,7 @@ impl Errand<'_> {
         Input::Review { by, revision: job.revision - u64::from(self.world.mishap(15)), decisions }
     }
 
-    async fn throw(&self, throw: Throw, job: &JobState, key: String) {
+    pub async fn throw(&self, throw: Throw, job: &JobState, key: String) {
         let (world, by, reason) = (self.world, person(&key), String::from("a whim"));
         let agent = By::Agent { job: key.as_str().into(), agent: THROWN.into() };
         let shown = job.approvals.first().and_then(|held| held.id.rsplit('-').next()?.parse().ok());

@@ -3,11 +3,11 @@
 use std::panic::catch_unwind;
 use std::time::Duration;
 
-use crate::checks::{CHECKS, Check};
+use crate::checks::{CHECKS, Check, WITHOUT_CHILDREN};
 use crate::history::{Fact, Moment, Seen, Story};
 use crate::setup::Setup;
 use crate::world::World;
-use crate::{coverage, operator, person, server, treasurer};
+use crate::{coverage, operator, person, server, team, treasurer};
 
 /// Longer than any storm and all the work after it, so only a server that hangs gets this far.
 const LONGEST_RUN: Duration = Duration::from_secs(48 * 3600);
@@ -38,6 +38,8 @@ async fn simulate(setup: Setup) -> Run {
     let errands = (0..errands).map(|errand| person::see_through(&world, errand));
     let whole = async {
         let (errands, thrower) = (futures::future::join_all(errands), person::throw_when_aimed(&world));
+        let errands =
+            async { if setup.team { team::people::work_together(&world).await } else { drop(errands.await) } };
         let (operator, treasurer) = (operator::deploy_now_and_then(&world), treasurer::top_up_now_and_then(&world));
         let people = futures::future::join4(thrower, errands, operator, treasurer);
         let _ = tokio::time::timeout(LONGEST_RUN, people).await;
@@ -46,6 +48,8 @@ async fn simulate(setup: Setup) -> Run {
     };
     world.overrun.run_until_cancelled(whole).await;
 
+    let letters = world.disk.lock().letters.len();
+    world.note(None, Fact::Letters(letters));
     // The engine holds the world, so the world must let go of the engine.
     world.serving.lock().take();
     let (history, seen) = (std::mem::take(&mut *world.history.lock()), std::mem::take(&mut *world.seen.lock()));
@@ -58,7 +62,8 @@ impl Run {
         seen.add_all(&self.seen);
         for story in Story::all(&self.history) {
             coverage::note_events(&story, seen);
-            let broken = CHECKS.iter().filter_map(|(rule, check)| Some((rule, check(&story, seen).err()?)));
+            let own = if self.setup.team { team::CHECKS } else { WITHOUT_CHILDREN };
+            let broken = CHECKS.iter().chain(own).filter_map(|(rule, check)| Some((rule, check(&story, seen).err()?)));
             let broken: String = broken.map(|(rule, why)| format!("Broken: {rule}: {why}\n")).collect();
             assert!(
                 broken.is_empty(),

@@ -17,6 +17,8 @@ pub struct Setup {
     pub stormy: bool,
     /// Whether there is only one job.
     pub lone: bool,
+    /// Whether it is the scenario with children and a room.
+    pub team: bool,
     pub crash: Option<CrashPoint>,
     /// What is thrown as the commit of this number is written.
     pub throw: Option<(Throw, u32)>,
@@ -25,11 +27,15 @@ pub struct Setup {
 
 impl Setup {
     pub fn fair(seed: u64) -> Self {
-        Self { seed, stormy: false, lone: false, crash: None, throw: None, lie: None }
+        Self { seed, stormy: false, lone: false, team: false, crash: None, throw: None, lie: None }
     }
 
     pub fn lone(seed: u64) -> Self {
         Self { lone: true, ..Self::fair(seed) }
+    }
+
+    pub fn stormy_team(seed: u64) -> Self {
+        Self { team: true, ..Self::stormy(seed) }
     }
 
     pub fn stormy(seed: u64) -> Self {
@@ -43,6 +49,11 @@ impl fmt::Display for Setup {
             (Some(point), _) => (format!(" {CRASH}={point}"), "every_commit_boundary"),
             (_, Some((throw, commit))) => (format!(" {THROW}={throw:?}:{commit}"), "every_order_at_every_boundary"),
             _ => (String::new(), if self.stormy { "random_faults" } else { "every_commit_boundary" }),
+        };
+        let test = match (self.team, self.stormy) {
+            (true, true) => "fan_out_in_a_storm",
+            (true, false) => "fan_out_at_every_commit_boundary",
+            (false, _) => test,
         };
         write!(f, "{SEEDS}={}..{}{aim} cargo test -p abide-engine --test simulator {test}", self.seed, self.seed + 1)
     }

@@ -16,6 +16,7 @@ use crate::history::{Fact, Written};
 use crate::lies::{self, Lie};
 use crate::server::Server;
 use crate::setup::CrashPoint;
+use crate::team;
 
 /// Small, so that most journals take several reads.
 const PAGE_EVENTS: usize = 16;
@@ -67,7 +68,8 @@ impl Server {
         if world.fault(|faults| faults.commit_fails) { Err(self.failure("commit failed written")) } else { Ok(()) }
     }
 
-    fn put_on_disk(&self, commit: Commit) {
+    fn put_on_disk(&self, mut commit: Commit) {
+        team::lies::garble_commit(&self.world, &mut commit);
         let (job, state, under_way) = (commit.job.clone(), commit.state.clone(), commit.under_way);
         let blobs = commit.blobs.iter().map(|(blob, _)| blob.hash.clone()).collect();
         let outbox = commit.outbox.iter().map(|notification| notification.id.clone()).collect();
@@ -79,8 +81,16 @@ impl Server {
     }
 
     fn post_on_disk(&self, posting: Box<Posting>) {
-        let written = lies::posted_instead(&self.world, (*posting).clone());
-        self.world.disk.lock().post(written);
+        let mut written = lies::posted_instead(&self.world, (*posting).clone());
+        team::lies::garble_posting(&self.world, &mut written);
+        let shown = self.world.disk.lock().post(written);
+        if posting.clear_room.is_some() {
+            self.world.note(None, Fact::Cleared);
+        }
+        shown.into_iter().for_each(|message| self.world.note(None, Fact::Shown(Box::new(message))));
+        if posting.letter_delivered.is_some() && self.world.disk.lock().letters.is_empty() {
+            self.world.note(None, Fact::Letters(0));
+        }
         if let Some(job) = &posting.drop {
             self.world.note(Some(job), Fact::Dropped);
         } else if posting.pause_order.is_some() {

@@ -22,6 +22,8 @@ use crate::tools::Machine;
 
 /// A storm in which nothing is committed must end too.
 const LONGEST_STORM: Duration = Duration::from_secs(3 * 3600);
+/// With many jobs, a storm in which most reads fail costs much more for each minute.
+const LONGEST_TEAM_STORM: Duration = Duration::from_secs(10 * 60);
 /// A job that goes round in circles must fail the run, not hang it.
 const MAX_FACTS: usize = 20_000;
 /// Time stands still while the engine is busy, so one that spins would hang the run.
@@ -59,7 +61,7 @@ impl World {
         Arc::new(Self {
             setup,
             max_running: [1, 2, 4][dice.usize(..3)],
-            credits: !setup.lone && dice.u32(..4) == 0,
+            credits: !setup.lone && !setup.team && dice.u32(..4) == 0,
             disk: Mutex::default(),
             machine: Mutex::default(),
             provider: Mutex::default(),
@@ -74,7 +76,7 @@ impl World {
             overrun: CancellationToken::new(),
             began: Instant::now(),
             faults: Faults::draw(&mut dice, setup.stormy),
-            storm_commits: dice.u32(if setup.stormy { 30..200 } else { 10..25 }),
+            storm_commits: dice.u32(if setup.stormy { 30..200 } else { 10..25 }) * (1 + u32::from(setup.team)),
             dice: Mutex::new(dice),
         })
     }
@@ -102,7 +104,7 @@ impl World {
     /// Once it is calm nothing new goes wrong, and every job must finish.
     pub fn is_calm(&self) -> bool {
         self.disk.lock().commits >= self.storm_commits
-            || self.began.elapsed() >= LONGEST_STORM
+            || self.began.elapsed() >= if self.setup.team { LONGEST_TEAM_STORM } else { LONGEST_STORM }
             || self.storm_over.is_cancelled()
     }
 

@@ -88,7 +88,10 @@ pub fn ends_or_says_why(story: &Story, _: &mut Seen) -> Verdict {
         let explained = match status {
             Status::Running => written.under_way,
             Status::Stopping | Status::Pausing | Status::NeedsApproval => written.under_way && said(reason),
-            Status::Waiting => written.under_way && said(reason) && until.is_some(),
+            Status::Waiting if until.is_none() => {
+                said(reason) && written.state.children.iter().any(|it| it.ending.is_none())
+            }
+            Status::Waiting => written.under_way && said(reason),
             Status::NeedsReview => said(reason) && uncertain.iter().any(|call| !call.evidence.is_empty()),
             Status::Paused | Status::Queued | Status::Idle => said(reason),
             Status::Done => said(answer),

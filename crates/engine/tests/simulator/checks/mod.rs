@@ -37,8 +37,6 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("a command dies when its grace ends", ending::killed_after_the_grace),
     ("nothing is left after an ending", ending::nothing_is_left),
     ("every job ends, or waits for a named reason", ending::ends_or_says_why),
-    ("an acknowledged job is neither lost nor doubled", orders::submitted_once),
-    ("an acknowledged order is neither lost nor doubled", orders::kept_once),
     ("replay equals the live state", journal::replays),
     ("a blob is committed with the result that names it", journal::blobs_are_kept),
     ("a plain round costs two commits", journal::two_commits_a_round),
@@ -56,13 +54,19 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("an abandoned reply is never acted on", messages::abandoned_for_good),
     ("a held call runs only on its own yes, and expiry is none", approvals::own_yes_in_time),
     ("nothing new starts while paused", pauses::nothing_starts),
-    ("only a message or a resume wakes a paused or ended job", pauses::woken_only_by_order),
     ("agents signal only whom and as often as they may", pauses::agents_keep_to_their_bounds),
-    ("an order resumes each of its jobs once, and has one report", pauses::one_resume_and_one_report),
     ("a restart is called safe only if every job held still", pauses::safe_means_still),
     ("a job has work, a timer, or someone to wait for", progress::never_stuck),
     ("no timer fires in a loop", progress::no_timer_loops),
     ("every notification goes out", progress::notifications_go_out),
+];
+
+/// These take each job for one that a person submitted, and each order for one that was given to that job.
+pub const WITHOUT_CHILDREN: &[(&str, Check)] = &[
+    ("an acknowledged job is neither lost nor doubled", orders::submitted_once),
+    ("an acknowledged order is neither lost nor doubled", orders::kept_once),
+    ("only a message or a resume wakes a paused or ended job", pauses::woken_only_by_order),
+    ("an order resumes each of its jobs once, and has one report", pauses::one_resume_and_one_report),
 ];
 
 fn variant(value: &impl std::fmt::Debug) -> String {

@@ -17,7 +17,12 @@ pub fn never_stuck(story: &Story, _: &mut Seen) -> Verdict {
         let (status, moves) =
             (job.status(), !pending(job).is_empty() || wake_at(&timeless).is_some() || job.wants_slot());
         let is_for_a_person = matches!(status, Status::NeedsReview | Status::Paused | Status::Idle);
-        ensure!(moves || is_for_a_person || status.is_ended(), "at revision {} it is {status}, and stuck", job.seq);
+        let is_for_children = job.awaits_children && job.live_children().next().is_some();
+        ensure!(
+            moves || is_for_a_person || is_for_children || status.is_ended(),
+            "at revision {} it is {status}, and stuck",
+            job.seq
+        );
         ensure!(moves == written.under_way, "at revision {} a new server would misjudge it", job.seq);
     }
     Ok(())

@@ -49,7 +49,7 @@ pub fn valid(story: &Story, seen: &mut Seen) -> Verdict {
 
 /// A request for a text may be cut to the window, and so lack a message. It still has none twice.
 pub fn essentials_stand(story: &Story, seen: &mut Seen) -> Verdict {
-    let Some(task) = story.job_at(1).map(|job| &job.spec.task) else { return Ok(()) };
+    let Some(task) = story.job_at(1).map(|job| job.spec.opening()) else { return Ok(()) };
     let (mut messages, mut heard) = (Vec::new(), BTreeSet::new());
     for fact in story.facts() {
         for event in fact.events() {

@@ -48,7 +48,8 @@ pub fn never_too_many(story: &Story, _: &mut Seen) -> Verdict {
             event,
             Event::CallStarted { .. } | Event::Requested { purpose: Purpose::Work | Purpose::Summary, .. }
         );
-        ensure!(!works || job.slot || job.spec.kind == Kind::Chat, "event {seq} is work without a slot");
+        let needs_none = job.spec.kind == Kind::Chat || job.spec.lineage.duty != Duty::Work;
+        ensure!(!works || job.slot || needs_none, "event {seq} is work without a slot");
     }
     let mut jobs = Jobs::default();
     for moment in story.whole {

@@ -8,7 +8,7 @@ use crate::history::{Fact, Seen, Story};
 /// Sums in another order differ by this much.
 const ROUNDING: f64 = 1e-9;
 
-fn usage(event: &Event) -> Usage {
+pub fn usage(event: &Event) -> Usage {
     if let Event::Replied { reply, .. } = event {
         reply.usage
     } else if let Event::RequestFailed { failure, .. } = event {
