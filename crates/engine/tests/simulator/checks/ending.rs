@@ -39,7 +39,7 @@ pub fn nothing_starts_after_a_stop(story: &Story, seen: &mut Seen) -> Verdict {
 
 pub fn killed_after_the_grace(story: &Story, seen: &mut Seen) -> Verdict {
     // None while no server can be expected to kill: before a stop, and after a crash or a failed commit.
-    let mut kill_at = None;
+    let (mut kill_at, mut crashes) = (None, 0);
     for moment in &story.moments {
         for Record { seq, event, .. } in moment.fact.records() {
             if let (Event::GraceEnded, Some(job)) = (event, story.job_at(*seq)) {
@@ -51,7 +51,9 @@ pub fn killed_after_the_grace(story: &Story, seen: &mut Seen) -> Verdict {
                 kill_at = Some(moment.at.max(*at));
             }
         }
-        if let Fact::Crashed | Fact::CommitFailed = moment.fact {
+        crashes += u32::from(matches!(moment.fact, Fact::Crashed));
+        let landed_after_crash = matches!(&moment.fact, Fact::Committed(written) if written.epoch <= crashes);
+        if landed_after_crash || matches!(moment.fact, Fact::Crashed | Fact::CommitFailed) {
             kill_at = None;
         } else if let (Fact::Exited, Some(at)) = (&moment.fact, kill_at) {
             let late = moment.at.duration_since(at);
