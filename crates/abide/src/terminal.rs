@@ -4,29 +4,17 @@ use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use abide_core::text::{can_mislead, spell_out, spelt_out};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-fn is_unsafe(c: char) -> bool {
-    // The direction overrides can make a command read as another.
-    c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 static READER_IS_GONE: AtomicBool = AtomicBool::new(false);
-
-fn spell_out(text: &str, which: impl Fn(char) -> bool) -> String {
-    let mut spelt = String::new();
-    for c in text.chars() {
-        if which(c) { spelt.extend(c.escape_default()) } else { spelt.push(c) }
-    }
-    spelt
-}
 
 /// The text with each control code spelt out.
 pub fn clean(text: impl Display) -> String {
-    spell_out(&text.to_string().replace("\r\n", "\n"), is_unsafe)
+    spelt_out(&text.to_string())
 }
 
 /// A line of data, on stdout.
@@ -66,7 +54,7 @@ pub fn note(text: impl Display) {
 /// One line of JSON.
 pub fn say_json(value: &impl Serialize) -> Result<()> {
     // JSON lets some control codes stand as they are, and `clean` would spell those in a way that is not JSON.
-    let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    let escape = |c: char| if can_mislead(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
     say(serde_json::to_string(value)?.chars().map(escape).collect::<String>());
     Ok(())
 }

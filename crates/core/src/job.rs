@@ -87,6 +87,8 @@ pub enum Phase {
 pub struct Turn {
     /// Counts from 0.
     pub number: u32,
+    /// None for the first.
+    pub began_at: Option<Timestamp>,
     pub reminded: bool,
     /// Of work, up to the last event.
     pub time: Duration,

@@ -28,6 +28,7 @@ mod saved;
 mod session;
 mod size;
 mod spec;
+pub mod story;
 pub mod text;
 mod transcript;
 mod vendor;

@@ -24,6 +24,24 @@ pub fn tail(text: &str, max_chars: usize) -> &str {
     &text[start..]
 }
 
+/// The text with each control code spelt out, as `\u{1b}`.
+pub fn spelt_out(text: &str) -> String {
+    spell_out(&text.replace("\r\n", "\n"), can_mislead)
+}
+
+/// The direction overrides can make a command read as another.
+pub fn can_mislead(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn spell_out(text: &str, which: impl Fn(char) -> bool) -> String {
+    let mut spelt = String::new();
+    for c in text.chars() {
+        if which(c) { spelt.extend(c.escape_default()) } else { spelt.push(c) }
+    }
+    spelt
+}
+
 /// A duration in its two largest units: `0.4s`, `12s`, `3m 5s`, `2h`.
 pub fn duration(duration: Duration) -> String {
     let seconds = duration.as_secs();

@@ -109,6 +109,10 @@ pub struct JobState {
     pub subagents: Vec<SubagentView>,
     /// How many subagents the pause stopped.
     pub stopped_subagents: usize,
+    /// When its latest turn began, if that is not its first.
+    pub turn_began_at: Option<Timestamp>,
+    /// When it was last recovered after a restart or a loss.
+    pub recovered_at: Option<Timestamp>,
     pub updated_at: Timestamp,
     /// Whether its journal was deleted after `retention.logs`. Only the store sets it.
     pub log_expired: bool,
@@ -327,6 +331,8 @@ impl Job {
             session: self.session.as_ref().and_then(|session| session.id.as_deref()).map(str::to_owned),
             subagents: self.session.as_ref().map(Session::subagent_views).unwrap_or_default(),
             stopped_subagents: self.pause().and(self.session.as_ref()).map_or(0, |session| session.cut_subagents.len()),
+            turn_began_at: self.turn.began_at,
+            recovered_at: self.recoveries.last_at,
             updated_at: self.updated_at,
             log_expired: false,
         }

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::driver::{Action, Driver, Order};
+use crate::live::InFlight;
 use crate::outbox;
 use crate::ports::{
     FeedEntry, FeedKind, JobFilter, JobPage, JobQuery, LedgerLine, Ports, Posting, Receipt, Shelf, StoreError, TopUp,
@@ -44,6 +45,7 @@ pub(crate) struct Shared {
     pub startup: Startup,
     pub timers: Timers,
     pub slots: Slots,
+    pub in_flight: InFlight,
     slot_queue_filled: Notify,
     pub outbox_filled: Notify,
     pub letters_queued: Notify,
@@ -66,6 +68,7 @@ impl Engine {
             ports,
             startup,
             timers: Timers::default(),
+            in_flight: InFlight::default(),
             slots: Slots::new(&under_way),
             slot_queue_filled: Notify::new(),
             outbox_filled: Notify::new(),

@@ -57,6 +57,36 @@ fn is_held(job: &JobView, order: &JobId) -> bool {
     job.state.paused.as_ref().is_some_and(|pause| pause.order.as_ref() == Some(order))
 }
 
+impl PauseAllReport {
+    fn of(order: &PauseOrder, views: Vec<JobView>, refusals: &[Remark]) -> Self {
+        let (mut jobs, mut not_paused, mut commands, mut confirmed) = (Vec::new(), Vec::new(), Vec::new(), true);
+        for job in views {
+            let remark = |text: String| Remark { job: job.head.id.clone(), text };
+            commands.extend(job.state.commands.iter().map(|command| remark(command.summary.clone())));
+            confirmed &= job.state.status != Status::Pausing;
+            if !is_still(&job) && job.state.status != Status::Pausing {
+                let refusal = refusals.iter().find(|refused| refused.job == job.head.id).cloned();
+                not_paused.push(refusal.unwrap_or_else(|| remark(format!("its status is {}", job.state.status))));
+            } else if is_held(&job, &order.id) {
+                jobs.push(job);
+            }
+        }
+        let verdict = match (not_paused.is_empty(), confirmed) {
+            (false, _) => PauseAllVerdict::NotSafe,
+            (true, false) => PauseAllVerdict::PlansNotConfirmed,
+            (true, true) => PauseAllVerdict::Safe,
+        };
+        Self {
+            safe_to_restart: verdict == PauseAllVerdict::Safe,
+            verdict,
+            jobs,
+            not_paused,
+            commands,
+            peers: Vec::new(),
+        }
+    }
+}
+
 impl Engine {
     pub async fn pause_all(
         &self,
@@ -107,32 +137,13 @@ impl Engine {
             .await
             .and_then(Result::ok)
             .transpose()?;
+        Ok(PauseAllReport::of(&order, self.views(&seen).await?, &refusals))
+    }
 
-        let (mut jobs, mut not_paused, mut commands, mut confirmed) = (Vec::new(), Vec::new(), Vec::new(), true);
-        for job in self.views(&seen).await? {
-            let remark = |text: String| Remark { job: job.head.id.clone(), text };
-            commands.extend(job.state.commands.iter().map(|command| remark(command.summary.clone())));
-            confirmed &= job.state.status != Status::Pausing;
-            if !is_still(&job) && job.state.status != Status::Pausing {
-                let refusal = refusals.iter().find(|refused| refused.job == job.head.id).cloned();
-                not_paused.push(refusal.unwrap_or_else(|| remark(format!("its status is {}", job.state.status))));
-            } else if is_held(&job, &order.id) {
-                jobs.push(job);
-            }
-        }
-        let verdict = match (not_paused.is_empty(), confirmed) {
-            (false, _) => PauseAllVerdict::NotSafe,
-            (true, false) => PauseAllVerdict::PlansNotConfirmed,
-            (true, true) => PauseAllVerdict::Safe,
-        };
-        Ok(PauseAllReport {
-            safe_to_restart: verdict == PauseAllVerdict::Safe,
-            verdict,
-            jobs,
-            not_paused,
-            commands,
-            peers: Vec::new(),
-        })
+    /// Where the order that is in force stands now.
+    pub async fn standing_pause_all(&self) -> Result<Option<PauseAllReport>, Error> {
+        let Some(order) = self.0.ports.store.pause_order().await? else { return Ok(None) };
+        Ok(Some(PauseAllReport::of(&order, self.unfinished().await?, &[])))
     }
 
     /// Returns the order, the jobs that were unfinished when it was given, and those that could not take it.

@@ -9,6 +9,10 @@ use crate::ports::AgentCard;
 use crate::{Engine, Error};
 
 impl Engine {
+    pub fn agents(&self) -> Vec<AgentCard> {
+        self.0.ports.host.agents()
+    }
+
     /// In a room, its agents. Elsewhere the agent's `teammates`, or else itself and every agent in the settings.
     pub(crate) async fn teammates(&self, spec: &Spec) -> Result<Vec<AgentCard>, Error> {
         let mut agents = self.0.ports.host.agents();

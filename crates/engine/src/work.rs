@@ -11,7 +11,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::Shared;
-use crate::ports::{Attempt, ModelRequest, Output, Ports, SaveWork, StoreError, ToolCall};
+use crate::live::Flight;
+use crate::ports::{Attempt, Draft, ModelRequest, Output, Ports, SaveWork, StoreError, ToolCall};
 use crate::results::{self, Blobs};
 use crate::{builtins, vendor};
 
@@ -37,7 +38,7 @@ impl From<Input> for Report {
 pub(crate) async fn perform(shared: Arc<Shared>, job: Job, work: Work, kill: CancellationToken) -> Report {
     let ports = &shared.ports;
     match work {
-        Work::Ask(request) => Input::TakeReply { request, result: ask(ports, &job).await }.into(),
+        Work::Ask(request) => Input::TakeReply { request, result: ask(&shared, &job).await }.into(),
         Work::Prepare(call) => prepare(&shared, &job, call).await.into(),
         Work::Run { call, attempt } => {
             let finding = run(&shared, &job, &job.open[&call], kill).await;
@@ -55,8 +56,10 @@ pub(crate) async fn perform(shared: Arc<Shared>, job: Job, work: Work, kill: Can
     }
 }
 
-async fn ask(ports: &Ports, job: &Job) -> Result<Reply, Failure> {
-    let purpose = job.request.expect("an ask is pending only while a request is in flight").purpose;
+async fn ask(shared: &Shared, job: &Job) -> Result<Reply, Failure> {
+    let Request { id, purpose, .. } = job.request.expect("an ask is pending only while a request is in flight");
+    let (ports, draft) = (&shared.ports, Draft::default());
+    let _shown = shared.in_flight.show(&job.id, Flight::Request(id, draft.clone()));
     let conversation = transcript(job, purpose);
     let media =
         latest_media(ports, job).await.map_err(|error| Failure::new(FailureKind::Transient, error.to_string()))?;
@@ -68,6 +71,7 @@ async fn ask(ports: &Ports, job: &Job) -> Result<Reply, Failure> {
         media,
         calls_allowed: purpose == Purpose::Work,
         first_token_timeout: (purpose == Purpose::WriteUp).then_some(WRITE_UP_FIRST_TOKEN),
+        draft,
     };
     ports.models.ask(request).await
 }
@@ -123,6 +127,8 @@ pub(crate) async fn last_output(ports: &Ports, job: &Job) -> BTreeMap<CallId, Ti
 
 async fn run(shared: &Arc<Shared>, job: &Job, call: &Call, kill: CancellationToken) -> Finding<Output> {
     let attempt = attempt(job, call).expect("a run is pending only for a started call");
+    let is_command = matches!(attempt.intent, Intent::Command { .. });
+    let _shown = is_command.then(|| shared.in_flight.show(&job.id, Flight::Command(attempt.clone())));
     let run = async {
         if builtins::is_builtin(call) {
             return Finding::Finished(builtins::run(shared, job, call).await);

@@ -83,7 +83,7 @@ pub(crate) fn job(connection: &Connection, job: &JobId) -> Result<Option<JobView
 }
 
 pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage> {
-    let JobFilter { agent, parent, run, rooms, thread, requester, ended_since } = query.filter.clone();
+    let JobFilter { agent, parent, run, rooms, thread, requester, ended_since, text } = query.filter.clone();
     let statuses = (!query.statuses.is_empty()).then(|| json(&query.statuses));
     let conditions = Conditions::default()
         .and("n < ?", Some(query.cursor.and_then(|cursor| i64::try_from(cursor).ok()).unwrap_or(i64::MAX)))
@@ -91,6 +91,11 @@ pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage>
         .and("agent = ?", agent)
         .and("parent = ?", parent.map(|parent| parent.to_string()))
         .and("run = ?", run)
+        .and(
+            "EXISTS (SELECT 1 FROM job_heads, (SELECT lower(?) AS text) WHERE job = n
+                     AND (instr(id, text) = 1 OR json_valid(head) AND instr(lower(head ->> 'task'), text)))",
+            text,
+        )
         .and("room IN (SELECT value FROM json_each(?))", rooms.as_ref().map(json))
         .and("thread = ?", thread.map(|thread| thread.to_string()))
         .and("requester = ?", requester)

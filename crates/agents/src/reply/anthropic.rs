@@ -71,6 +71,10 @@ impl Decoder for Anthropic {
         })
     }
 
+    fn text<'a>(&self, event: &'a Value) -> &'a Value {
+        &event["delta"]["text"]
+    }
+
     fn whole(&mut self, mut body: Value, counts: &mut Counts) -> Result<(), Fault> {
         counts.output_bytes = body["content"].to_string().len();
         self.blocks = take_list(&mut body, "content").into_iter().map(|block| Block::new(block, true)).collect();

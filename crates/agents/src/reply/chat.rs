@@ -50,6 +50,10 @@ impl Decoder for Chat {
         Ok(if written > 0 || finished_now { Progress::Output(written) } else { Progress::None })
     }
 
+    fn text<'a>(&self, event: &'a Value) -> &'a Value {
+        &event["choices"][0]["delta"]["content"]
+    }
+
     fn whole(&mut self, mut body: Value, counts: &mut Counts) -> Result<(), Fault> {
         if let Some(Value::Object(choice)) = body.pointer_mut("/choices/0") {
             let message = choice.shift_remove("message").unwrap_or_default();

@@ -26,6 +26,9 @@ use crate::target::Target;
 trait Decoder: Send {
     fn event(&mut self, event: Value, counts: &mut Counts) -> Result<Progress, Fault>;
 
+    /// What the event adds to the text that a person reads, if it is a string.
+    fn text<'a>(&self, event: &'a Value) -> &'a Value;
+
     /// Takes the answer of a server that does not stream, as if it had come as events.
     fn whole(&mut self, body: Value, counts: &mut Counts) -> Result<(), Fault>;
 
@@ -145,6 +148,7 @@ pub async fn read(
     let labelled_stream =
         response.headers().get(CONTENT_TYPE).is_some_and(|t| t.as_bytes().starts_with(b"text/event-stream"));
     let mut parser = Parser::new(api, labelled_stream);
+    parser.draft = request.draft.clone();
     // An interruption is a failure only if the reply is not whole yet: Chat's usage comes after its end.
     let mut interruption = None;
     let outcome = loop {

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use abide_core::{Finish, Part};
+use abide_engine::ports::Draft;
 use bytes::Bytes;
 use serde_json::Value;
 use sse_core::{MessageEvent, SseDecoder, SseEvent};
@@ -26,6 +27,7 @@ pub struct Parser {
     unparsed: Option<Vec<u8>>,
     total_bytes: usize,
     pub(super) counts: Counts,
+    pub(super) draft: Draft,
 }
 
 impl Parser {
@@ -41,6 +43,7 @@ impl Parser {
             unparsed: Some(Vec::new()),
             total_bytes: 0,
             counts: Counts::default(),
+            draft: Draft::default(),
         }
     }
 
@@ -85,7 +88,10 @@ impl Parser {
                 self.counts.read_openai(&value["usage"], "prompt_tokens", "completion_tokens");
                 Err(Fault::complaint(&value))
             }
-            Ok(value) => self.decoder.event(value, &mut self.counts),
+            Ok(value) => {
+                self.draft.push(self.decoder.text(&value).as_str().unwrap_or_default());
+                self.decoder.event(value, &mut self.counts)
+            }
             Err(_) if event.event == "error" => Err(Fault::complaint(&data.into())),
             // Skipping it could take a piece out of a command and leave the rest to run.
             Err(error) => Err(Fault::Broken(format!("held an event that is not JSON: {error}"))),

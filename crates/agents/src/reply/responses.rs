@@ -44,6 +44,10 @@ impl Decoder for Responses {
         })
     }
 
+    fn text<'a>(&self, event: &'a Value) -> &'a Value {
+        if event["type"] == "response.output_text.delta" { &event["delta"] } else { &Value::Null }
+    }
+
     fn whole(&mut self, body: Value, counts: &mut Counts) -> Result<(), Fault> {
         if !body["output"].is_array() {
             return Ok(());

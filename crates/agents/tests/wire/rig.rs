@@ -130,6 +130,7 @@ impl Rig {
             media: HashMap::new(),
             calls_allowed: true,
             first_token_timeout: None,
+            draft: Default::default(),
         }
     }
 

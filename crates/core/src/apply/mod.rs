@@ -252,11 +252,11 @@ impl Job {
                 self.enter(Phase::Idle { cancelled: false });
             }
             Event::EndRequested { .. } => {
-                self.begin_turn();
+                self.begin_turn(at);
                 self.turn.ending = true;
             }
             Event::Cancelled { .. } => self.cancel_turn(),
-            Event::TurnBegan => self.begin_turn(),
+            Event::TurnBegan => self.begin_turn(at),
 
             Event::PauseRequested { by, reason, order } => {
                 let pause = Pause { order: order.clone(), ..self.new_pause(by, reason, at) };

@@ -12,14 +12,14 @@ impl Job {
         self.inbox.roused = false;
     }
 
-    pub(super) fn begin_turn(&mut self) {
+    pub(super) fn begin_turn(&mut self, at: Timestamp) {
         // A chat that its own units keep rousing must still meet its limits.
         let from_outside = |notice: &Notice| matches!(notice.source, Source::Person { .. } | Source::Outside);
         let rouses_itself = self.inbox.has_news() && !self.inbox.notices.iter().any(|notice| from_outside(notice));
         let Turn { time, steps, failures_in_a_row, usage, .. } =
             if rouses_itself { self.turn.clone() } else { Turn::default() };
         self.enter(Phase::Working);
-        self.turn = Turn { number: self.turn.number + 1, time, steps, failures_in_a_row, usage, ..Turn::default() };
+        self.turn = Turn { number: self.turn.number + 1, began_at: Some(at), time, steps, failures_in_a_row, usage, ..Turn::default() };
         (self.inbox.released, self.awaits_children) = (self.last_ids.notice, false);
         self.forget_failures();
         self.repeats.verified.clear();
@@ -52,7 +52,7 @@ impl Job {
         let idle = self.pause().and_then(|pause| pause.idle);
         if self.pause().is_none() && self.retry.is_none() && !self.awaits_children {
             // Neither paused nor waiting: a chat that met a limit, and now gets a turn like a message's.
-            self.turn = Turn { number: self.turn.number, ..Turn::default() };
+            self.turn = Turn { number: self.turn.number, began_at: self.turn.began_at, ..Turn::default() };
         }
         self.enter(idle.map_or(Phase::Working, |cancelled| Phase::Idle { cancelled }));
         self.inbox.roused = idle.is_some() && self.inbox.has_news();

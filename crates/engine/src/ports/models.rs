@@ -2,9 +2,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{Conversation, Failure, Hash, JobId, Profile, Reply};
+use abide_core::{Conversation, Failure, Hash, JobId, Profile, Reply, text};
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 #[async_trait]
 pub trait Models: Send + Sync {
@@ -26,4 +27,22 @@ pub struct ModelRequest {
     pub calls_allowed: bool,
     /// A shorter limit than the provider's on the wait for the reply to begin, for when a person is waiting.
     pub first_token_timeout: Option<Duration>,
+    pub draft: Draft,
+}
+
+/// A reply's text as it arrives, for whoever is watching.
+#[derive(Clone, Debug, Default)]
+pub struct Draft(Arc<Mutex<String>>);
+
+impl Draft {
+    /// It is copied for each watcher several times a second, so only the end of a long one is shown.
+    const SHOWN_CHARS: usize = 20_000;
+
+    pub fn push(&self, text: &str) {
+        self.0.lock().push_str(text);
+    }
+
+    pub fn text(&self) -> String {
+        text::tail(&self.0.lock(), Self::SHOWN_CHARS).to_owned()
+    }
 }

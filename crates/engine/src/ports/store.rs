@@ -239,6 +239,8 @@ pub struct JobFilter {
     pub thread: Option<MessageId>,
     pub requester: Option<String>,
     pub ended_since: Option<Timestamp>,
+    /// In its task, whatever the case of ASCII letters, or at the start of its id.
+    pub text: Option<String>,
 }
 
 impl JobFilter {
@@ -248,6 +250,9 @@ impl JobFilter {
         }
         self.agent.as_ref().is_none_or(|agent| *agent == head.agent)
             && meets(&self.parent, &head.parent)
+            && self.text.as_ref().map(|text| text.to_ascii_lowercase()).is_none_or(|text| {
+                head.task.to_ascii_lowercase().contains(&text) || head.id.as_str().starts_with(&text)
+            })
             && meets(&self.run, &head.run)
             && self.rooms.as_ref().is_none_or(|rooms| head.room.as_ref().is_some_and(|room| rooms.contains(room)))
             && meets(&self.thread, &head.thread)

@@ -1,0 +1,18 @@
+// The server renders every page. These modules keep it current, and send its forms to the API.
+
+import { showTimes } from "./clock.js";
+import { listenToComposers, restoreDrafts } from "./composer.js";
+import { listenToFolds } from "./folds.js";
+import { listenToForms } from "./forms.js";
+import { keepLive, scrollToEnd } from "./live.js";
+
+showTimes();
+setInterval(showTimes, 1000);
+listenToForms();
+listenToFolds();
+listenToComposers();
+restoreDrafts();
+keepLive();
+if (!location.hash) scrollToEnd();
+// Browsers offer it only over HTTPS or on localhost, and the pages work without it.
+navigator.serviceWorker?.register("/worker.js").catch(() => {});

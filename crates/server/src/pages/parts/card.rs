@@ -1,0 +1,88 @@
+//! A job's card, and what it shares with the job's page.
+
+use abide_core::{Author, JobView, Status, text};
+use maud::{Markup, html};
+
+use super::markdown::markdown;
+use super::{clock, orders, sentence, spent, status, time};
+use crate::pages::Viewer;
+
+pub fn card(viewer: &Viewer, job: &JobView) -> Markup {
+    let JobView { head, state } = job;
+    let may_act = viewer.may_act(head);
+    html! {
+        article.panel.card id={ "job-" (head.id) } aria-labelledby={ "task-" (head.id) } {
+            (facts(job))
+            h3 id={ "task-" (head.id) } { a href={ "/jobs/" (head.id) } { (text::one_line(&head.task, 160)) } }
+            @if let Some(answer) = state.answer.as_ref().filter(|_| matches!(state.status, Status::Done | Status::Idle)) {
+                p.muted.clip { (text::one_line(answer, 240)) }
+            } @else if let Some(step) = state.latest_step.as_ref().filter(|_| state.status == Status::Running) {
+                p.muted.clip { code { (step) } }
+            }
+            (standing(job, may_act))
+            .card-foot {
+                @if state.steps > 0 || state.latest_step.is_some() {
+                    details.fold id={ "steps-" (head.id) } data-load={ "/jobs/" (head.id) "/steps?revision=" (state.revision) } {
+                        summary { "Steps " span.count { (state.steps) } }
+                        div data-keep {}
+                    }
+                }
+                @if may_act { .row { (orders::buttons(job, false)) } }
+            }
+        }
+    }
+}
+
+/// Its status, whose it is, for how long and at what cost.
+pub fn facts(JobView { head, state }: &JobView) -> Markup {
+    let (began, usage) = (state.turn_began_at.unwrap_or(head.created_at), state.usage + state.children_usage);
+    html! {
+        .row.meta {
+            span role="status" { (status(state)) }
+            strong { (head.agent) }
+            @if let (Some(room), Some(thread)) = (&head.room, &head.thread) { a href={ "/rooms/" (room) "#" (thread) } { "in " (room) } }
+            @if let Some(parent) = &head.parent { a href={ "/jobs/" (parent) } { "for job " (text::head(parent.as_str(), 4)) } }
+            @if let Some(trigger) = &head.trigger { span { "by the trigger " (trigger) } }
+            span.push {
+                @if state.status.is_ended() || matches!(state.status, Status::Idle | Status::Paused) {
+                    (text::duration(std::time::Duration::from_secs(state.updated_at.duration_since(began).as_secs().max(0) as u64)))
+                } @else { (clock(began)) }
+            }
+            @if usage.tokens() > 0 { span { (spent(usage)) } }
+        }
+    }
+}
+
+/// Why it is not moving, and what a person can do about that.
+pub fn standing(JobView { head, state }: &JobView, may_act: bool) -> Markup {
+    let reason = state.reason.as_deref().map(sentence);
+    html! {
+        @if let Some(pause) = &state.paused {
+            p.muted {
+                @if state.status == Status::Pausing { "Saving its work and writing a plan. " }
+                "Paused by " (pause.by) ", " (time(pause.at))
+                @if pause.order.is_some() { ", with everything else" }
+                @if !pause.reason.is_empty() { ": " (pause.reason) }
+                @if state.stopped_subagents > 0 { ". " (text::count(state.stopped_subagents, "subagent")) " stopped" }
+            }
+        } @else if let Some(reason) = reason.filter(|_| state.approvals.is_empty() && state.uncertain.is_empty()) {
+            p.muted { (reason.trim_end_matches('.')) @if let Some(until) = state.until { ". It goes on at " (time(until)) } }
+        }
+        @if let Some(plan) = &state.plan {
+            details.fold.plan id={ "plan-" (head.id) } {
+                summary {
+                    "Plan by " (if plan.by == Author::Agent { head.agent.as_str() } else { "abide" })
+                    @if let Some(action) = &plan.next_action { ". Next: " (action) }
+                }
+                .callout { (markdown(&plan.text)) }
+            }
+        }
+        @for approval in &state.approvals { (orders::approval(approval, may_act)) }
+        @if !state.uncertain.is_empty() {
+            .callout.warn.row {
+                p.grow { "The outcome of " (text::count(state.uncertain.len(), "call")) " was lost, and abide will not guess." }
+                a.button.primary href={ "/jobs/" (head.id) "/review" } { "Review and resume" }
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The forms that give orders. Each goes to the same route as the command line's.
+
+use abide_core::{ApprovalView, JobId, JobView, Status};
+use maud::{Markup, html};
+
+use super::{story, time};
+
+fn send(job: &JobId, order: &str) -> String {
+    format!("POST /api/v1/jobs/{job}/{order}")
+}
+
+/// On a card. The job's own page has `in_full` set.
+pub fn buttons(JobView { head, state }: &JobView, in_full: bool) -> Markup {
+    use Status::*;
+    let (id, status) = (&head.id, state.status);
+    let children = if state.children.iter().any(|child| child.ending.is_none()) { " and the jobs that it started" } else { "" };
+    let button = |order: &str, label: &str, question: Option<String>| {
+        html! {
+            form id={ (order) "-" (id) } data-send=(send(id, order)) data-confirm=[&question] {
+                button.quiet[!in_full].primary[in_full && order == "resume"].danger[question.is_some()] { (label) }
+            }
+        }
+    };
+    html! {
+        @if matches!(status, Queued | Running | Waiting | NeedsApproval) && state.paused.is_none() { (button("pause", "Pause", None)) }
+        @if status == Paused || state.interrupted { (button("resume", if in_full { "Continue" } else { "Resume" }, None)) }
+        @if status == Waiting && state.until.is_some() { (button("resume", "Try now", None)) }
+        @if in_full && matches!(status, Queued | Running | Waiting | NeedsApproval | Pausing | Paused) {
+            (button("cancel", "Cancel", Some("Cancel this turn? Its commands are ended, and the job waits for a message.".into())))
+        }
+        @if status == Idle || in_full && head.kind == abide_core::Kind::Chat && !status.is_ended() && status != Stopping {
+            (button("end", "End", Some("End this conversation? What it left running is ended.".into())))
+        }
+        @if !status.is_ended() && !matches!(status, Idle | Stopping) {
+            (button("stop", "Stop", Some(format!("Stop this job{children}? Its commands are ended, and it writes up what it has."))))
+        }
+        @if status == Paused || status.is_ended() {
+            form id={ "drop-" (id) } data-send={ "DELETE /api/v1/jobs/" (id) } data-go=[in_full.then_some("/")]
+                data-confirm="Drop this job? Its log is deleted for good. What it changed in your folders stays." {
+                button.quiet[!in_full].danger { "Drop" }
+            }
+        }
+    }
+}
+
+pub fn approval(approval: &ApprovalView, may_act: bool) -> Markup {
+    let ApprovalView { id, tool, arguments, reason, expires_at, .. } = approval;
+    let route = format!("POST /api/v1/approvals/{id}");
+    html! {
+        .callout.warn.stack id={ "approval-" (id) } role="group" aria-label="A call that needs approval" {
+            p { strong { (tool) } " needs approval because it " (reason) ". " span.muted { "Expires " (time(*expires_at)) } }
+            (story::input(tool, arguments, usize::MAX))
+            @if may_act {
+                .row {
+                    form data-send=(route) data-body=r#"{"decision":"approve"}"# { button.primary { "Approve" } }
+                    form data-send=(route) data-body=r#"{"decision":"approve","always":true}"# {
+                        button title="Also approve the same command from now on, in this job" { "Always" }
+                    }
+                    form.row.grow.wide data-send=(route) data-body=r#"{"decision":"decline"}"# {
+                        input.grow name="reason" id={ "reason-" (id) } aria-label="Why you decline" placeholder="Why not? (optional)" autocomplete="off";
+                        button { "Decline" }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// `body` is JSON for the fields that go with the text.
+pub fn composer(id: &str, send: &str, body: Option<String>, hint: &str) -> Markup {
+    html! {
+        form.composer id={ (id) "-form" } data-send=(send) data-body=[body] {
+            textarea id=(id) name="text" rows="1" required data-draft aria-label=(hint) placeholder=(hint) {}
+            button.primary { "Send" }
+            p.error role="alert" data-keep {}
+        }
+    }
+}
