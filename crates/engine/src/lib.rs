@@ -18,6 +18,7 @@ mod slots;
 mod start;
 mod team;
 mod timers;
+mod triggers;
 mod vendor;
 mod work;
 

@@ -56,6 +56,8 @@ pub enum Room {
     },
     /// Print a room's latest messages, and follow it.
     Watch { name: String },
+    /// List the triggers, each with its last and next fire.
+    Triggers,
     /// Delete a room's messages, and stop its jobs.
     Clear { name: String },
     /// Clear and remove a room that is not in abide.toml.
@@ -96,6 +98,7 @@ impl Room {
                 if json { say_json(&list)? } else { list.messages.iter().for_each(|message| say(in_words(message))) }
             }
             Self::Watch { name } => watch(client, &name, json).await?,
+            Self::Triggers => super::triggers::list(client, json).await?,
             Self::Clear { name } => {
                 client.once(Method::DELETE, &path(&name, "/messages")?).await?;
                 note(format!("The room {name} is cleared, and its jobs are stopped."));
@@ -188,7 +191,7 @@ async fn follow<T>(
     loop {
         // It waits for a server that is restarting, and says so if the room is gone.
         client.get::<abide_core::Room>(&path(room, "")?).await?;
-        let server = crate::launch::find_or_start(&client.home).await?;
+        let server = client.find_or_start().await?;
         match client.stream::<RoomEvent>(&server, &path(room, &format!("/events?after={after}"))?).await {
             Ok(mut events) => {
                 while let Some(Ok(event)) = events.next().await {
