@@ -37,11 +37,22 @@ pub struct Item {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
     /// The task, or a message.
-    Person { name: String, text: String, heard: bool },
-    Agent { text: String, subagent: Option<SubagentId> },
+    Person {
+        name: String,
+        text: String,
+        heard: bool,
+    },
+    Agent {
+        text: String,
+        subagent: Option<SubagentId>,
+    },
     Step(Step),
     /// `detail` is Markdown, such as a plan or a write-up.
-    Line { mark: Option<Mark>, text: String, detail: Option<String> },
+    Line {
+        mark: Option<Mark>,
+        text: String,
+        detail: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -154,7 +165,8 @@ impl Story {
                 self.is_vendor = matches!(spec.worker, Worker::Vendor { .. });
                 let Lineage { parent, trigger, requester, .. } = &spec.lineage;
                 let sender = parent.as_ref().map(|parent| format!("job {parent}"));
-                let name = sender.or(trigger.as_ref().map(|trigger| format!("trigger {trigger}"))).or(requester.clone());
+                let name =
+                    sender.or(trigger.as_ref().map(|trigger| format!("trigger {trigger}"))).or(requester.clone());
                 return vec![Body::Person { name: name.unwrap_or_default(), text: spec.task.clone(), heard: true }];
             }
             Event::Requested { purpose, heard, .. } => {
@@ -172,7 +184,10 @@ impl Story {
                 self.unheard.insert(notice.id, self.items.len());
                 return vec![Body::Person { name: name.into(), text: notice.text.clone(), heard: false }];
             }
-            Event::VendorTold { instruction: Instruction::Prompt { prompt, .. } | Instruction::Compact { prompt, .. }, notices } => {
+            Event::VendorTold {
+                instruction: Instruction::Prompt { prompt, .. } | Instruction::Compact { prompt, .. },
+                notices,
+            } => {
                 self.prompts.insert(*prompt, notices.clone());
             }
             Event::PromptTaken { prompt } => {
@@ -183,7 +198,9 @@ impl Story {
                 self.is_vendor = true;
                 return vec![Body::Agent { text: text.clone(), subagent: *subagent }];
             }
-            Event::CallAdded { call, tool, arguments, .. } => return vec![Body::Step(step(*call, tool, arguments.clone()))],
+            Event::CallAdded { call, tool, arguments, .. } => {
+                return vec![Body::Step(step(*call, tool, arguments.clone()))];
+            }
             Event::VendorCalled { call, tool, arguments, subagent, .. } => {
                 let (subagent, started_at, state) = (*subagent, Some(*at), StepState::Running);
                 return vec![Body::Step(Step { subagent, started_at, state, ..step(*call, tool, arguments.clone()) })];
@@ -200,9 +217,9 @@ impl Story {
                 self.change(*call, |step| step.state = StepState::Waiting)
             }
             Event::CallUncertain { call, .. } => self.change(*call, |step| step.state = StepState::Uncertain),
-            Event::CallFinished { call, how, outcome } => {
-                self.change(*call, |step| step.state = StepState::Finished { at: *at, how: *how, outcome: outcome.clone() })
-            }
+            Event::CallFinished { call, how, outcome } => self.change(*call, |step| {
+                step.state = StepState::Finished { at: *at, how: *how, outcome: outcome.clone() }
+            }),
             // `line` decides about every event.
             _ => {}
         }
@@ -245,7 +262,8 @@ impl Story {
     }
 
     fn change(&mut self, call: CallId, change: impl FnOnce(&mut Step)) {
-        if let Some(Item { changed, body: Body::Step(step), .. }) = self.calls.get(&call).map(|at| &mut self.items[*at]) {
+        if let Some(Item { changed, body: Body::Step(step), .. }) = self.calls.get(&call).map(|at| &mut self.items[*at])
+        {
             *changed = self.seq;
             change(step);
         }
@@ -267,10 +285,13 @@ fn line(event: &Event, is_vendor: bool) -> Option<Body> {
         }
         Event::Recovered { summary, .. } => (Some(Mark::Restart), summary.clone(), None),
         Event::Ended { ending, reason, answer, .. } => {
-            let text = format!("The job {}{}", Status::from(*ending).in_words(), because(reason.as_deref().unwrap_or("")));
+            let text =
+                format!("The job {}{}", Status::from(*ending).in_words(), because(reason.as_deref().unwrap_or("")));
             (Some(Mark::End), text, (*ending != Ending::Done).then(|| answer.clone()))
         }
-        Event::Interrupted { reason, write_up } => (Some(Mark::End), format!("The turn ended: {reason}"), Some(write_up.clone())),
+        Event::Interrupted { reason, write_up } => {
+            (Some(Mark::End), format!("The turn ended: {reason}"), Some(write_up.clone()))
+        }
         Event::Cancelled { by } => (Some(Mark::End), format!("The turn was cancelled by {by}"), None),
         Event::PlanSaved { by, text } => (None, format!("Plan, by {}", author(by)), Some(text.clone())),
         Event::Compacted { summary, .. } => (None, "The conversation was compacted".into(), summary.clone()),

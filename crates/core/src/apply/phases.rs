@@ -19,7 +19,15 @@ impl Job {
         let Turn { time, steps, failures_in_a_row, usage, .. } =
             if rouses_itself { self.turn.clone() } else { Turn::default() };
         self.enter(Phase::Working);
-        self.turn = Turn { number: self.turn.number + 1, began_at: Some(at), time, steps, failures_in_a_row, usage, ..Turn::default() };
+        self.turn = Turn {
+            number: self.turn.number + 1,
+            began_at: Some(at),
+            time,
+            steps,
+            failures_in_a_row,
+            usage,
+            ..Turn::default()
+        };
         (self.inbox.released, self.awaits_children) = (self.last_ids.notice, false);
         self.forget_failures();
         self.repeats.verified.clear();

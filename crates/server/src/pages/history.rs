@@ -38,7 +38,9 @@ impl Window {
             let records = viewer.app.engine.events(&job.head.id, story.seq).await?;
             records.iter().for_each(|record| story.take(record));
             let waits = || story.items.iter().take_while(|item| item.key.0 < before).any(is_open);
-            if records.is_empty() || story.seq + 1 >= before && (story.seq > before.saturating_add(LOOK_AHEAD_EVENTS) || !waits()) {
+            if records.is_empty()
+                || story.seq + 1 >= before && (story.seq > before.saturating_add(LOOK_AHEAD_EVENTS) || !waits())
+            {
                 break;
             }
         }
@@ -65,7 +67,11 @@ pub(super) struct Before {
     before: u64,
 }
 
-pub(super) async fn earlier(viewer: Viewer, NamedJob(job): NamedJob, Params(params): Params<Before>) -> Result<Markup, Problem> {
+pub(super) async fn earlier(
+    viewer: Viewer,
+    NamedJob(job): NamedJob,
+    Params(params): Params<Before>,
+) -> Result<Markup, Problem> {
     let job = viewer.app.engine.job(&job).await?;
     Ok(html! { .story { (Window::read(&viewer, &job, params.before).await?.markup(&job.head)) } })
 }
@@ -89,7 +95,11 @@ pub(super) async fn steps(viewer: Viewer, NamedJob(job): NamedJob) -> Result<Mar
 }
 
 /// The text of the result that this event holds.
-pub(super) async fn result(viewer: Viewer, NamedJob(job): NamedJob, Path((_, seq)): Path<(String, u64)>) -> Result<String, Problem> {
+pub(super) async fn result(
+    viewer: Viewer,
+    NamedJob(job): NamedJob,
+    Path((_, seq)): Path<(String, u64)>,
+) -> Result<String, Problem> {
     match viewer.app.engine.events(&job, seq.saturating_sub(1)).await?.into_iter().next() {
         Some(Record { event: Event::CallFinished { outcome, .. }, .. }) => Ok(outcome.text.clone()),
         _ => Err(Problem::new(StatusCode::NOT_FOUND, format!("event {seq} of job {job} holds no result"))),

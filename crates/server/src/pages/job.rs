@@ -36,7 +36,12 @@ struct JobPage {
     live: Live,
 }
 
-pub(super) async fn show(viewer: Viewer, headers: HeaderMap, NamedJob(id): NamedJob, Params(cursor): Params<Cursor>) -> Response {
+pub(super) async fn show(
+    viewer: Viewer,
+    headers: HeaderMap,
+    NamedJob(id): NamedJob,
+    Params(cursor): Params<Cursor>,
+) -> Response {
     page::show(viewer, &headers, JobPage { id, cursor, story: Story::default(), live: Live::default() }).await
 }
 
@@ -50,7 +55,13 @@ impl Page for JobPage {
         }
         let window = Window::read(viewer, &job, job.state.revision + 1).await?;
         let stream = format!("/jobs/{}?from={}&after={}", self.id, window.from, job.state.revision);
-        Ok(Frame { title, body: body(viewer, &job, Some(&window)).await?, stream: Some(stream), follows: true, ..Frame::default() })
+        Ok(Frame {
+            title,
+            body: body(viewer, &job, Some(&window)).await?,
+            stream: Some(stream),
+            follows: true,
+            ..Frame::default()
+        })
     }
 }
 
@@ -73,11 +84,13 @@ impl JobPage {
         if story.seq > before {
             frame.parts.extend([("timeline", charts::timeline(story)), ("spending", charts::spending(story))]);
             let changed = story.items.iter().filter(|item| item.changed > self.cursor.after);
-            frame.additions =
-                changed.map(|item| story::item(&job.head, item, (item.key.0 >= self.cursor.from).then_some("story"))).collect();
+            frame.additions = changed
+                .map(|item| story::item(&job.head, item, (item.key.0 >= self.cursor.from).then_some("story")))
+                .collect();
             self.cursor.after = story.seq;
         }
-        let is_moving = matches!(job.state.status, Status::Running | Status::Pausing | Status::Stopping) || !job.state.commands.is_empty();
+        let is_moving = matches!(job.state.status, Status::Running | Status::Pausing | Status::Stopping)
+            || !job.state.commands.is_empty();
         Ok(Frame { cursor: Some(self.cursor.after), is_moving, ..frame })
     }
 
@@ -109,7 +122,10 @@ async fn body(viewer: &Viewer, job: &JobView, window: Option<&Window>) -> Result
     let (JobView { head, state }, may_act, unread) = (job, viewer.may_act(&job.head), Story::default());
     let whole = window.filter(|window| window.from == 1).map_or(&unread, |window| &window.story);
     let may_fork = viewer.is_owner() && head.vendor.is_none() && !state.log_expired;
-    let may_pause = matches!(state.status, Status::Queued | Status::Running | Status::Waiting | Status::NeedsApproval | Status::Pausing);
+    let may_pause = matches!(
+        state.status,
+        Status::Queued | Status::Running | Status::Waiting | Status::NeedsApproval | Status::Pausing
+    );
     let hint = match state.status {
         Status::Paused => "Send a message, which continues the job",
         status if status.is_ended() => "Send a message, which starts another turn",

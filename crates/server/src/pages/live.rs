@@ -64,13 +64,18 @@ impl Page for Live {
         let filter = JobFilter { text: set(&self.q), agent: set(&self.agent), ..JobFilter::default() };
         let (mut sections, mut is_cut) = (Vec::new(), false);
         for group in GROUPS.iter().filter(|group| self.show.is_empty() || self.show == group.id) {
-            let query = JobQuery { filter: filter.clone(), statuses: group.statuses.into(), cursor: None, limit: MAX_CARDS };
+            let query =
+                JobQuery { filter: filter.clone(), statuses: group.statuses.into(), cursor: None, limit: MAX_CARDS };
             let mut page = viewer.jobs(query).await?;
             // A job that abide paused waits for a person, and one that a person paused does not.
             let by_abide = |job: &JobView| job.state.paused.as_ref().is_some_and(|pause| pause.by == By::Abide);
             page.jobs.retain(|job| job.state.status != Status::Paused || by_abide(job) == (group.id == NEEDS_YOU.id));
             is_cut |= page.next.is_some();
-            sections.push(section(group.id, group.title, page.jobs.iter().rev().map(|job| card(viewer, job)).collect()));
+            sections.push(section(
+                group.id,
+                group.title,
+                page.jobs.iter().rev().map(|job| card(viewer, job)).collect(),
+            ));
         }
         let is_quiet = sections.iter().all(|section| section.0.is_empty());
         let ended = self.ended(viewer, filter.clone()).await?;
@@ -124,7 +129,8 @@ impl Live {
             return Ok(Markup::default());
         }
         filter.ended_since = self.since.filter(|_| self.is_unfiltered());
-        let page = viewer.jobs(JobQuery { filter, statuses: ENDED.into(), cursor: self.before, limit: ENDED_CARDS }).await?;
+        let page =
+            viewer.jobs(JobQuery { filter, statuses: ENDED.into(), cursor: self.before, limit: ENDED_CARDS }).await?;
         let total = page.jobs.iter().fold(abide_core::Usage::default(), |sum, job| sum + job.state.usage);
         let title = if self.is_unfiltered() { "Ended since your last visit" } else { "Ended" };
         Ok(html! {

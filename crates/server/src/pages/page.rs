@@ -31,11 +31,11 @@ pub(super) async fn show(mut viewer: Viewer, headers: &HeaderMap, mut page: impl
             Err(problem) => failure(&viewer, &problem).await,
         };
     }
-    let (app, caller) = (viewer.app.clone(), viewer.caller.clone());
+    let app = viewer.app.clone();
     viewer.is_stream = true;
     let follower = Follower { changes: app.engine.changes(), viewer, page, sent: Sent::default(), wait: None };
     let events = stream::unfold(follower, async |mut follower| Some((follower.next().await, follower)));
-    sse(&app, &caller, events)
+    sse(&app, events)
 }
 
 pub(super) async fn failure(viewer: &Viewer, problem: &Problem) -> Response {
@@ -63,13 +63,17 @@ impl<P: Page> Follower<P> {
             let frame = match self.page.render(&self.viewer).await {
                 Ok(frame) => frame,
                 // The browser comes back by itself, and keeps what it shows until then.
-                Err(problem) if problem.status == StatusCode::SERVICE_UNAVAILABLE => return Err(axum::Error::new(problem.detail)),
+                Err(problem) if problem.status == StatusCode::SERVICE_UNAVAILABLE => {
+                    return Err(axum::Error::new(problem.detail));
+                }
                 Err(problem) => Frame::problem(&problem),
             };
             self.wait = Some(if frame.is_moving { Duration::ZERO } else { IDLE_TIME });
-            let shared = [("page", html! { div #page { (frame.body) } }), ("needs-you", frame::needs_you(&self.viewer).await)];
+            let shared =
+                [("page", html! { div #page { (frame.body) } }), ("needs-you", frame::needs_you(&self.viewer).await)];
             let parts = shared.into_iter().chain(frame.parts).filter(|(id, markup)| self.sent.is_new(id, markup));
-            let markup: String = parts.map(|(_, markup)| markup).chain(frame.additions).map(Markup::into_string).collect();
+            let markup: String =
+                parts.map(|(_, markup)| markup).chain(frame.additions).map(Markup::into_string).collect();
             if !markup.is_empty() {
                 let event = frame.cursor.into_iter().fold(Event::default(), |event, seq| event.id(seq.to_string()));
                 return event.json_data(markup);

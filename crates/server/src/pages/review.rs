@@ -22,7 +22,12 @@ pub(super) struct Seen {
 
 struct Review(JobId, Option<u64>);
 
-pub(super) async fn show(viewer: Viewer, headers: HeaderMap, NamedJob(id): NamedJob, Params(seen): Params<Seen>) -> Response {
+pub(super) async fn show(
+    viewer: Viewer,
+    headers: HeaderMap,
+    NamedJob(id): NamedJob,
+    Params(seen): Params<Seen>,
+) -> Response {
     page::show(viewer, &headers, Review(id, seen.revision)).await
 }
 

@@ -36,7 +36,12 @@ struct RoomPage {
     before: Option<u64>,
 }
 
-pub(super) async fn show(viewer: Viewer, headers: HeaderMap, NamedRoom(room): NamedRoom, Params(view): Params<View>) -> Response {
+pub(super) async fn show(
+    viewer: Viewer,
+    headers: HeaderMap,
+    NamedRoom(room): NamedRoom,
+    Params(view): Params<View>,
+) -> Response {
     let page = RoomPage { room, opened: view.opened.unwrap_or_else(Timestamp::now), before: view.before };
     page::show(viewer, &headers, page).await
 }
@@ -44,17 +49,21 @@ pub(super) async fn show(viewer: Viewer, headers: HeaderMap, NamedRoom(room): Na
 impl Page for RoomPage {
     async fn render(&mut self, viewer: &Viewer) -> Result<Frame, Problem> {
         let (engine, name) = (&viewer.app.engine, &self.room.name);
-        let latest = engine.messages(&MessageQuery { before: self.before, ..MessageQuery::latest(name, MESSAGES_A_PAGE) }).await?;
+        let latest = engine
+            .messages(&MessageQuery { before: self.before, ..MessageQuery::latest(name, MESSAGES_A_PAGE) })
+            .await?;
         let unfinished = engine.unfinished_in_room(name, None).await?;
         let live = || unfinished.iter().filter_map(|job| job.head.thread.as_ref());
-        let newest = latest.iter().rfind(|message| message.kind == MessageKind::Person).filter(|_| self.before.is_none());
+        let newest =
+            latest.iter().rfind(|message| message.kind == MessageKind::Person).filter(|_| self.before.is_none());
 
         // A thread with live work is shown however old it is.
         let ids = latest.iter().map(Message::thread_or_own).chain(live().filter(|_| self.before.is_none()));
         let mut threads = Vec::new();
         for id in std::collections::BTreeSet::from_iter(ids) {
             let messages = self.thread(viewer, id, &latest).await?;
-            let has_steps = live().any(|thread| thread == id) || newest.is_some_and(|newest| newest.thread_or_own() == id);
+            let has_steps =
+                live().any(|thread| thread == id) || newest.is_some_and(|newest| newest.thread_or_own() == id);
             let filter = JobFilter { thread: Some(id.clone()), ..JobFilter::default() };
             let query = JobQuery { filter, limit: MAX_THREAD_JOBS, ..JobQuery::default() };
             let mut jobs = if has_steps { viewer.jobs(query).await?.jobs } else { Vec::new() };
@@ -94,7 +103,14 @@ impl Page for RoomPage {
         };
         let before = self.before.map(|before| before.to_string()).unwrap_or_default();
         let stream = format!("/rooms/{name}?{}", query(&[("opened", &self.opened.to_string()), ("before", &before)]));
-        Ok(Frame { title: name.clone(), tab: Tab::Rooms, body, stream: Some(stream), follows: true, ..Frame::default() })
+        Ok(Frame {
+            title: name.clone(),
+            tab: Tab::Rooms,
+            body,
+            stream: Some(stream),
+            follows: true,
+            ..Frame::default()
+        })
     }
 }
 
@@ -118,7 +134,11 @@ impl RoomPage {
             let is_its = |job: &&JobView| {
                 message.reply.as_ref() == Some(&job.head.root) || message.thread.is_none() && job.head.trigger.is_some()
             };
-            self.work(viewer, &Vec::from_iter(jobs.iter().filter(is_its)), newest.is_some_and(|newest| newest.id == message.id))
+            self.work(
+                viewer,
+                &Vec::from_iter(jobs.iter().filter(is_its)),
+                newest.is_some_and(|newest| newest.id == message.id),
+            )
         };
         let is_run = jobs.iter().any(|job| !job.state.status.is_ended() && !job.state.children.is_empty());
         let (route, hint) = (

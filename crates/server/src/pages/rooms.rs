@@ -21,10 +21,13 @@ pub(super) async fn show(viewer: Viewer, headers: HeaderMap) -> Response {
 impl Page for Rooms {
     async fn render(&mut self, viewer: &Viewer) -> Result<Frame, Problem> {
         let (engine, mut cards) = (&viewer.app.engine, Vec::new());
-        for room in engine.rooms().await?.into_iter().filter(|room| viewer.may_watch_room(&room.name)) {
+        for room in engine.rooms().await?.into_iter().filter(|room| viewer.caller.may_watch(&room.name)) {
             let last = engine.messages(&MessageQuery::latest(&room.name, 1)).await?.pop();
             let jobs = engine.unfinished_in_room(&room.name, None).await?;
-            let held = jobs.iter().filter(|job| matches!(job.state.status, Status::NeedsApproval | Status::NeedsReview)).count();
+            let held = jobs
+                .iter()
+                .filter(|job| matches!(job.state.status, Status::NeedsApproval | Status::NeedsReview))
+                .count();
             cards.push(html! {
                 article.panel.card id={ "room-" (room.name) } {
                     .row {

@@ -85,7 +85,9 @@ pub fn spending(story: &Story) -> Markup {
 }
 
 fn chart(story: &Story, name: &str, total: String, value: impl Fn(&Usage) -> f64) -> Markup {
-    let (Some(first), Some((to, last))) = (story.items.first(), story.spending.last()) else { return Markup::default() };
+    let (Some(first), Some((to, last))) = (story.items.first(), story.spending.last()) else {
+        return Markup::default();
+    };
     let mut points = vec![(0.0, 40.0)];
     for (at, usage) in &story.spending {
         let point = ((share(*at, (first.at, *to)) * COLUMNS).round(), 40.0 - 39.0 * value(usage) / value(last));

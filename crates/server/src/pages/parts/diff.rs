@@ -10,7 +10,8 @@ const COMPARE_TIME: Duration = Duration::from_millis(50);
 
 pub fn between(old: &str, new: &str) -> Markup {
     let diff = TextDiff::configure().timeout(COMPARE_TIME).diff_lines(old, new);
-    let line = |change: similar::Change<&str>| line(&format!("{}{}", change.tag(), change.value().trim_end_matches('\n')));
+    let line =
+        |change: similar::Change<&str>| line(&format!("{}{}", change.tag(), change.value().trim_end_matches('\n')));
     html! { pre.diff { @for change in diff.iter_all_changes() { (line(change)) } } }
 }
 

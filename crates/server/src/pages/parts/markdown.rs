@@ -19,9 +19,12 @@ pub fn markdown(text: &str) -> Markup {
                 is_live.then(|| Event::Start(Tag::Link { link_type, title: dest_url.clone(), dest_url, id }))
             }
             Event::End(TagEnd::Link | TagEnd::Image) => (open.pop() == Some(true)).then_some(Event::End(TagEnd::Link)),
-            Event::Start(Tag::Heading { level, .. }) => {
-                Some(Event::Start(Tag::Heading { level: lower(level), id: None, classes: Vec::new(), attrs: Vec::new() }))
-            }
+            Event::Start(Tag::Heading { level, .. }) => Some(Event::Start(Tag::Heading {
+                level: lower(level),
+                id: None,
+                classes: Vec::new(),
+                attrs: Vec::new(),
+            })),
             Event::End(TagEnd::Heading(level)) => Some(Event::End(TagEnd::Heading(lower(level)))),
             // An alignment would be an inline style, which the pages' policy forbids.
             Event::Start(Tag::Table(columns)) => Some(Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))),
@@ -36,7 +39,8 @@ pub fn markdown(text: &str) -> Markup {
 }
 
 fn is_safe(url: &str) -> bool {
-    url.split_once(':').is_some_and(|(scheme, _)| ["http", "https", "mailto"].iter().any(|safe| scheme.eq_ignore_ascii_case(safe)))
+    url.split_once(':')
+        .is_some_and(|(scheme, _)| ["http", "https", "mailto"].iter().any(|safe| scheme.eq_ignore_ascii_case(safe)))
 }
 
 /// Below the page's own headings.
@@ -52,13 +56,20 @@ mod tests {
             ("**a** <script>x</script>", "<p><strong>a</strong> &lt;script&gt;x&lt;/script&gt;</p>"),
             ("<img src=x onerror=y>", "<p>&lt;img src=x onerror=y&gt;</p>"),
             ("[a](javascript:x) [b]( JaVa&#9;Script:x) [c](/sign-out) [d](//e.example)", "<p>a b c d</p>"),
-            ("![a](https://e.example/x)", r#"<p><a href="https://e.example/x" title="https://e.example/x">Image: a</a></p>"#),
+            (
+                "![a](https://e.example/x)",
+                r#"<p><a href="https://e.example/x" title="https://e.example/x">Image: a</a></p>"#,
+            ),
             ("![a](data:image/png,x)", "<p>Image: a</p>"),
             ("```\"><b>\n<i>\n```", "<pre><code class=\"language-&quot;&gt;&lt;b&gt;\">&lt;i&gt;\n</code></pre>"),
             ("# a {#page}", "<h3>a {#page}</h3>"),
         ] {
             let rendered = super::markdown(text).into_string();
-            assert_eq!(rendered.replace("\n</div>", "</div>"), format!(r#"<div class="prose">{expected}</div>"#), "{text}");
+            assert_eq!(
+                rendered.replace("\n</div>", "</div>"),
+                format!(r#"<div class="prose">{expected}</div>"#),
+                "{text}"
+            );
         }
         assert!(!super::markdown("a|b\n-:|:-\n1|2").into_string().contains("style"));
     }

@@ -13,7 +13,8 @@ fn send(job: &JobId, order: &str) -> String {
 pub fn buttons(JobView { head, state }: &JobView, in_full: bool) -> Markup {
     use Status::*;
     let (id, status) = (&head.id, state.status);
-    let children = if state.children.iter().any(|child| child.ending.is_none()) { " and the jobs that it started" } else { "" };
+    let children =
+        if state.children.iter().any(|child| child.ending.is_none()) { " and the jobs that it started" } else { "" };
     let button = |order: &str, label: &str, question: Option<String>| {
         html! {
             form id={ (order) "-" (id) } data-send=(send(id, order)) data-confirm=[&question] {
