@@ -30,6 +30,7 @@ mod schedule;
 mod session;
 mod size;
 mod spec;
+pub mod story;
 pub mod text;
 mod transcript;
 mod trigger;
