@@ -125,7 +125,7 @@ impl Driver {
     }
 
     async fn decide_order(&self, job: &Job, input: Input) -> Result<Change, Error> {
-        let mut context = self.context().await?;
+        let mut context = self.context_for(job, &input).await?;
         match &input {
             Input::ResumeWith { model, .. } => {
                 context.models = Some(self.shared.ports.host.models(job, Some(model)).await.map_err(Error::invalid)?)
@@ -235,7 +235,8 @@ impl Driver {
 
     async fn take(&mut self, report: Report) -> Result<(), StoreError> {
         let Some(job) = self.journal.job() else { return Ok(()) };
-        let change = self.decide(job, report, self.context().await?).await.expect("only orders are refused");
+        let context = self.context_for(job, &report.input).await?;
+        let change = self.decide(job, report, context).await.expect("only orders are refused");
         self.commit(change).await
     }
 
@@ -248,9 +249,6 @@ impl Driver {
         let mut change = Change::to(job);
         change.blobs = blobs;
         context.last_output = work::last_output(&self.shared.ports, job).await;
-        if input.sets_going() {
-            context.missing = self.shared.ports.host.missing(job);
-        }
         change.add(decide(job, input, &context)?);
         self.go_further(&mut change, Context { slept: Duration::ZERO, ..context }).await;
         Ok(change)
@@ -332,6 +330,16 @@ impl Driver {
     fn is_idle(&self) -> bool {
         let soon = |at: jiff::Timestamp| at.duration_since(self.shared.ports.host.now()) < STAY_LOADED;
         self.running.is_empty() && !self.stalled && !self.journal.job().and_then(wake_at).is_some_and(soon)
+    }
+
+    async fn context_for(&self, job: &Job, input: &Input) -> Result<Context, StoreError> {
+        let mut context = self.context().await?;
+        if input.sets_going() {
+            let access = self.shared.missing_access(job).await?;
+            context.missing = self.shared.ports.host.missing(job);
+            context.missing.access = access.or(context.missing.access);
+        }
+        Ok(context)
     }
 
     async fn context(&self) -> Result<Context, StoreError> {

@@ -51,6 +51,7 @@ pub(crate) struct Shared {
     pub letters_queued: Notify,
     /// One pause-all, or its undoing, at a time.
     pub pause_all: Arc<tokio::sync::Mutex<()>>,
+    pub people: crate::people::People,
     drivers: Mutex<HashMap<JobId, mpsc::UnboundedSender<Order>>>,
     /// Jobs that the server before this one left under way, and that no driver has settled for good.
     unsettled: Mutex<HashSet<JobId>>,
@@ -74,6 +75,7 @@ impl Engine {
             outbox_filled: Notify::new(),
             letters_queued: Notify::new(),
             pause_all: Arc::default(),
+            people: Default::default(),
             drivers: Mutex::default(),
             unsettled: Mutex::new(under_way.iter().cloned().collect()),
             troubles: Mutex::default(),

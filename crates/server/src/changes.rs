@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use abide_core::JobId;
+use abide_core::{JobHead, JobId};
 use abide_engine::ports::JobQuery;
 use abide_tools::DiffForm;
 use axum::Json;
@@ -71,7 +71,7 @@ pub struct Dropped {
 }
 
 /// Another job that is unfinished or a fork, and works in this one's worktree.
-pub(crate) async fn other_user(app: &App, job: &JobId) -> Result<Option<JobId>, Problem> {
+pub(crate) async fn other_user(app: &App, job: &JobId) -> Result<Option<JobHead>, Problem> {
     let Ok(Some(tree)) = app.changes.worktree(job).await else { return Ok(None) };
     let mut query = JobQuery { limit: PAGE, ..JobQuery::default() };
     loop {
@@ -81,7 +81,7 @@ pub(crate) async fn other_user(app: &App, job: &JobId) -> Result<Option<JobId>, 
         });
         let user = others.find(|other| other.head.dir.starts_with(&tree.path));
         if user.is_some() || page.next.is_none() {
-            return Ok(user.map(|user| user.head.id));
+            return Ok(user.map(|user| user.head));
         }
         query.cursor = page.next;
     }

@@ -1,21 +1,22 @@
 //! Events, of one job or of all, as pages of JSON or as a stream that resumes from a cursor.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use abide_core::{JobId, Record};
 use abide_engine::ports::{FeedEntry, FeedKind};
 use abide_engine::{Engine, Error};
-use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::extract::{NamedJob, Params};
-use crate::{App, Problem};
+use crate::{App, Caller, Problem};
 
 /// The store's pages are about 1 MiB each.
 const STORE_PAGES_AN_ANSWER: usize = 16;
@@ -77,11 +78,12 @@ pub(crate) async fn of_job(
 ))]
 pub(crate) async fn of_all(
     State(app): State<App>,
-    Params(filter): Params<Filter>,
+    Extension(caller): Extension<Caller>,
+    Params(Filter { kind }): Params<Filter>,
     Params(cursor): Params<Cursor>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    answer(app, filter, &cursor, &headers).await
+    answer(app, Feed { kind, caller }, &cursor, &headers).await
 }
 
 trait Source: Send + Sync + 'static {
@@ -89,6 +91,13 @@ trait Source: Send + Sync + 'static {
 
     /// Empty only at the end.
     fn read(&self, engine: &Engine, after: u64) -> impl Future<Output = Result<Vec<Self::Item>, Error>> + Send;
+
+    /// Leaves out what the caller may not watch. The cursor passes over that all the same.
+    fn shown(
+        &self,
+        engine: &Engine,
+        items: Vec<Self::Item>,
+    ) -> impl Future<Output = Result<Vec<Self::Item>, Error>> + Send;
 
     fn seq(item: &Self::Item) -> u64;
 
@@ -102,6 +111,10 @@ impl Source for JobId {
         engine.events(self, after).await
     }
 
+    async fn shown(&self, _: &Engine, records: Vec<Record>) -> Result<Vec<Record>, Error> {
+        Ok(records)
+    }
+
     fn seq(record: &Record) -> u64 {
         record.seq
     }
@@ -111,11 +124,34 @@ impl Source for JobId {
     }
 }
 
-impl Source for Filter {
+struct Feed {
+    kind: Option<FeedKind>,
+    caller: Caller,
+}
+
+impl Source for Feed {
     type Item = FeedEntry;
 
     async fn read(&self, engine: &Engine, after: u64) -> Result<Vec<FeedEntry>, Error> {
         engine.feed(self.kind, after).await
+    }
+
+    async fn shown(&self, engine: &Engine, mut entries: Vec<FeedEntry>) -> Result<Vec<FeedEntry>, Error> {
+        if self.caller.is_owner() {
+            return Ok(entries);
+        }
+        let mut watched = HashMap::new();
+        for job in entries.iter().filter_map(|entry| entry.job.as_ref()) {
+            if !watched.contains_key(job) {
+                let may = match engine.job(job).await {
+                    Err(Error::NotFound(_)) => false,
+                    view => self.caller.may_watch_job(&view?.head),
+                };
+                watched.insert(job.clone(), may);
+            }
+        }
+        entries.retain(|entry| entry.job.as_ref().is_some_and(|job| watched[job]));
+        Ok(entries)
     }
 
     fn seq(entry: &FeedEntry) -> u64 {
@@ -160,7 +196,7 @@ async fn page<S: Source>(engine: &Engine, source: &S, mut after: u64) -> Result<
         };
         let Some(last) = more.last() else { return Ok(EventPage { events, next: None }) };
         after = S::seq(last);
-        events.extend(more);
+        events.extend(source.shown(engine, more).await?);
     }
     Ok(EventPage { events, next: Some(after) })
 }
@@ -175,6 +211,7 @@ fn follow<S: Source>(engine: Engine, source: S, after: u64) -> impl Stream<Item 
             loop {
                 let items = source.read(engine, after).await?;
                 if let Some(last) = items.last().map(S::seq) {
+                    let items = source.shown(engine, items).await?;
                     return Ok::<_, Error>(Some((stream::iter(items).map(Ok), (changes, last))));
                 }
                 while changes.recv().await.is_ok_and(|changed| !source.concerns(&changed)) {}

@@ -1,17 +1,19 @@
 //! Reading requests, with a problem document for whatever is wrong with one.
 
 use abide_core::{Hash, JobId};
+use abide_engine::Right;
 use abide_engine::ports::Receipt;
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
-use axum::http::StatusCode;
+use axum::extract::{FromRequest, FromRequestParts, Query, Request};
 use axum::http::request::Parts;
+use axum::http::{Extensions, StatusCode};
 use bytes::Bytes;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{App, Problem};
+use crate::access::named;
+use crate::{App, Caller, Problem};
 
 /// Room for the longest task even when JSON escapes every character of it.
 pub(crate) const MAX_BODY_BYTES: usize = 8 << 20;
@@ -67,11 +69,12 @@ impl IdempotencyKey {
     }
 }
 
-impl<T: DeserializeOwned> FromRequest<App> for Posted<T> {
+impl<T: DeserializeOwned + Send> FromRequest<App> for Posted<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, Problem> {
         let (IdempotencyKey(key), path) = (IdempotencyKey::of(&request)?, request.uri().path().to_owned());
+        let caller = caller(request.extensions())?;
         let bytes = Bytes::from_request(request, app).await.map_err(|rejection| match rejection.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
                 Problem::new(status, format!("the body is over {} MiB", MAX_BODY_BYTES >> 20))
@@ -84,12 +87,19 @@ impl<T: DeserializeOwned> FromRequest<App> for Posted<T> {
         json.sort_all_objects();
         let body = serde_path_to_error::deserialize(&json)
             .map_err(|error| Problem::invalid(format!("wrong body: {error}")))?;
-        Ok(Self(body, key.map(|key| Receipt { key, request: Hash::of(format!("{path} {json}")) })))
+        let Some(key) = key else { return Ok(Self(body, None)) };
+        let receipt = Receipt { key, request: Hash::of(format!("{path} {json}")) };
+        Ok(Self(body, Some(caller.own(&app.engine, receipt).await?)))
     }
 }
 
+pub(crate) fn caller(extensions: &Extensions) -> Result<Caller, Problem> {
+    let unchecked = || Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "this route lacks the access check");
+    extensions.get().cloned().ok_or_else(unchecked)
+}
+
 /// The job that the path names.
-#[derive(IntoParams)]
+#[derive(Clone, IntoParams)]
 #[into_params(names("id"), parameter_in = Path)]
 pub(crate) struct NamedJob(
     /// A job's id, a unique prefix of it, or `AGENT@ORIGIN`.
@@ -101,13 +111,12 @@ impl FromRequestParts<App> for NamedJob {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        struct Id {
-            id: String,
+        // A name could come to mean another job than the one that was checked.
+        if let Some(checked) = parts.extensions.remove() {
+            return Ok(checked);
         }
-        let path =
-            Path::<Id>::from_request_parts(parts, app).await.map_err(|wrong| Problem::invalid(wrong.body_text()))?;
-        Ok(Self(app.engine.resolve(&path.id).await?))
+        let name = named(parts).await?;
+        Ok(Self(caller(&parts.extensions)?.job(&app.engine, &name, Right::Watch).await?))
     }
 }
 

@@ -13,7 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::changes::{Dropped, other_user};
 use crate::extract::{IdempotencyKey, NamedJob, Params, Posted, check_text};
-use crate::{App, Problem};
+use crate::{App, Caller, Problem};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
@@ -57,11 +57,16 @@ pub struct JobList {
 /// List jobs, newest first.
 #[utoipa::path(get, path = "/jobs", params(ListParams),
     responses((status = 200, body = JobList), (status = "default", body = Problem)))]
-pub(crate) async fn list(State(app): State<App>, Params(params): Params<ListParams>) -> Result<Json<JobList>, Problem> {
+pub(crate) async fn list(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    Params(params): Params<ListParams>,
+) -> Result<Json<JobList>, Problem> {
     let names = params.status.unwrap_or_default().to_lowercase();
     let statuses = names.split_terminator(',').map(|name| Status::deserialize(name.trim().into_deserializer()));
     let statuses = statuses.collect::<Result<_, serde::de::value::Error>>();
-    let (agent, rooms, parent) = (params.agent, params.room.map(|room| vec![room]), params.parent);
+    let named = params.room.map(|room| Vec::from_iter(caller.may_watch(&room).then_some(room)));
+    let (agent, rooms, parent) = (params.agent, named.or_else(|| caller.rooms()), params.parent);
     let query = JobQuery {
         filter: JobFilter { agent, rooms, parent, ..JobFilter::default() },
         statuses: statuses.map_err(|error| Problem::invalid(format!("wrong status: {error}")))?,
@@ -122,11 +127,13 @@ pub(crate) async fn fork(
     responses((status = 204), (status = 200, body = Dropped), (status = "default", body = Problem)))]
 pub(crate) async fn delete(
     State(app): State<App>,
-    Extension(by): Extension<By>,
+    Extension(caller): Extension<Caller>,
     NamedJob(job): NamedJob,
 ) -> Result<impl IntoResponse, Problem> {
     let used_by = other_user(&app, &job).await?;
-    app.engine.drop_job(&job, by).await?;
+    app.engine.drop_job(&job, caller.by()).await?;
+    // The id is only shown, as the reason why a worktree stays.
+    let used_by = used_by.map(|other| if caller.may_watch_job(&other) { other.id } else { "(hidden)".into() });
     let kept = app.changes.remove(&job, used_by).await;
     Ok(if kept.is_empty() { StatusCode::NO_CONTENT.into_response() } else { Json(Dropped { kept }).into_response() })
 }

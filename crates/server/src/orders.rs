@@ -1,6 +1,7 @@
 //! Orders to one job. Each is answered with the job, once the order is on disk.
 
 use abide_core::{ApprovalId, By, Decision, Input, JobView, Priority};
+use abide_engine::Right;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -9,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::extract::{Empty, IdempotencyKey, NamedJob, Posted, check_reason, check_text};
 use crate::jobs::Answer;
-use crate::{App, Problem};
+use crate::{App, Caller, Problem};
 
 /// A POST to `/jobs/{id}/…` whose body and sender make one input.
 macro_rules! order {
@@ -141,7 +142,7 @@ pub enum Choice {
     responses((status = 200, body = JobView), (status = "default", body = Problem)))]
 pub(crate) async fn decide(
     State(app): State<App>,
-    Extension(by): Extension<By>,
+    Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
     Posted(ApprovalBody { decision, reason, always }, receipt): Posted<ApprovalBody>,
 ) -> Answer {
@@ -149,10 +150,11 @@ pub(crate) async fn decide(
         || Problem::new(StatusCode::NOT_FOUND, format!("there is no approval `{id}`; `abide inbox` lists them"));
     let (job, approval) = id.split_once('-').ok_or_else(unknown)?;
     let approval: ApprovalId = approval.parse().map_err(|_| unknown())?;
+    let (job, by) = (caller.job(&app.engine, job, Right::Act).await?, caller.by());
     let input = match decision {
         Choice::Approve => Input::Approve { by, approval, always },
         Choice::Decline if always => return Err(Problem::invalid("`always` goes with an approval only")),
         Choice::Decline => Input::Decline { by, approval, reason: Some(check_reason(reason)?) },
     };
-    Ok(Json(app.engine.act(&app.engine.resolve(job).await?, input, receipt).await?))
+    Ok(Json(app.engine.act(&job, input, receipt).await?))
 }

@@ -4,7 +4,7 @@ use abide_core::Refusal;
 use abide_engine::Error;
 use abide_engine::ports::StoreError;
 use axum::Json;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -23,6 +23,10 @@ impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default().into();
         Self { r#type: "about:blank".into(), title, status: status.as_u16(), detail: detail.into() }
+    }
+
+    pub(crate) fn no_route(uri: &Uri) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path()))
     }
 
     pub(crate) fn invalid(detail: impl Into<String>) -> Self {

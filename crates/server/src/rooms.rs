@@ -3,22 +3,24 @@
 use std::path::PathBuf;
 
 use abide_core::{By, Message, MessageId, Room};
+use abide_engine::Right;
 use abide_engine::ports::MessageQuery;
-use axum::extract::{FromRequestParts, Path, State};
+use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::extract::{IdempotencyKey, Params, Posted, check_text};
-use crate::{App, Problem};
+use crate::access::named;
+use crate::extract::{IdempotencyKey, Params, Posted, caller, check_text};
+use crate::{App, Caller, Problem};
 
 const DEFAULT_PAGE: usize = 200;
 const MAX_PAGE: usize = 1000;
 
 /// The room that the path names.
-#[derive(IntoParams)]
+#[derive(Clone, IntoParams)]
 #[into_params(names("name"), parameter_in = Path)]
 pub(crate) struct NamedRoom(#[param(value_type = String)] pub Room);
 
@@ -26,8 +28,11 @@ impl FromRequestParts<App> for NamedRoom {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        let name = Path::<String>::from_request_parts(parts, app).await;
-        Ok(Self(app.engine.room(&name.map_err(|wrong| Problem::invalid(wrong.body_text()))?).await?))
+        if let Some(checked) = parts.extensions.remove() {
+            return Ok(checked);
+        }
+        let name = named(parts).await?;
+        Ok(Self(caller(&parts.extensions)?.room(&app.engine, &name, Right::Watch).await?))
     }
 }
 
@@ -38,8 +43,13 @@ pub struct RoomList {
 
 /// List the rooms.
 #[utoipa::path(get, path = "/rooms", responses((status = 200, body = RoomList), (status = "default", body = Problem)))]
-pub(crate) async fn list(State(app): State<App>) -> Result<Json<RoomList>, Problem> {
-    Ok(Json(RoomList { rooms: app.engine.rooms().await? }))
+pub(crate) async fn list(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<RoomList>, Problem> {
+    let mut rooms = app.engine.rooms().await?;
+    rooms.retain(|room| caller.may_watch(&room.name));
+    Ok(Json(RoomList { rooms }))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

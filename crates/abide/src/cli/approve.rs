@@ -1,7 +1,7 @@
 //! `abide inbox`, `approve` and `decline`, and the question that `run` asks on a terminal.
 
-use abide_core::{ApprovalView, By, JobView, Status, text};
-use abide_server::{ApprovalBody, Choice};
+use abide_core::{ApprovalView, By, JobView, text};
+use abide_server::{ApprovalBody, Choice, Inbox, InboxJob};
 use anyhow::Result;
 use tokio::task::JoinHandle;
 
@@ -11,20 +11,16 @@ use crate::exit::Wrong;
 use crate::terminal::{self, note, say, say_json, time};
 
 pub async fn inbox(client: &Client, json: bool) -> Result<()> {
-    let statuses =
-        [Status::NeedsApproval, Status::NeedsReview, Status::Pausing, Status::Paused].map(|status| status.to_string());
-    let mut list = look::fetch(client, &statuses.join(","), None, usize::MAX).await?;
-    let held_by_abide = |job: &JobView| job.state.paused.as_ref().is_some_and(|pause| pause.by == By::Abide);
-    list.jobs.retain(|job| !job.state.approvals.is_empty() || !job.state.uncertain.is_empty() || held_by_abide(job));
+    let inbox: Inbox = client.get("/inbox").await?;
     if json {
-        return say_json(&list);
+        return say_json(&inbox);
     }
-    if list.jobs.is_empty() {
+    if inbox.jobs.is_empty() {
         note("Nothing needs you.");
     }
-    for job in list.jobs.iter().rev() {
+    for InboxJob { job, link } in inbox.jobs.iter().rev() {
         let id = &job.head.id;
-        say(format!("Job {id}: {}", text::one_line(&job.head.task, 80)));
+        say(format!("Job {id}: {}\n{link}", text::one_line(&job.head.task, 80)));
         job.state.approvals.iter().for_each(|approval| {
             say(format!("{}\nAnswer with `abide approve {1}` or `abide decline {1}`.", held(approval), approval.id))
         });
@@ -32,10 +28,16 @@ pub async fn inbox(client: &Client, json: bool) -> Result<()> {
             .uncertain
             .iter()
             .for_each(|call| say(format!("{}\nDecide with `abide review {id}`.", look::uncertain(call))));
-        if held_by_abide(job) {
+        if job.state.paused.as_ref().is_some_and(|pause| pause.by == By::Abide) {
             say(format!("It is {}. Continue with `abide resume {id}`.", look::status_line(job)));
         }
         say("");
+    }
+    if !inbox.ended.is_empty() {
+        say("Ended in the last 24 hours:");
+    }
+    for InboxJob { job: JobView { head, state }, link } in inbox.ended.iter().rev() {
+        say(format!("{}  {}  {}  {link}", head.id, state.status, text::one_line(&head.task, 60)));
     }
     Ok(())
 }

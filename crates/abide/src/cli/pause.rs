@@ -113,6 +113,10 @@ impl Resume {
         };
         let job: JobView = client.post(&job_path(job, "/resume")?, &ResumeBody { model: self.model }).await?;
         order::report(&job, json)?;
+        if let Some(pause) = &job.state.paused {
+            note(format!("abide: job {} stays paused: {}", job.head.id, pause.reason));
+            return Ok(ExitCode::FAILURE);
+        }
         if !json {
             say(format!("Its answer {}.", job.head.origin.destination()));
         }
