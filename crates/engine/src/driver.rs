@@ -33,7 +33,7 @@ pub(crate) struct Order {
 }
 
 pub(crate) enum Action {
-    Create(Box<(Spec, Option<ForkPoint>)>),
+    Create(Box<(Spec, Beginning)>),
     Decide(Box<Input>),
     Drop(By),
 }
@@ -102,8 +102,8 @@ impl Driver {
     async fn obey(&mut self, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let mut change = match action {
             Action::Create(start) => {
-                let ((spec, fork), context) = (*start, self.context().await?);
-                let mut change = Change::creating(self.id.clone(), create(self.id.clone(), spec, fork, &context));
+                let ((spec, beginning), context) = (*start, self.context().await?);
+                let mut change = Change::creating(self.id.clone(), create(self.id.clone(), spec, beginning, &context));
                 self.go_further(&mut change, context).await;
                 change
             }
@@ -125,7 +125,7 @@ impl Driver {
     }
 
     async fn decide_order(&self, job: &Job, input: Input) -> Result<Change, Error> {
-        let mut context = self.context().await?;
+        let mut context = self.context_for(job, &input).await?;
         match &input {
             Input::ResumeWith { model, .. } => {
                 context.models = Some(self.shared.ports.host.models(job, Some(model)).await.map_err(Error::invalid)?)
@@ -164,9 +164,16 @@ impl Driver {
         }
         let ports = &self.shared.ports;
         let view = ports.store.job(&self.id).await?.ok_or_else(|| Error::no_job(&self.id))?;
+        // While its letter is in the outbox, only the job's own row keeps that letter from starting it again.
+        let first = ports.store.letters(Some(&view.head.root), 0).await?.into_iter().next();
+        if first.is_some_and(|first| matches!(first.letter.errand, Errand::Start(start) if start.id == self.id)) {
+            return Err(Refusal::Conflict(format!("job {} is still being started; try again shortly", self.id)).into());
+        }
         self.running.values().for_each(|operation| operation.kill.cancel());
         // The claims stay until the journal is gone, or a crash in between could make a call run again.
         ports.tools.kill_all(&self.id).await;
+        let mut letters = view.letters_for_drop(&by);
+        letters.extend(self.journal.job().and_then(|job| job.letter_for_drop(&by, ports.host.now())));
         let signal = Signal {
             at: ports.host.now(),
             what: Signalled::Drop,
@@ -176,7 +183,7 @@ impl Driver {
         };
         let posted = self
             .shared
-            .post(Posting { drop: Some(self.id.clone()), signals: vec![signal], ..Posting::default() })
+            .post(Posting { drop: Some(self.id.clone()), signals: vec![signal], letters, ..Posting::default() })
             .await;
         self.journal = Journal::new(ports.store.clone(), self.id.clone());
         if posted.is_err() && ports.store.job(&self.id).await?.is_some() {
@@ -228,7 +235,8 @@ impl Driver {
 
     async fn take(&mut self, report: Report) -> Result<(), StoreError> {
         let Some(job) = self.journal.job() else { return Ok(()) };
-        let change = self.decide(job, report, self.context().await?).await.expect("only orders are refused");
+        let context = self.context_for(job, &report.input).await?;
+        let change = self.decide(job, report, context).await.expect("only orders are refused");
         self.commit(change).await
     }
 
@@ -241,9 +249,6 @@ impl Driver {
         let mut change = Change::to(job);
         change.blobs = blobs;
         context.last_output = work::last_output(&self.shared.ports, job).await;
-        if input.sets_going() {
-            context.missing = self.shared.ports.host.missing(job);
-        }
         change.add(decide(job, input, &context)?);
         self.go_further(&mut change, Context { slept: Duration::ZERO, ..context }).await;
         Ok(change)
@@ -264,7 +269,7 @@ impl Driver {
             if self.running.contains_key(&Work::Prepare(call)) {
                 break;
             }
-            let preparing = work::prepare(&self.shared.ports, &change.job, call);
+            let preparing = work::prepare(&self.shared, &change.job, call);
             let Ok(input) = tokio::time::timeout(QUICK_PREPARATION, preparing).await else { break };
             context.now = self.shared.ports.host.now();
             take(change, input, &context);
@@ -274,7 +279,8 @@ impl Driver {
     async fn commit(&mut self, mut change: Change) -> Result<(), StoreError> {
         let policy = self.shared.ports.host.policy();
         change.outbox.retain(|_| policy.notify);
-        let notifies = !change.outbox.is_empty();
+        change.letters.extend(self.journal.job().and_then(|before| change.job.letter_of_expenses(before)));
+        let (notifies, writes) = (!change.outbox.is_empty(), !change.letters.is_empty());
         let finished: Vec<_> = self.journal.job().map_or_else(Vec::new, |job| {
             let finished = job.started().filter(|call| !call.read_only && change.job.finished.contains_key(&call.id));
             finished.filter_map(|call| work::attempt(job, call)).collect()
@@ -283,6 +289,9 @@ impl Driver {
         self.shared.changed(&self.id);
         if notifies {
             self.shared.outbox_filled.notify_one();
+        }
+        if writes {
+            self.shared.letters_queued.notify_one();
         }
         result?;
         for attempt in finished {
@@ -321,6 +330,16 @@ impl Driver {
     fn is_idle(&self) -> bool {
         let soon = |at: jiff::Timestamp| at.duration_since(self.shared.ports.host.now()) < STAY_LOADED;
         self.running.is_empty() && !self.stalled && !self.journal.job().and_then(wake_at).is_some_and(soon)
+    }
+
+    async fn context_for(&self, job: &Job, input: &Input) -> Result<Context, StoreError> {
+        let mut context = self.context().await?;
+        if input.sets_going() {
+            let access = self.shared.missing_access(job).await?;
+            context.missing = self.shared.ports.host.missing(job);
+            context.missing.access = access.or(context.missing.access);
+        }
+        Ok(context)
     }
 
     async fn context(&self) -> Result<Context, StoreError> {

@@ -11,6 +11,9 @@ mod metrics;
 mod orders;
 mod pause_all;
 mod problem;
+mod room_events;
+mod rooms;
+mod triggers;
 
 use std::sync::Arc;
 
@@ -34,12 +37,17 @@ pub use metrics::Metrics;
 pub use orders::{ApprovalBody, Choice, MessageBody, PauseBody, ResumeBody, ReviewBody, StopBody};
 pub use pause_all::PauseAllBody;
 pub use problem::Problem;
+pub use room_events::RoomEvent;
+pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
+pub use triggers::TriggerList;
 
 #[derive(Clone)]
 pub struct App {
     pub engine: Engine,
     pub changes: Arc<abide_tools::Changes>,
     pub token: Arc<str>,
+    /// Where people reach the server, without a slash at the end. No forwarded header changes it.
+    pub public_url: Arc<str>,
     pub lifecycle: Arc<dyn Lifecycle>,
     pub metrics: Arc<dyn Metrics>,
     /// Ends the event streams, which would otherwise hold a shutdown up for ever.
@@ -84,8 +92,13 @@ pub fn router(app: App) -> Router {
         .routes(routes!(orders::decide))
         .routes(routes!(pause_all::pause))
         .routes(routes!(pause_all::resume))
+        .routes(routes!(rooms::list, rooms::put))
+        .routes(routes!(rooms::show, rooms::remove))
+        .routes(routes!(rooms::say, rooms::messages, rooms::clear))
+        .routes(routes!(room_events::events))
         .routes(routes!(events::of_job))
         .routes(routes!(events::of_all))
+        .routes(routes!(triggers::list))
         .routes(routes!(lifecycle::restart))
         .routes(routes!(lifecycle::shut_down));
     let (router, document) = OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", api).split_for_parts();

@@ -86,6 +86,10 @@ impl Host for Scripted {
         "bench".into()
     }
 
+    fn triggers(&self) -> Vec<abide_core::Trigger> {
+        Vec::new()
+    }
+
     fn policy(&self) -> Policy {
         Policy::default()
     }
@@ -110,6 +114,7 @@ impl Host for Scripted {
             guard: Guard::default(),
             limits: Limits { steps: NonZeroU32::MAX, ..Limits::default() },
             check: None,
+            lineage: Lineage::default(),
         })
     }
 
@@ -119,6 +124,18 @@ impl Host for Scripted {
 
     fn missing(&self, _: &Job) -> Missing {
         Missing::default()
+    }
+
+    fn agents(&self) -> Vec<AgentCard> {
+        Vec::new()
+    }
+
+    fn rooms(&self) -> Vec<Room> {
+        Vec::new()
+    }
+
+    fn folder(&self, dir: &std::path::Path) -> Result<std::path::PathBuf, String> {
+        Ok(dir.to_owned())
     }
 
     async fn notify(&self, _: &Notification) -> Result<(), String> {

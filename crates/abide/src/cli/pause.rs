@@ -96,7 +96,7 @@ pub struct Resume {
 impl Resume {
     pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
         let Some(job) = &self.job else {
-            if !client.home.has_server() {
+            if client.login.is_none() && !client.home.has_server() {
                 crate::launch::find_or_start(&client.home).await?;
                 note(
                     "The server has started, and that resumes the jobs of a `pause --all`. `abide events --kind signal` has the report.",
@@ -113,6 +113,10 @@ impl Resume {
         };
         let job: JobView = client.post(&job_path(job, "/resume")?, &ResumeBody { model: self.model }).await?;
         order::report(&job, json)?;
+        if let Some(pause) = &job.state.paused {
+            note(format!("abide: job {} stays paused: {}", job.head.id, pause.reason));
+            return Ok(ExitCode::FAILURE);
+        }
         if !json {
             say(format!("Its answer {}.", job.head.origin.destination()));
         }

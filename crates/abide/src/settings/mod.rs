@@ -9,6 +9,9 @@ mod model;
 mod operations;
 mod parse;
 mod provider;
+mod room;
+mod server;
+mod trigger;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,14 +20,14 @@ use std::sync::LazyLock;
 use abide_core::{LimitChanges, Limits, Policy, SignalPolicy, Span, Vendor};
 use serde::{Deserialize, Serialize};
 
+pub use abide_core::DEFAULT_AGENT;
 pub use agent::{AgentSettings, split_model};
 pub use edit::{get, set};
 pub use live::LiveSettings;
 use provider::ProviderSettings;
+pub use server::{ServerSettings, server_url, url_prefix};
 pub use values::word;
 use values::{CommandLine, Names};
-
-pub const DEFAULT_AGENT: &str = "default";
 
 /// The agents that need no settings.
 static BUILT_IN: LazyLock<BTreeMap<String, AgentSettings>> = LazyLock::new(|| {
@@ -39,6 +42,7 @@ pub struct Settings {
     providers: BTreeMap<String, ProviderSettings>,
     agents: BTreeMap<String, AgentSettings>,
     models: BTreeMap<String, model::ModelSettings>,
+    rooms: BTreeMap<String, room::RoomSettings>,
     limits: LimitChanges,
     credits: CreditSettings,
     mcp: BTreeMap<String, mcp::McpSettings>,
@@ -48,18 +52,9 @@ pub struct Settings {
     pub notifications: NotificationSettings,
     pub retention: operations::RetentionSettings,
     pub telemetry: operations::TelemetrySettings,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ServerSettings {
-    pub listen: String,
-}
-
-impl Default for ServerSettings {
-    fn default() -> Self {
-        Self { listen: "127.0.0.1:7411".into() }
-    }
+    /// Those of all agents.
+    #[serde(skip)]
+    pub triggers: Vec<abide_core::Trigger>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -150,18 +145,7 @@ impl Settings {
 
     /// What the types alone cannot check.
     fn check(&self) -> Result<(), String> {
-        if !self
-            .server
-            .listen
-            .trim()
-            .rsplit_once(':')
-            .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
-        {
-            return Err(format!(
-                "server.listen: `{}` is not HOST:PORT, such as \"127.0.0.1:7411\"",
-                self.server.listen
-            ));
-        }
+        self.server.check()?;
         for (name, provider) in &self.providers {
             provider.check().map_err(|problem| format!("providers.{name}: {problem}"))?;
         }
@@ -172,6 +156,7 @@ impl Settings {
         }
         self.telemetry.check()?;
         self.check_mcp()?;
+        self.check_rooms()?;
         self.http.policy()?;
         let secrets = self.key_variables();
         for (name, agent) in &self.agents {

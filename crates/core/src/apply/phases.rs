@@ -12,15 +12,23 @@ impl Job {
         self.inbox.roused = false;
     }
 
-    pub(super) fn begin_turn(&mut self) {
+    pub(super) fn begin_turn(&mut self, at: Timestamp) {
         // A chat that its own units keep rousing must still meet its limits.
         let from_outside = |notice: &Notice| matches!(notice.source, Source::Person { .. } | Source::Outside);
         let rouses_itself = self.inbox.has_news() && !self.inbox.notices.iter().any(|notice| from_outside(notice));
         let Turn { time, steps, failures_in_a_row, usage, .. } =
             if rouses_itself { self.turn.clone() } else { Turn::default() };
         self.enter(Phase::Working);
-        self.turn = Turn { number: self.turn.number + 1, time, steps, failures_in_a_row, usage, ..Turn::default() };
-        self.inbox.released = self.last_ids.notice;
+        self.turn = Turn {
+            number: self.turn.number + 1,
+            began_at: Some(at),
+            time,
+            steps,
+            failures_in_a_row,
+            usage,
+            ..Turn::default()
+        };
+        (self.inbox.released, self.awaits_children) = (self.last_ids.notice, false);
         self.forget_failures();
         self.repeats.verified.clear();
     }
@@ -36,14 +44,23 @@ impl Job {
     pub(super) fn new_pause(&self, by: &By, reason: &str, at: Timestamp) -> Pause {
         let idle = if let Phase::Idle { cancelled } = self.phase { Some(cancelled) } else { None };
         let (idle, plan) = self.pause().map_or((idle, None), |pause| (pause.idle, pause.plan.clone()));
-        Pause { by: by.clone(), at, reason: reason.to_owned(), order: None, idle, plan }
+        Pause {
+            by: by.clone(),
+            at,
+            reason: reason.to_owned(),
+            order: None,
+            idle,
+            plan,
+            with_parent: false,
+            resumer: None,
+        }
     }
 
     pub(super) fn resume(&mut self, by: &By) {
         let idle = self.pause().and_then(|pause| pause.idle);
-        if self.pause().is_none() && self.retry.is_none() {
+        if self.pause().is_none() && self.retry.is_none() && !self.awaits_children {
             // Neither paused nor waiting: a chat that met a limit, and now gets a turn like a message's.
-            self.turn = Turn { number: self.turn.number, ..Turn::default() };
+            self.turn = Turn { number: self.turn.number, began_at: self.turn.began_at, ..Turn::default() };
         }
         self.enter(idle.map_or(Phase::Working, |cancelled| Phase::Idle { cancelled }));
         self.inbox.roused = idle.is_some() && self.inbox.has_news();
@@ -66,6 +83,15 @@ impl Job {
 
     pub(super) fn closing_mut(&mut self) -> Applied<&mut Closing> {
         if let Phase::Closing(closing) = &mut self.phase { Ok(closing) } else { Err("needs a job that is closing") }
+    }
+
+    pub(super) fn pause_mut(&mut self) -> Applied<&mut Pause> {
+        match &mut self.phase {
+            Phase::Paused(pause) | Phase::Pausing(Pausing { pause, .. }) => Ok(pause),
+            Phase::Working | Phase::Idle { .. } | Phase::Closing(_) | Phase::Ended(_) => {
+                Err("needs a job that is paused")
+            }
+        }
     }
 
     pub(super) fn pausing_mut(&mut self) -> Applied<&mut Pausing> {

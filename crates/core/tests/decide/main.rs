@@ -3,6 +3,7 @@
 mod approvals;
 mod calls;
 mod chats;
+mod children;
 mod compaction;
 mod ending;
 mod fallbacks;
@@ -15,5 +16,6 @@ mod recovery;
 mod repeats;
 mod requests;
 mod review;
+mod schedules;
 mod units;
 mod vendors;
