@@ -119,6 +119,7 @@ impl Engine {
         }
         let id = self.0.ports.host.new_id();
         let spec = self.owners_spec(&id, request).await?;
+        self.check_session_is_free(&spec).await?;
         self.order(&id, Action::Create(Box::new((spec, Beginning::Fresh))), receipt).await
     }
 
