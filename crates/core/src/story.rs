@@ -333,7 +333,7 @@ fn plain_line(event: &Event) -> Option<String> {
         Event::ChildrenAwaited => "Waiting for its jobs".into(),
         Event::HandedOver { next } => format!("Handed over to {}", next.agent),
         Event::SubagentBegan { subagent, task, .. } => format!("Subagent {subagent} began: {task}"),
-        Event::SubagentEnded { subagent, status } => format!("Subagent {subagent}: {status}"),
+        Event::SubagentEnded { subagent, status, .. } => format!("Subagent {subagent}: {status}"),
         Event::VendorSessionLost { cause } => format!("Its session cannot be used: {cause}"),
         Event::VendorCompacted => "The conversation was compacted".into(),
         Event::VendorWarned { text } => text.clone(),
