@@ -1,5 +1,6 @@
 //! The abide binary: settings, wiring and the command line.
 
+mod chat;
 mod cli;
 mod client;
 mod demo;
@@ -19,6 +20,7 @@ mod secrets;
 mod serve;
 mod settings;
 mod sleep;
+mod spending;
 mod telemetry;
 mod terminal;
 mod tls;

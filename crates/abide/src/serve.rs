@@ -26,6 +26,7 @@ use crate::home::{Home, ServerInfo, open_private, write_private};
 use crate::host::{Machine, Workplace};
 use crate::retention::Retention;
 use crate::settings::{LiveSettings, Settings};
+use crate::spending::Accounts;
 use crate::telemetry::Telemetry;
 use crate::tls::{Certificate, TlsListener};
 
@@ -112,22 +113,28 @@ impl Serve {
             ))
         })?;
         let token = home.token_or_new()?;
-        let (engine, metrics, changes) = self.start_engine(home, &machine).await?;
+        let sessions = abide_server::Sessions::open(home.sessions());
+        let sessions = sessions.with_context(|| format!("cannot read {}", home.sessions().display()))?;
+        let (engine, metrics, changes, store) = self.start_engine(home, &machine).await?;
         let heartbeat = Arc::new(open_private(&home.heartbeat())?);
         tokio::spawn(beat(heartbeat.clone(), machine.clone()));
 
         let (orders, mut ordered) = mpsc::unbounded_channel();
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let (closing, url) = (CancellationToken::new(), url(listener.local_addr()?, certificate.is_some()));
-        let lifecycle =
-            Arc::new(Exits { machine, binary: binary.clone(), port: listener.local_addr()?.port(), orders });
+        let port = listener.local_addr()?.port();
+        let lifecycle = Arc::new(Exits { machine: machine.clone(), binary: binary.clone(), port, orders });
         let router = abide_server::router(App {
             engine: engine.clone(),
             changes,
             token: token.into(),
             public_url: public_url.unwrap_or_else(|| url.clone()).into(),
+            listen: listen.trim().into(),
+            sessions: sessions.into(),
             lifecycle,
             metrics,
+            settings: machine,
+            spending: Arc::new(Accounts::new(store)),
             closing: closing.clone(),
         });
         let info =
@@ -175,7 +182,7 @@ impl Serve {
         &self,
         home: &Home,
         machine: &Arc<Machine>,
-    ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>)> {
+    ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>, Arc<SqliteStore>)> {
         abide_store::backup::set_aside_stale_wal(&home.store())?;
         let (observer, commits) = crate::telemetry::channel();
         let store = Arc::new(SqliteStore::open(&home.store())?.observed_by(observer));
@@ -194,7 +201,7 @@ impl Serve {
                 sleep: Default::default(),
             }),
             models: Arc::new(HttpModels::new(machine.clone())),
-            store,
+            store: store.clone(),
             vendors: crate::vendors::port(machine.clone(), tools.clone(), retention.sweeping())?,
             tools,
         };
@@ -203,7 +210,7 @@ impl Serve {
         let down_since = last_beat.and_then(|time| time.try_into().ok()).unwrap_or_default();
         let engine = Engine::start(ports, Startup { down_since, ordered: self.ordered, restored }).await?;
         tokio::spawn(retention.run());
-        Ok((engine, telemetry, changes))
+        Ok((engine, telemetry, changes, store))
     }
 
     /// Becomes the new server. It keeps the pid and the terminal, so whatever supervises it sees no exit.

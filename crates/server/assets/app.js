@@ -5,12 +5,14 @@ import { listenToComposers, restoreDrafts } from "./composer.js";
 import { listenToFolds } from "./folds.js";
 import { listenToForms } from "./forms.js";
 import { keepLive, scrollToEnd } from "./live.js";
+import { listenToSettings } from "./settings.js";
 
 showTimes();
 setInterval(showTimes, 1000);
 listenToForms();
 listenToFolds();
 listenToComposers();
+listenToSettings();
 restoreDrafts();
 keepLive();
 if (!location.hash) scrollToEnd();

@@ -2,7 +2,9 @@
 //
 // Its body is `data-body` with its fields laid over it. A name with dots makes nested objects, or lists where a part is a
 // number. `data-confirm` asks first. Afterwards the form is reset, `data-done` is announced, and `data-go` is visited,
-// with `{field}` filled in from the answer.
+// with `{field}` filled in from the answer. Fields with `data-list` make a list of texts.
+
+import { changesOf, listIn } from "./settings.js";
 
 /** A restart takes moments, and the idempotency key makes it safe to send an order again. */
 const PATIENCE_MS = 20000;
@@ -64,6 +66,7 @@ async function submit(form, button) {
  * @param {HTMLElement | null} button
  */
 function fields(form, button) {
+  if (form.dataset.key) return changesOf(form);
   const body = JSON.parse(form.dataset.body ?? "{}");
   for (const field of form.elements) {
     const { name, type, value, checked, dataset } = /** @type {HTMLInputElement} */ (field);
@@ -72,7 +75,7 @@ function fields(form, button) {
     const path = name.split(".");
     const last = path.pop() ?? "";
     const holder = path.reduce((outer, part, at) => (outer[part] ??= /^\d+$/.test(path[at + 1] ?? last) ? [] : {}), body);
-    holder[last] = type === "checkbox" ? checked : type === "number" ? Number(value) : value;
+    holder[last] = "list" in dataset ? listIn(form, name) : type === "checkbox" ? checked : type === "number" ? Number(value) : value;
   }
   return body;
 }

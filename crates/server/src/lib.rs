@@ -1,19 +1,28 @@
 //! The HTTP API.
 
-mod auth;
+mod access;
+mod caller;
 mod changes;
 mod credits;
 mod events;
 mod extract;
+mod inbox;
 mod jobs;
 mod lifecycle;
+mod live;
 mod metrics;
 mod orders;
+mod pages;
 mod pause_all;
 mod problem;
 mod room_events;
 mod rooms;
+mod settings;
+mod safety;
+mod sign_in;
+mod spending;
 mod triggers;
+mod users;
 
 use std::sync::Arc;
 
@@ -28,9 +37,11 @@ use utoipa::{Modify, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use caller::Caller;
 pub use changes::{DIFF_WARNING, Dropped, WorktreeView};
 pub use credits::{Credits, TopUpBody};
 pub use events::EventPage;
+pub use inbox::{Inbox, InboxJob};
 pub use jobs::{ForkBody, JobList};
 pub use lifecycle::{Lifecycle, RestartBody};
 pub use metrics::Metrics;
@@ -39,7 +50,13 @@ pub use pause_all::PauseAllBody;
 pub use problem::Problem;
 pub use room_events::RoomEvent;
 pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
+pub use sign_in::{Link, LinkBody, Sessions};
+pub use settings::{
+    AgentView, NotSaved, RoomView, RulesView, SettingChange, SettingsBody, SettingsFile, SettingsView, SignalsView,
+};
+pub use spending::{Spending, Tally};
 pub use triggers::TriggerList;
+pub use users::{Me, NewUserBody, TokenBody, TokenView, User, UserBody, UserList, UserWithToken};
 
 #[derive(Clone)]
 pub struct App {
@@ -48,8 +65,13 @@ pub struct App {
     pub token: Arc<str>,
     /// Where people reach the server, without a slash at the end. No forwarded header changes it.
     pub public_url: Arc<str>,
+    /// `server.listen`, as HOST:PORT.
+    pub listen: Arc<str>,
+    pub sessions: Arc<Sessions>,
     pub lifecycle: Arc<dyn Lifecycle>,
     pub metrics: Arc<dyn Metrics>,
+    pub settings: Arc<dyn SettingsFile>,
+    pub spending: Arc<dyn Spending>,
     /// Ends the event streams, which would otherwise hold a shutdown up for ever.
     pub closing: CancellationToken,
 }
@@ -78,7 +100,9 @@ pub fn router(app: App) -> Router {
         .routes(routes!(jobs::show, jobs::delete))
         .routes(routes!(jobs::blob))
         .routes(routes!(jobs::fork))
+        .routes(routes!(live::show))
         .routes(routes!(credits::show, credits::top_up))
+        .routes(routes!(settings::show, settings::change))
         .routes(routes!(changes::diff))
         .routes(routes!(changes::worktree))
         .routes(routes!(orders::say))
@@ -99,19 +123,31 @@ pub fn router(app: App) -> Router {
         .routes(routes!(events::of_job))
         .routes(routes!(events::of_all))
         .routes(routes!(triggers::list))
+        .routes(routes!(inbox::inbox))
+        .routes(routes!(sign_in::make_link))
+        .routes(routes!(users::me))
+        .routes(routes!(users::list_users, users::add_user))
+        .routes(routes!(users::show_user, users::set_user, users::remove_user))
+        .routes(routes!(users::add_token))
+        .routes(routes!(users::revoke_token))
         .routes(routes!(lifecycle::restart))
         .routes(routes!(lifecycle::shut_down));
     let (router, document) = OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", api).split_for_parts();
     let document = Arc::new(document);
+    let public = sign_in::router().merge(pages::assets::router());
     router
         .route("/api/v1/openapi.json", get(async move || Json(document)))
         .route("/metrics", get(metrics::show))
-        .fallback(async |uri: Uri| Problem::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
+        .merge(pages::router())
+        .fallback(async |uri: Uri| Problem::no_route(&uri))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
         })
-        .layer(middleware::from_fn_with_state(app.clone(), auth::require_token))
+        .layer(middleware::from_fn_with_state(app.clone(), access::check))
+        .layer(middleware::from_fn_with_state(app.clone(), sign_in::admit))
+        .merge(public.route_layer(middleware::from_fn_with_state(app.clone(), safety::guard)))
         .route("/healthz", get(async || Json(serde_json::json!({"status": "ok"}))))
+        .layer(middleware::map_response(safety::add_headers))
         .layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES))
         .with_state(app)
 }

@@ -7,6 +7,7 @@ mod open;
 mod read;
 mod reserve;
 mod rooms;
+mod spending;
 mod upkeep;
 mod writer;
 
@@ -26,6 +27,7 @@ use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
 pub use open::{FORMAT_VERSION, OpenError};
+pub use spending::Spent;
 
 /// Each reader holds file descriptors and a page cache, so a burst of requests must not open one each.
 const MAX_READERS: usize = 4;

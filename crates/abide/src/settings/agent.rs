@@ -29,7 +29,7 @@ pub struct AgentSettings {
     pub system_prompt: Option<String>,
     pub ask: Word<Ask>,
     pub sandbox: Word<Sandbox>,
-    rules: RuleSettings,
+    pub(super) rules: RuleSettings,
     writable: Vec<PathBuf>,
     pub(super) tools: Option<Vec<String>>,
     pub(super) mcp: Option<Names>,
@@ -45,10 +45,10 @@ pub struct AgentSettings {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct RuleSettings {
-    allow: Names,
-    ask: Names,
-    deny: Names,
+pub(super) struct RuleSettings {
+    pub allow: Names,
+    pub ask: Names,
+    pub deny: Names,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

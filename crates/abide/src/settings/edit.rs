@@ -1,13 +1,18 @@
-//! Reading and changing one key, with the file's comments and layout kept.
+//! Reading and changing keys, with the file's comments and layout kept.
 
+use std::collections::HashMap;
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
-use toml_edit::{DocumentMut, Item, Key, Table, Value};
+use toml_edit::{Array, Decor, DocumentMut, InlineTable, Item, Key, RawString, Table, Value};
 
 use super::{Settings, parse};
 use crate::exit::Wrong;
 use crate::home::write_private;
+
+/// Marks a line that is to be left out. No valid file holds it.
+const STRUCK: &str = "\0";
 
 fn keys(key: &str) -> Result<Vec<Key>, Wrong> {
     Key::parse(key).map_err(|_| Wrong(format!("`{key}` is not a key such as agents.default.model")))
@@ -32,29 +37,17 @@ pub fn get(path: &Path, key: Option<&str>) -> Result<toml::Value> {
 
 /// With no value, removes the key. Changes nothing unless the whole file is valid afterwards.
 pub fn set(path: &Path, key: &str, value: Option<&str>) -> Result<()> {
-    // Two commands at once would each write a file without the other's change.
-    let folder = std::fs::File::open(path.parent().unwrap_or(Path::new(".")))?;
-    folder.lock()?;
-    let text = with_value(&parse::read(path)?, path, key, value)?;
-    // People keep their settings in a repository, behind a link.
-    write_private(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), text.as_bytes())
+    let file = LockedFile::open(path)?;
+    let text = with_value(&file.read()?, path, key, value)?;
+    file.write(&text)
 }
 
 fn with_value(text: &str, path: &Path, key: &str, value: Option<&str>) -> Result<String, Wrong> {
-    let document: DocumentMut = text
-        .parse()
-        .map_err(|error: toml_edit::TomlError| parse::located(path, text, error.span(), error.message()))?;
+    let (draft, key) = (Draft::new(text, path)?, keys(key)?);
     let attempt = |value: Option<Value>| {
-        let mut document = document.clone();
-        let slot = slot(&mut document, key)?;
-        let decor = slot.as_value().map(|old| old.decor().clone()).unwrap_or_default();
-        *slot = value.map_or(Item::None, |mut value| {
-            *value.decor_mut() = decor;
-            Item::Value(value)
-        });
-        let changed = document.to_string();
-        let changed = if text.contains("\r\n") { changed.replace("\r\n", "\n").replace('\n', "\r\n") } else { changed };
-        Settings::parse(&changed, path).map(|_| changed).map_err(|wrong| Wrong(format!("nothing was changed: {wrong}")))
+        let mut draft = draft.clone();
+        draft.put(&Vec::from_iter(key.iter().map(Key::get)), value.map_or(Item::None, Item::Value))?;
+        draft.finish()
     };
     // A shell has removed the quotes, so `5` may be a number or a string: the key decides.
     match value.and_then(|value| value.trim().parse().ok()) {
@@ -63,17 +56,135 @@ fn with_value(text: &str, path: &Path, key: &str, value: Option<&str>) -> Result
     }
 }
 
-fn slot<'a>(document: &'a mut DocumentMut, key: &str) -> Result<&'a mut Item, Wrong> {
-    let mut item = document.as_item_mut();
-    for part in keys(key)? {
-        let table = item
-            .as_table_like_mut()
-            .ok_or_else(|| Wrong(format!("in `{key}`, what stands before `{part}` is no table")))?;
-        let mut new = Table::new();
-        new.set_implicit(true);
-        item = table.entry(part.get()).or_insert(Item::Table(new));
+/// Without the lock, two changes at once would each write a file that lacks the other.
+pub(super) struct LockedFile<'a> {
+    path: &'a Path,
+    _folder: File,
+}
+
+impl<'a> LockedFile<'a> {
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let folder = File::open(path.parent().unwrap_or(Path::new(".")))?;
+        folder.lock()?;
+        Ok(Self { path, _folder: folder })
     }
-    Ok(item)
+
+    pub fn read(&self) -> Result<String, Wrong> {
+        parse::read(self.path)
+    }
+
+    pub fn write(self, text: &str) -> Result<()> {
+        // People keep their settings in a repository, behind a link.
+        write_private(&self.path.canonicalize().unwrap_or_else(|_| self.path.to_owned()), text.as_bytes())
+    }
+}
+
+/// The file's text, while it is being changed.
+#[derive(Clone)]
+pub(super) struct Draft<'a> {
+    path: &'a Path,
+    document: DocumentMut,
+    has_crlf: bool,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(text: &str, path: &'a Path) -> Result<Self, Wrong> {
+        let located = |error: toml_edit::TomlError| parse::located(path, text, error.span(), error.message());
+        Ok(Self { path, document: text.parse().map_err(located)?, has_crlf: text.contains("\r\n") })
+    }
+
+    pub fn keys_of(&self, table: &[&str]) -> Option<Vec<String>> {
+        let table = table.iter().try_fold(self.document.as_item(), |outer, part| outer.get(part))?.as_table_like()?;
+        Some(table.iter().map(|(key, _)| key.to_owned()).collect())
+    }
+
+    /// `Item::None` removes the key.
+    pub fn put(&mut self, key: &[&str], new: Item) -> Result<(), Wrong> {
+        let (mut slot, mut is_inline) = (self.document.as_item_mut(), false);
+        for (index, part) in key.iter().enumerate() {
+            let no_table = || Wrong(format!("in `{}`, what stands before `{part}` is no table", key.join(".")));
+            is_inline = slot.is_value();
+            let table = slot.as_table_like_mut().ok_or_else(no_table)?;
+            if new.is_none() && !table.contains_key(part) {
+                return Ok(());
+            }
+            if new.is_none() && is_inline && index + 1 == key.len() {
+                table.remove(part);
+                return Ok(());
+            }
+            let mut empty = Table::new();
+            empty.set_implicit(true);
+            slot = table.entry(part).or_insert(if is_inline { InlineTable::new().into() } else { Item::Table(empty) });
+        }
+        match (slot, new) {
+            (slot, Item::None) => strike_out(slot),
+            (Item::Value(old), Item::Value(mut new)) => {
+                if let (Value::Array(old), Value::Array(new)) = (&*old, &mut new) {
+                    lay_out_like(old, new);
+                }
+                *new.decor_mut() = old.decor().clone();
+                *old = new;
+            }
+            (slot, Item::Table(new)) if is_inline => *slot = new.into_inline_table().into(),
+            (slot, new) => *slot = new,
+        }
+        Ok(())
+    }
+
+    /// The new text, if it is valid.
+    pub fn finish(self) -> Result<String, Wrong> {
+        let text: String =
+            self.document.to_string().split_inclusive('\n').filter(|line| !line.contains(STRUCK)).collect();
+        let text = if self.has_crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text };
+        let checked = parse::check_size(text.len(), self.path).and_then(|()| Settings::parse(&text, self.path));
+        checked.map(|_| text).map_err(|wrong| Wrong(format!("nothing was changed: {wrong}")))
+    }
+}
+
+fn raw(text: Option<&RawString>) -> &str {
+    text.and_then(RawString::as_str).unwrap_or_default()
+}
+
+/// Removing an item would take with it every comment since the item before, even the heading of the file.
+fn strike_out(item: &mut Item) {
+    match item {
+        Item::Value(value) => *value = Value::from(0).decorated("", STRUCK),
+        Item::Table(table) => {
+            // A comment that touches the table is about it. One that a blank line sets apart is not.
+            let above = raw(table.decor().prefix()).replace("\r\n", "\n");
+            let apart = above.rfind("\n\n").map_or("", |end| &above[..=end]);
+            *table.decor_mut() = Decor::new(apart, STRUCK);
+            table.retain(|_, inner| inner.as_table().is_some_and(|inner| !inner.is_dotted()));
+            table.iter_mut().for_each(|(_, inner)| strike_out(inner));
+        }
+        Item::ArrayOfTables(_) | Item::None => *item = Item::None,
+    }
+}
+
+/// In a list with a line for each entry, those that stay keep the comments above and beside them.
+fn lay_out_like(old: &Array, new: &mut Array) {
+    // Each gap is the rest of one entry's line, and then what stands above the next entry.
+    let mut gaps = vec![String::new()];
+    for entry in old {
+        gaps.last_mut().into_iter().for_each(|gap| gap.push_str(raw(entry.decor().prefix())));
+        gaps.push(raw(entry.decor().suffix()).to_owned());
+    }
+    gaps.last_mut().into_iter().for_each(|gap| gap.push_str(raw(Some(old.trailing()))));
+    if !gaps.iter().any(|gap| gap.contains('\n')) {
+        return;
+    }
+    let gaps = Vec::from_iter(gaps.iter().map(|gap| gap.split_once('\n').unwrap_or(("", ""))));
+    let indent = gaps[0].1.rsplit('\n').next().filter(|indent| !indent.is_empty()).unwrap_or("    ");
+    let places: HashMap<_, _> = old.iter().enumerate().map(|(place, entry)| (entry.as_str(), place)).collect();
+    let mut beside = gaps[0].0;
+    for entry in new.iter_mut() {
+        let place = places.get(&entry.as_str()).copied();
+        let above = place.map(|place| gaps[place].1).filter(|above| !above.is_empty()).unwrap_or(indent);
+        *entry.decor_mut() = Decor::new(format!("{beside}\n{above}"), "");
+        beside = place.map_or("", |place| gaps[place + 1].0);
+    }
+    new.set_trailing(format!("{beside}\n{}", gaps[old.len()].1));
+    new.set_trailing_comma(true);
 }
 
 #[cfg(test)]
@@ -105,5 +216,29 @@ mod tests {
     #[test]
     fn a_change_that_would_break_the_file_is_refused() {
         assert!(set("", "recovery.max_agee", "1h").unwrap_err().0.contains("did you mean `max_age`"));
+    }
+
+    #[test]
+    fn a_removal_takes_only_its_own_comments() {
+        let unset = |text, key| with_value(text, Path::new("abide.toml"), key, None).unwrap();
+        let text = "# file\n\n# a\n[agents.a]\n# why\nask = 'never' # so\nenv.A = '1'\n[agents.a.rules]\nask = []\n\n# b\n[agents.b]\n";
+        assert_eq!(unset(text, "agents.a"), "# file\n\n# b\n[agents.b]\n");
+        assert_eq!(unset(text, "agents.a.ask"), text.replace("ask = 'never' # so\n", ""));
+        assert_eq!(unset(text, "agents.c.ask"), text);
+        assert_eq!(unset("agents.a.ask = 'never'\nagents.b.ask = 'never'\n", "agents.a"), "agents.b.ask = 'never'\n");
+        assert_eq!(unset("agents.a = { ask = 'never', env = {} }\n", "agents.a.ask"), "agents.a = { env = {} }\n");
+    }
+
+    #[test]
+    fn a_list_keeps_the_comments_of_the_entries_that_stay() {
+        let before =
+            "[agents.a.rules]\ndeny = [\n  \"a\", # of a\n  # above b\n  \"b\", # of b\n  \"c\" # of c\n] # all\n";
+        let after = "[agents.a.rules]\ndeny = [\n  # above b\n  \"b\", # of b\n  \"c\", # of c\n  \"d\",\n] # all\n";
+        assert_eq!(set(before, "agents.a.rules.deny", r#"["b", "c", "d"]"#).unwrap(), after);
+    }
+
+    #[test]
+    fn a_table_can_be_added_inside_an_inline_table() {
+        assert!(set("[agents]\na = { ask = 'never' }\n", "agents.a.rules.deny", "['rm']").unwrap().contains("'rm'"));
     }
 }

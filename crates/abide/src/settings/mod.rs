@@ -11,6 +11,7 @@ mod parse;
 mod provider;
 mod room;
 mod server;
+mod shown;
 mod trigger;
 mod values;
 

@@ -13,10 +13,9 @@ const MAX_BYTES: u64 = 4 << 20;
 /// The file's text, which is empty if there is no file.
 pub(super) fn read(path: &Path) -> Result<String, Wrong> {
     let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(size) if size as u64 > MAX_BYTES => {
-            Err(Wrong(format!("{} is over {} MiB", path.display(), MAX_BYTES >> 20)))
-        }
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    check_size(bytes.len(), path)?;
+    match read {
         Err(error) if error.kind() != ErrorKind::NotFound => {
             Err(Wrong(format!("cannot read {}: {error}", path.display())))
         }
@@ -27,6 +26,11 @@ pub(super) fn read(path: &Path) -> Result<String, Wrong> {
             }
         },
     }
+}
+
+pub(super) fn check_size(size_bytes: usize, path: &Path) -> Result<(), Wrong> {
+    let too_large = || Wrong(format!("{} is over {} MiB", path.display(), MAX_BYTES >> 20));
+    (size_bytes as u64 <= MAX_BYTES).then_some(()).ok_or_else(too_large)
 }
 
 impl Settings {
@@ -56,7 +60,14 @@ impl Settings {
 pub(super) fn located(path: &Path, text: &str, span: Option<std::ops::Range<usize>>, message: &str) -> Wrong {
     let line =
         span.map(|span| format!(", line {}", text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1));
-    Wrong(format!("{}{}: {}", path.display(), line.unwrap_or_default(), with_suggestion(message.trim())))
+    let message = without_value(message.trim()).unwrap_or_else(|| with_suggestion(message.trim()));
+    Wrong(format!("{}{}: {message}", path.display(), line.unwrap_or_default()))
+}
+
+/// serde's "invalid type: string "a", expected a map" quotes the value, which may be a variable's.
+fn without_value(message: &str) -> Option<String> {
+    let (found, expected) = message.strip_prefix("invalid type: ")?.rsplit_once(", expected ")?;
+    Some(format!("invalid type: {}, expected {expected}", found.split(['`', '"']).next()?.trim()))
 }
 
 /// serde's "unknown field `a`, expected one of `b`, `c`" holds the wrong name and then the right ones.

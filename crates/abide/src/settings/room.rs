@@ -12,10 +12,10 @@ use super::{AgentSettings, BUILT_IN, Settings};
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RoomSettings {
-    lead: Option<String>,
+    pub lead: Option<String>,
     #[serde(default)]
-    agents: Names,
-    dir: PathBuf,
+    pub agents: Names,
+    pub dir: PathBuf,
 }
 
 impl Settings {

@@ -2,10 +2,13 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper's panic fails the test that called it")]
 
+mod access;
 mod api;
 mod approvals;
 mod backup;
+mod browser;
 mod changes;
+mod chat;
 mod children;
 mod commands;
 mod context;
@@ -15,10 +18,12 @@ mod hosted;
 mod http;
 mod limits;
 mod local_model;
+mod long_page;
 mod mcp;
 mod messages;
 mod models;
 mod pause;
+mod people;
 mod providers;
 mod recovery;
 mod retention;
@@ -28,6 +33,8 @@ mod rooms;
 mod sandbox;
 mod second_chances;
 mod secrets;
+mod settings;
+mod sign_in;
 mod site;
 mod stop;
 mod store;
@@ -35,4 +42,5 @@ mod teams;
 mod telemetry;
 mod tools;
 mod triggers;
+mod usage;
 mod vendors;

@@ -50,7 +50,7 @@ impl Frame {
 }
 
 /// For a visitor who may not be signed in.
-pub(super) fn document(title: &str, body: Markup) -> Markup {
+pub(crate) fn document(title: &str, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -65,6 +65,7 @@ pub(super) fn document(title: &str, body: Markup) -> Markup {
                 link rel="manifest" href="/assets/manifest.webmanifest";
                 link rel="stylesheet" href="/assets/base.css";
                 link rel="stylesheet" href="/assets/jobs.css";
+                link rel="stylesheet" href="/assets/owner.css";
                 script type="module" src="/assets/app.js" {}
             }
             (body)

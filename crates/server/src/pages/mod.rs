@@ -2,7 +2,7 @@
 
 pub(crate) mod assets;
 mod changes;
-mod frame;
+pub(crate) mod frame;
 mod history;
 mod inbox;
 mod job;
@@ -13,6 +13,8 @@ mod parts;
 mod review;
 mod room;
 mod rooms;
+mod settings;
+mod usage;
 mod viewer;
 mod visits;
 
@@ -35,6 +37,8 @@ pub(crate) fn router() -> Router<App> {
         .route("/rooms", get(rooms::show))
         .route("/rooms/{name}", get(room::show))
         .route("/inbox", get(inbox::show))
+        .route("/usage", get(usage::show))
+        .route("/settings", get(settings::show))
 }
 
 pub(crate) fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
