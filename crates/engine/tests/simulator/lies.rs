@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide_core::{Event, FailureKind, How, Record, Source, Verdict};
+use abide_core::{Event, How, Record, Source, Verdict};
 use abide_engine::ports::{Commit, Posting};
 
 use crate::checks::{
@@ -46,8 +46,8 @@ pub enum Lie {
     /// It reads replies back as if they had cost nothing.
     StoreForgetsUsage,
     StoreForgetsEssentials,
-    /// It reads any failure back as an overflow.
-    StoreInventsOverflows,
+    /// It writes a compaction again, over the event that follows.
+    StoreDoublesCompactions,
     SlotsAreEndless,
     SlotsRunOut,
     JudgeFindsNothing,
@@ -86,6 +86,13 @@ pub fn written_instead(server: &Server, mut commit: Commit) -> Vec<Commit> {
             let rest = Commit { records: commit.records[1..].to_vec(), ..commit.clone() };
             commit.records.truncate(1);
             return vec![commit, rest];
+        }
+        Some(Lie::StoreDoublesCompactions) => {
+            if let [.., before, last] = &mut commit.records[..]
+                && matches!(before.event, Event::Compacted { .. })
+            {
+                last.event = before.event.clone();
+            }
         }
         Some(lie) => commit.records.iter_mut().for_each(|record| garble_on_writing(lie, &mut record.event)),
         None => {}
@@ -129,7 +136,6 @@ pub fn read_instead(world: &World, mut records: Vec<Record>) -> Vec<Record> {
             (Lie::StoreForgetsEssentials, Event::Compacted { essentials, .. }) => {
                 *essentials = essentials.replace('<', "");
             }
-            (Lie::StoreInventsOverflows, Event::RequestFailed { failure, .. }) => failure.kind = FailureKind::Overflow,
             (Lie::StoreForgetsMessages, Event::NoticeQueued { notice }) => notice.text.clear(),
             (Lie::StoreDoublesMessages, Event::NoticeQueued { notice }) => notice.text = notice.text.repeat(2),
             (Lie::StoreReadsNewsAsMessages, Event::NoticeQueued { notice }) => {
@@ -283,7 +289,7 @@ fn a_store_that_mislays_spending() {
 #[test]
 fn a_store_that_garbles_compactions() {
     caught(Lie::StoreForgetsEssentials, requests::essentials_stand, "stands 0 times");
-    caught(Lie::StoreInventsOverflows, requests::compacts_for_a_cause, "compacts again");
+    caught(Lie::StoreDoublesCompactions, requests::compacts_for_a_cause, "compacts again");
 }
 
 #[test]
