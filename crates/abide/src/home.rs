@@ -96,6 +96,15 @@ impl Home {
         self.data.join("login.json")
     }
 
+    pub fn sessions(&self) -> PathBuf {
+        self.data.join("sessions.json")
+    }
+
+    /// It leads a browser to the latest sign-in link, so it too is where sandboxes hide it.
+    pub fn open_page(&self) -> PathBuf {
+        self.data.join("open.html")
+    }
+
     pub fn server_info(&self) -> Option<ServerInfo> {
         serde_json::from_slice(&std::fs::read(self.server_json()).ok()?).ok()
     }

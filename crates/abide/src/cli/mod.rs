@@ -12,6 +12,7 @@ mod log;
 mod login;
 mod look;
 mod narrate;
+mod open;
 mod order;
 mod pause;
 mod review;
@@ -20,6 +21,7 @@ mod run;
 mod server;
 mod steps;
 mod triggers;
+mod user;
 
 use std::process::ExitCode;
 
@@ -28,7 +30,10 @@ use clap::Parser;
 
 use crate::client::Client;
 use crate::home::Home;
-pub use follow::{Follower, Update};
+pub use follow::{Follower, Update, gone_line};
+pub use look::{arguments, no_sandbox, status_line, uncertain};
+pub use run::new_job;
+pub use open::Open;
 pub use steps::Steps;
 
 /// Runs long AI-agent jobs so that a crash, deploy or reboot costs nothing.
@@ -50,6 +55,8 @@ struct Cli {
 enum Command {
     /// Start a job, show its steps, and print its answer.
     Run(run::Run),
+    /// Talk with an agent in the terminal, and steer it while it works.
+    Chat(crate::chat::Chat),
     /// Start a new job from a point in another's history.
     Fork(run::Fork),
     /// List jobs, newest first.
@@ -66,7 +73,7 @@ enum Command {
     Wait { job: String },
     /// Send a job a message. It resumes a paused job, and starts a new turn in an ended one.
     Say(order::Say),
-    /// List what needs you.
+    /// List your requests that need you, and those that ended in the last 24 hours.
     Inbox,
     /// Let a held call run.
     Approve(approve::Approve),
@@ -89,10 +96,15 @@ enum Command {
     /// Talk with agents in a room, and manage rooms.
     #[command(subcommand)]
     Room(room::Room),
+    /// Manage the people who may use this server.
+    #[command(subcommand)]
+    User(user::User),
     /// Print the events of all jobs.
     Events(events::Events),
     /// Show the workspace's credits and their ledger, or top them up.
     Credits(credits::Credits),
+    /// Open the dashboard in a browser, signed in.
+    Open(Open),
     /// Point the command line at a team's server.
     Login(login::Login),
     /// Forget the login, and use this machine's server again.
@@ -117,6 +129,9 @@ enum Command {
         /// Use this agent of yours instead, with its own login or key. It makes a few real requests.
         #[arg(long, value_name = "NAME")]
         agent: Option<String>,
+        /// Watch a room of agents at work in the dashboard instead, until Ctrl-C.
+        #[arg(long, conflicts_with = "agent")]
+        open: bool,
     },
 }
 
@@ -142,17 +157,18 @@ impl Cli {
         let client = || Client::new(Home::find()?);
         match self.command {
             Command::Run(run) => return run.run(&client()?, json).await,
+            Command::Chat(chat) => return chat.run(&client()?, json).await,
             Command::Fork(fork) => return fork.run(&client()?, json).await,
             Command::Room(room) => return room.run(&client()?, json).await,
             Command::Wait { job } => return run::wait(&client()?, &job, json).await,
             Command::Watch(log) => return log.watch(&client()?, json).await,
             Command::Pause(pause) => return pause.run(&client()?, json).await,
             Command::Resume(resume) => return resume.run(&client()?, json).await,
-            Command::Demo { agent } => {
+            Command::Demo { agent, open } => {
                 if let Ok(Some(login)) = Home::find().and_then(|home| Ok(crate::login::Login::load(&home)?)) {
                     crate::terminal::note(format!("The demo runs on this machine, not on {}.", login.url));
                 }
-                return crate::demo::run(agent).await;
+                return crate::demo::run(agent, open).await;
             }
             Command::Doctor => return crate::doctor::run(&client()?, json).await,
             Command::Backup(backup) => backup.run(&login::local_home()?, json),
@@ -162,6 +178,7 @@ impl Cli {
             Command::Log(log) => log.print(&client()?, json).await,
             Command::Diff(diff) => diff.run(&client()?, json).await,
             Command::Say(say) => say.run(&client()?, json).await,
+            Command::User(user) => user.run(&client()?, json).await,
             Command::Inbox => approve::inbox(&client()?, json).await,
             Command::Approve(approve) => approve.run(&client()?, json).await,
             Command::Decline(decline) => decline.run(&client()?, json).await,
@@ -174,6 +191,7 @@ impl Cli {
             Command::Stop(stop) => stop.run(&client()?, json).await,
             Command::Serve(serve) => serve.run(&login::local_home()?).await,
             Command::Login(login) => login.run(Home::find()?, json).await,
+            Command::Open(open) => open.run(&client()?, json).await,
             Command::Logout => login::log_out(&Home::find()?),
             Command::Restart => server::restart(&client()?, json).await,
             Command::Shutdown => server::shut_down(&client()?).await,

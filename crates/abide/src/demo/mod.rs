@@ -2,12 +2,14 @@
 
 mod model;
 mod own;
+mod room;
+mod script;
 
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
-use abide_core::{JobId, JobView, NewJob, Status};
+use abide_core::{JobView, NewJob, Status};
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use tokio::process::{Child, Command};
@@ -31,21 +33,19 @@ struct Demo {
     home: Home,
     project: PathBuf,
     server: Option<Child>,
-    job: Option<JobId>,
     /// Whether the server gets the person's environment, which holds their keys and leads to their logins.
     inherits: bool,
 }
 
-pub async fn run(agent: Option<String>) -> Result<ExitCode> {
+pub async fn run(agent: Option<String>, open: bool) -> Result<ExitCode> {
     let agent = agent.map(|name| own::Agent::find(name, &Home::find()?)).transpose()?;
     let [mut interrupt, mut terminate, mut hangup] =
         [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
     let scratch = tempfile::Builder::new().prefix("abide-demo-").tempdir()?;
     let mut demo = Demo {
         home: Home::at(&scratch.path().join("home")),
-        project: scratch.path().join("project"),
+        project: scratch.path().join("billing"),
         server: None,
-        job: None,
         inherits: agent.is_some(),
     };
     demo.home.create()?;
@@ -53,6 +53,7 @@ pub async fn run(agent: Option<String>) -> Result<ExitCode> {
     let playing = async {
         match &agent {
             Some(agent) => tokio::time::timeout(own::TIME_LIMIT, demo.play_with(agent)).await,
+            None if open => Ok(demo.play_room().await),
             None => tokio::time::timeout(TIME_LIMIT, demo.play()).await,
         }
     };
@@ -96,9 +97,8 @@ impl Demo {
         Ok(())
     }
 
-    async fn submit(&mut self, client: &Client, request: &NewJob) -> Result<JobView> {
+    async fn submit(&self, client: &Client, request: &NewJob) -> Result<JobView> {
         let job: JobView = client.post("/jobs", request).await?;
-        self.job = Some(job.head.id.clone());
         note(format!("Job {}: {}", job.head.id, job.head.task));
         Ok(job)
     }
@@ -163,8 +163,11 @@ impl Demo {
     /// Commands outlive their server, so an interrupted demo has to end them itself.
     async fn clean_up(&mut self) -> Result<()> {
         self.kill_server().await?;
-        if let Some(job) = &self.job {
-            abide_keeper::Site::open(&self.home.run_dir())?.clear(job.as_str())?;
+        let site = abide_keeper::Site::open(&self.home.run_dir())?;
+        let folders = self.home.run_dir().read_dir()?.flatten().filter(|entry| entry.path().is_dir());
+        let names = Vec::from_iter(folders.filter_map(|folder| folder.file_name().into_string().ok()));
+        for job in names.iter().filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric())) {
+            site.clear(job)?;
         }
         Ok(())
     }

@@ -28,11 +28,13 @@ pub async fn serve() -> Result<String> {
         let chunk = json!({"choices": [{"index": 0, "delta": reply(step), "finish_reason": "stop"}]});
         ([(header::CONTENT_TYPE, "text/event-stream")], format!("data: {chunk}\n\ndata: [DONE]\n\n"))
     };
+    listen(axum::routing::post(answer)).await
+}
+
+/// Returns the base URL.
+pub async fn listen(answer: axum::routing::MethodRouter) -> Result<String> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}/v1", listener.local_addr()?);
-    tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/v1/chat/completions", axum::routing::post(answer)))
-            .into_future(),
-    );
+    tokio::spawn(axum::serve(listener, axum::Router::new().route("/v1/chat/completions", answer)).into_future());
     Ok(url)
 }

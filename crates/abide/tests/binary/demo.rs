@@ -1,4 +1,4 @@
-//! `abide demo --agent`, with an agent that uses a provider's model.
+//! `abide demo --open`, and `--agent` with an agent that uses a provider's model.
 
 use crate::rig::*;
 
@@ -51,4 +51,37 @@ fn it_fails_if_the_agent_does_not_do_as_asked() {
     rig.model.script([error(401, "WRONG-KEY")]);
     fails_with(&rig, "WRONG-KEY");
     assert!(!rig.running("serve"));
+}
+
+#[test]
+fn the_room_lives_through_a_kill_answers_anything_and_is_cleaned_up() {
+    let mut rig = rig();
+    let demo = rig.spawn(&["demo", "--open"]);
+    until("there is a link", || demo.stdout().ends_with("?to=/rooms/scripted-demo\n"));
+    has(demo.stderr(), "is scripted");
+    let own_home = rig.home.clone();
+    rig.home = rig.project.read_dir().unwrap().next().unwrap().unwrap().path().join("home");
+    let before = rig.server_info();
+    until("the server is replaced", || demo.stderr().contains("a new server"));
+    assert!(rig.server_info()["url"] == before["url"] && rig.server_info()["pid"] != before["pid"]);
+
+    let coder = rig.reaches("coder@scripted-demo", "needs_approval");
+    has(coder["approvals"][0]["arguments"].to_string(), "git push");
+    rig.post(&format!("/approvals/{}", str(&coder["approvals"][0]["id"])), json!({"decision": "approve"}));
+    let coder = rig.reaches(str(&coder["id"]), "done");
+    has(str(&coder["answer"]), "All 5 tests pass");
+    assert!(coder["usage"]["cost"].as_f64().unwrap() > 0.0);
+    has(str(&rig.get(&format!("/jobs/{}/diff", str(&coder["id"])))), "+ 0.5");
+
+    // The whole audit takes half a minute.
+    rig.act("auditor@scripted-demo", "stop", json!({"now": true}));
+    let review = rig.reaches(str(&coder["parent"]), "done");
+    ["| Fix |", "| Changelog |", "| Not finished |"].iter().for_each(|part| has(str(&review["answer"]), part));
+    let asked = rig.post("/rooms/scripted-demo/messages", json!({"text": "What is 2 + 2?"}));
+    has(str(&rig.reaches(str(&asked["reply"]), "done")["answer"]), "scripted model");
+
+    demo.signal(rustix::process::Signal::INT);
+    assert_eq!(demo.finish().code, 130);
+    assert_eq!(rig.project.read_dir().unwrap().count(), 0);
+    assert!(!own_home.join("abide.db").exists() && !rig.running("serve") && !rig.running("audit.sh"));
 }

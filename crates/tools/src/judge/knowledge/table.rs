@@ -225,7 +225,7 @@ pub const HARMFUL: &[(&str, &[&str])] = &[
     (
         "acts in a person's place on abide itself",
         &[
-            "abide approve|decline|review|drop|stop|pause|resume|say|cancel|end|shutdown|run|fork|restore",
+            "abide approve|decline|review|drop|stop|pause|resume|say|cancel|end|shutdown|run|fork|restore|open",
             "abide credits add",
             "abide config set|unset",
         ],
