@@ -50,6 +50,11 @@ impl Follower {
         }
     }
 
+    /// Leaves out the events up to this `seq`.
+    pub fn after(self, after: u64) -> Self {
+        Self { after, ..self }
+    }
+
     pub async fn next(&mut self) -> Result<Update> {
         loop {
             match self.try_next().await {

@@ -30,7 +30,7 @@ use clap::Parser;
 
 use crate::client::Client;
 use crate::home::Home;
-pub use follow::{Follower, Update, gone_line};
+pub use follow::{Follower, Update};
 pub use look::{arguments, no_sandbox, status_line, uncertain};
 pub use run::new_job;
 pub use open::Open;

@@ -1,6 +1,6 @@
 //! `abide run` and `abide wait`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use abide_core::{Ask, JobView, Kind, NewJob, Status, text};
@@ -79,29 +79,33 @@ impl Fork {
 
 impl Run {
     pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
-        let dir = std::path::absolute(&self.dir)
-            .map_err(|error| Wrong(format!("cannot find {}: {error}", self.dir.display())))?;
-        if dir.to_str().is_none() {
-            return Err(Wrong(format!("the folder's path {} is not UTF-8", dir.display())).into());
-        }
+        let new = new_job(client, &self.dir)?;
         let (task, kind) = (text_argument(self.task)?, self.chat.then_some(Kind::Chat));
-        // This machine's PATH means nothing on a team's server.
-        let path = std::env::var("PATH").ok().filter(|_| client.login.is_none());
         let request = NewJob {
             task,
-            dir,
             agent: self.agent,
             kind,
             model: self.model,
             session: self.session,
-            path,
             ask: self.ask,
             limits: self.limits.changes()?,
             check: self.check,
             worktree: self.worktree,
+            ..new
         };
         start(client, "/jobs", &request, self.detach, json).await
     }
+}
+
+/// A job in this folder, with this shell's PATH.
+pub fn new_job(client: &Client, dir: &Path) -> Result<NewJob, Wrong> {
+    let dir = std::path::absolute(dir).map_err(|error| Wrong(format!("cannot find {}: {error}", dir.display())))?;
+    if dir.to_str().is_none() {
+        return Err(Wrong(format!("the folder's path {} is not UTF-8", dir.display())));
+    }
+    // This machine's PATH means nothing on a team's server.
+    let path = std::env::var("PATH").ok().filter(|_| client.login.is_none());
+    Ok(NewJob { dir, path, ..NewJob::default() })
 }
 
 async fn start(
