@@ -67,7 +67,7 @@ fn parts() -> [Part; 3] {
         ),
         shell("Now the tests again.", "sh test.sh", "5 passed"),
         shell("All five pass.", "git commit -am 'Round prices to the nearest cent'", "1 file changed"),
-        shell("It is ready for review.", "git push origin HEAD:refs/heads/fix-rounding", "[new branch]"),
+        shell("It is ready for review.", "git push origin HEAD:fix-rounding", "[new branch]"),
     ];
     let auditor = vec![
         shell("I'll check what May's data looks like.", "head -3 may.txt; wc -l may.txt", "05-01"),
@@ -105,7 +105,7 @@ fn parts() -> [Part; 3] {
             agent: "writer",
             task: WRITE,
             steps: writer,
-            report: "`CHANGELOG.md` has an entry for it under Unreleased.",
+            report: "The changelog has an entry for it under Unreleased.",
             verdict: "| Changelog | It has an entry under Unreleased |",
         },
     ]
