@@ -142,6 +142,9 @@ fn status(state: &State, width: usize) -> Line<'static> {
         _ if let Some(hint) = state.hint.filter(|_| width < 60) => ("!".yellow(), hint.into(), String::new()),
         (_, Some(true)) => ("!".yellow(), "The server has gone".into(), "waiting for it; commands keep running".into()),
         (_, Some(false)) => ("!".yellow(), "The server was shut down".into(), "sending starts it again".into()),
+        _ if state.transcript.has_more_below() && !state.transcript.is_whole() && state.approval.is_none() => {
+            ("…".yellow(), "Reading the earlier events".into(), "End goes back".into())
+        }
         _ if state.transcript.has_more_below() => {
             let what = if state.approval.is_some() { "More of the call below" } else { "More below" };
             ("↓".yellow(), what.into(), "PgDn or End".into())

@@ -77,7 +77,12 @@ impl Chat {
         }
         let ended = AssertUnwindSafe(converse(&mut state)).catch_unwind().await;
         part(&mut state).await;
-        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let code = ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        if let Some(job) = &state.job {
+            let goes_on = if state.is_working() { " It goes on without you." } else { "" };
+            note(format!("Job {0}: {1}.{goes_on}\nCome back with `abide chat {0}`.", job.head.id, status_line(job)));
+        }
+        Ok(code)
     }
 }
 
@@ -112,7 +117,7 @@ async fn converse(state: &mut State) -> Result<ExitCode> {
     }
 }
 
-/// Says where the job stands, and prints whatever was written and not sent.
+/// Prints whatever was written and not sent.
 async fn part(state: &mut State) {
     let settle = async {
         while !state.link.unanswered.is_empty() {
@@ -129,9 +134,5 @@ async fn part(state: &mut State) {
     if !state.editor.text().trim().is_empty() {
         note("Not sent:");
         say(state.editor.text());
-    }
-    if let Some(job) = &state.job {
-        let goes_on = if state.is_working() { " It goes on without you." } else { "" };
-        note(format!("Job {0}: {1}.{goes_on} Come back with `abide chat {0}`.", job.head.id, status_line(job)));
     }
 }
