@@ -73,6 +73,11 @@ pub(crate) fn document(title: &str, body: Markup) -> Markup {
     }
 }
 
+/// For a visit that reached no page, such as one to a job that was dropped.
+pub(crate) fn refusal(problem: &Problem) -> Markup {
+    document(&problem.title, html! { body { main.sign-in { (Frame::problem(problem).body) } } })
+}
+
 pub(super) async fn whole(viewer: &Viewer, frame: Frame) -> Markup {
     let tabs = [
         (Tab::Live, "/", "Live", true),
@@ -94,7 +99,10 @@ pub(super) async fn whole(viewer: &Viewer, frame: Frame) -> Markup {
                         }
                     }
                     form.push data-send="POST /sign-out" data-go="/" data-confirm="Sign out of this browser? Jobs go on." {
-                        button.quiet title={ "Signed in as " (viewer.name()) } { "Sign out" }
+                        button.quiet aria-label="Sign out" title={ "Signed in as " (viewer.name()) } {
+                            span.wide-only { "Sign out" }
+                            svg.narrow-only viewBox="0 0 16 16" aria-hidden="true" { path d="M6 2H3v12h3M10 5l3 3-3 3M13 8H6" {} }
+                        }
                     }
                 }
                 #connection role="status" {}

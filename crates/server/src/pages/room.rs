@@ -149,8 +149,12 @@ impl RoomPage {
             article.panel.thread id=(first.id) {
                 (message(first))
                 .replies.stack {
-                    (work(first))
-                    @for reply in &messages[1..] { (message(reply)) (work(reply)) }
+                    // Live work stands below the notes that announce it.
+                    @for turn in messages.chunk_by(|_, next| next.kind == MessageKind::Note) {
+                        @if turn[0].id != first.id { (message(&turn[0])) }
+                        @for note in &turn[1..] { (message(note)) }
+                        (work(&turn[0]))
+                    }
                 }
                 @if may_act {
                     details.fold id={ "fold-" (first.id) } {

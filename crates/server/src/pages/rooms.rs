@@ -9,6 +9,7 @@ use maud::html;
 use super::Viewer;
 use super::frame::{Frame, Tab};
 use super::page::{self, Page};
+use super::parts::markdown::preview;
 use super::parts::time;
 use crate::Problem;
 
@@ -37,7 +38,7 @@ impl Page for Rooms {
                         @if let Some(last) = &last { span.meta.push { (time(last.at)) } }
                     }
                     p.row.meta { span { (room.agents.join(", ")) } code { (room.dir.display()) } }
-                    @if let Some(last) = last { p.muted.clip { (last.author) ": " (text::one_line(&last.text, 200)) } }
+                    @if let Some(last) = last { p.muted.clip { (last.author) ": " (preview(&last.text)) } }
                 }
             });
         }

@@ -3,7 +3,7 @@
 use abide_core::{Author, JobView, Status, text};
 use maud::{Markup, html};
 
-use super::markdown::markdown;
+use super::markdown::{markdown, preview};
 use super::{clock, orders, sentence, spent, status, time};
 use crate::pages::Viewer;
 
@@ -15,7 +15,7 @@ pub fn card(viewer: &Viewer, job: &JobView) -> Markup {
             (facts(job))
             h3 id={ "task-" (head.id) } { a href={ "/jobs/" (head.id) } { (text::one_line(&head.task, 160)) } }
             @if let Some(answer) = state.answer.as_ref().filter(|_| matches!(state.status, Status::Done | Status::Idle)) {
-                p.muted.clip { (text::one_line(answer, 240)) }
+                p.muted.clip { (preview(answer)) }
             } @else if let Some(step) = state.latest_step.as_ref().filter(|_| state.status == Status::Running) {
                 p.muted.clip { code { (step) } }
             }
@@ -23,7 +23,7 @@ pub fn card(viewer: &Viewer, job: &JobView) -> Markup {
             .card-foot {
                 @if state.steps > 0 || state.latest_step.is_some() {
                     details.fold id={ "steps-" (head.id) } data-load={ "/jobs/" (head.id) "/steps?revision=" (state.revision) } {
-                        summary { "Steps " span.count { (state.steps) } }
+                        summary { "Steps " span.count { (state.steps as usize + state.commands.len()) } }
                         div data-keep {}
                     }
                 }
@@ -40,15 +40,15 @@ pub fn facts(JobView { head, state }: &JobView) -> Markup {
         .row.meta {
             span role="status" { (status(state)) }
             strong { (head.agent) }
-            @if let (Some(room), Some(thread)) = (&head.room, &head.thread) { a href={ "/rooms/" (room) "#" (thread) } { "in " (room) } }
-            @if let Some(parent) = &head.parent { a href={ "/jobs/" (parent) } { "for job " (text::head(parent.as_str(), 4)) } }
+            @if let (Some(room), Some(thread)) = (&head.room, &head.thread) { a.place href={ "/rooms/" (room) "#" (thread) } { "in " (room) } }
+            @if let Some(parent) = &head.parent { a.place href={ "/jobs/" (parent) } { "for job " (text::head(parent.as_str(), 4)) } }
             @if let Some(trigger) = &head.trigger { span { "by the trigger " (trigger) } }
-            span.push {
+            span.push.together {
                 @if state.status.is_ended() || matches!(state.status, Status::Idle | Status::Paused) {
                     (text::duration(std::time::Duration::from_secs(state.updated_at.duration_since(began).as_secs().max(0) as u64)))
                 } @else { (clock(began)) }
+                @if usage.tokens() > 0 { " · " (spent(usage)) }
             }
-            @if usage.tokens() > 0 { span { (spent(usage)) } }
         }
     }
 }

@@ -38,6 +38,18 @@ pub fn markdown(text: &str) -> Markup {
     html! { .prose { (PreEscaped(rendered)) } }
 }
 
+/// Its first words, without the markup.
+pub fn preview(text: &str) -> String {
+    const CHARS: usize = 240;
+    let words = Parser::new(abide_core::text::head(text, CHARS * 4)).map(|event| match event {
+        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => text,
+        Event::End(TagEnd::Heading(_)) => ": ".into(),
+        Event::SoftBreak | Event::HardBreak | Event::Start(Tag::Paragraph | Tag::Item | Tag::CodeBlock(_)) => " ".into(),
+        _ => "".into(),
+    });
+    abide_core::text::one_line(&words.fold(String::new(), |all, more| all + &more), CHARS)
+}
+
 fn is_safe(url: &str) -> bool {
     url.split_once(':')
         .is_some_and(|(scheme, _)| ["http", "https", "mailto"].iter().any(|safe| scheme.eq_ignore_ascii_case(safe)))

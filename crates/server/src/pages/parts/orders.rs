@@ -38,7 +38,7 @@ pub fn buttons(JobView { head, state }: &JobView, in_full: bool) -> Markup {
         @if status == Paused || status.is_ended() {
             form id={ "drop-" (id) } data-send={ "DELETE /api/v1/jobs/" (id) } data-go=[in_full.then_some("/")]
                 data-confirm="Drop this job? Its log is deleted for good. What it changed in your folders stays." {
-                button.quiet[!in_full].danger { "Drop" }
+                button.danger.quiet[!in_full] { "Drop" }
             }
         }
     }
