@@ -53,6 +53,13 @@ export function listIn(form, name) {
 
 export function listenToSettings() {
   const page = document.getElementById("settings");
+  // A change that the person backed out of must not be saved along with a later one.
+  page?.addEventListener("click", (event) => {
+    const dialog = event.target instanceof HTMLElement && document.getElementById(event.target.dataset.opens ?? "");
+    if (!dialog) return;
+    for (const form of dialog.querySelectorAll("form")) form.reset();
+    for (const error of dialog.querySelectorAll(".error")) error.textContent = "";
+  });
   page?.addEventListener("sent", async (event) => {
     const dialog = event.target instanceof Element ? event.target.closest("dialog") : null;
     // Its forms hold the old values until the new ones have come.

@@ -30,7 +30,7 @@ impl SettingsFile for Machine {
         let text = file.read().map_err(invalid)?;
         let real = json!(view(&text, &path).map_err(invalid)?);
         let shown = secrets.hide_in(&real).map_err(NotSaved::Failed)?;
-        let mut draft = Draft::new(&text, &path).map_err(invalid)?;
+        let mut draft = Draft::new(&text, Path::new("abide.toml")).map_err(invalid)?;
         for (index, change) in changes.iter().enumerate() {
             let key = Vec::from_iter(change.key.iter().map(String::as_str));
             let name = text::one_line(&key.join("."), 200);

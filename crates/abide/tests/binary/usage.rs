@@ -38,7 +38,7 @@ fn a_child_counts_once_and_a_job_with_no_price_is_named() {
     rig.reaches(&rig.submit_with(json!({"model": "local/free", "kind": "chat"})), "idle");
 
     let shown = page(&rig, "/usage");
-    let month = after(&shown, "Last 30 days Cost:");
+    let month = after(&shown, "Last 30 days Cost");
     assert_eq!([month[0], month[3]], [&format!("{replies}.00"), "4"]);
     let workers = after(&shown, "local/worker");
     assert_eq!([workers[0], workers[2]], ["2", "2.00"]);
@@ -68,7 +68,7 @@ fn a_job_counts_in_the_periods_of_its_last_day_and_a_damaged_one_hides_no_other(
     rig.start();
     let shown = page(&rig, "/usage?days=1");
     assert_eq!(
-        ["Today Cost:", "7 days Cost:", "30 days Cost:"].map(|tile| after(&shown, tile)[0]),
+        ["Today Cost", "7 days Cost", "30 days Cost"].map(|tile| after(&shown, tile)[0]),
         ["0.00", "1.00", "2.00"]
     );
     has(shown, "Today: no job has spent anything");

@@ -89,7 +89,7 @@ fn tile(days: usize, Sum { usage, jobs, .. }: Sum, is_chosen: bool) -> Markup {
     html! {
         a.panel href={ "/usage?days=" (days) } aria-current=[is_chosen.then_some("true")] {
             span.meta { (period_name(days)) }
-            strong.figure { span.unseen { "Cost: " } @if jobs == 0 { (amount(0.0)) } @else { (cost(usage)) } }
+            span { span.meta { "Cost " } strong.figure { @if jobs == 0 { (amount(0.0)) } @else { (cost(usage)) } } }
             span.row.meta { span { (tokens(usage.tokens())) " tokens" } span { (text::count(jobs, "job")) } }
         }
     }
@@ -112,7 +112,7 @@ fn bars(name: &str, days: &[Day], value: fn(&Usage) -> f64, words: fn(f64) -> St
     let spent = days.iter().filter(|(_, value)| *value > 0.0).map(|(date, value)| format!("{date}: {}", words(*value)));
     html! {
         section.panel.stack {
-            .row { h2 { (name) " by day" } span.meta.push { "At most " (words(most)) } }
+            .row { h2 { (name) " by day" } span.meta.push { "Highest: " (words(most)) } }
             svg.bars role="img" aria-label=(Vec::from_iter(spent).join("; ")) viewBox={ "0 0 " (days.len() * 10) " 100" } preserveAspectRatio="none" {
                 @for (place, (date, value)) in days.iter().enumerate() {
                     // A day with a little must not look like one with nothing.
@@ -189,7 +189,7 @@ fn method(tally: &Tally, period: &Period) -> Markup {
             "A child counts by itself, and not again in its parent. Dropped jobs are left out. "
             "Cost is what a provider or program reported, or else comes from your prices; your bill may differ. "
             @if period.sum.usage.estimated { "Some tokens are estimated, as the provider did not count them. " }
-            "Added up " (time(tally.at.timestamp())) "."
+            "As of " (time(tally.at.timestamp())) "."
         }
     }
 }
@@ -233,7 +233,7 @@ async fn credits(viewer: &Viewer) -> Result<Markup, Problem> {
                                     td {
                                         @match (&line.job, line.note.as_deref().filter(|note| !note.is_empty())) {
                                             (Some(job), _) => a href={ "/jobs/" (job) } { "Job " (job) },
-                                            (None, note) => (text::one_line(note.unwrap_or("Top-up"), 200)),
+                                            (None, note) => span { (text::one_line(note.unwrap_or("Top-up"), 200)) },
                                         }
                                         " " span.meta { (time(line.at)) }
                                     }

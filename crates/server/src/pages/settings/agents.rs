@@ -117,8 +117,7 @@ fn fields(name: &str, agent: &AgentView) -> Markup {
 pub(super) fn asking(settings: &SettingsView) -> Markup {
     let body =
         html! { ul.panel.plain.entries { @for (name, agent) in in_order(settings) { (asking_entry(name, agent)) } } };
-    let about =
-        "Which calls wait for your approval. When an agent asks applies only to new jobs; its rules apply at once.";
+    let about = "Which calls wait for your approval. Rules apply at once, and the rest only to new jobs.";
     super::section("asking", "Asking before acting", about, Markup::default(), body)
 }
 

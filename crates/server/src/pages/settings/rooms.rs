@@ -25,8 +25,9 @@ fn entry(settings: &SettingsView, room: &Room) -> Markup {
     let (id, title) = (dialog_id("room", name), format!("Change the room {name}"));
     let forms = match in_file {
         Some(view) => {
-            let question =
-                format!("Remove {name} from the file? Its jobs go on, and its messages come back if you add it again.");
+            let question = format!(
+                "Remove {name} from the file? Its jobs go on. Its messages and people's rights in it come back if you add it again."
+            );
             html! {
                 (change_form(&["rooms", name], view, fields(settings, view)))
                 (remove_form(["rooms", name], view, "Remove this room", &question))
