@@ -1,6 +1,8 @@
 //! The Live page: what needs a person, what is moving, and why the rest is not.
 
-use abide_core::{By, JobView, Status, text};
+use std::collections::HashSet;
+
+use abide_core::{By, JobId, JobView, Status, text};
 use abide_engine::ports::{JobFilter, JobQuery};
 use abide_engine::{PauseAllReport, PauseAllVerdict};
 use axum::http::{HeaderMap, HeaderValue, header};
@@ -62,23 +64,23 @@ impl Page for Live {
     async fn render(&mut self, viewer: &Viewer) -> Result<Frame, Problem> {
         let set = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
         let filter = JobFilter { text: set(&self.q), agent: set(&self.agent), ..JobFilter::default() };
-        let (mut sections, mut is_cut) = (Vec::new(), false);
+        let (mut sections, mut is_cut, mut shown) = (Vec::new(), false, HashSet::new());
+        let among = |statuses| JobQuery { filter: filter.clone(), statuses, cursor: None, limit: MAX_CARDS };
+        // In one look if they fit. A card that moved between two looks would blink out, with what was typed in it.
+        let all = viewer.jobs(among(GROUPS.iter().flat_map(|group| group.statuses).copied().collect())).await?;
         for group in GROUPS.iter().filter(|group| self.show.is_empty() || self.show == group.id) {
-            let query =
-                JobQuery { filter: filter.clone(), statuses: group.statuses.into(), cursor: None, limit: MAX_CARDS };
-            let mut page = viewer.jobs(query).await?;
+            let own = if all.next.is_some() { Some(viewer.jobs(among(group.statuses.into())).await?) } else { None };
+            let page = own.as_ref().unwrap_or(&all);
+            let mut jobs = Vec::from_iter(page.jobs.iter().filter(|job| group.statuses.contains(&job.state.status)));
             // A job that abide paused waits for a person, and one that a person paused does not.
             let by_abide = |job: &JobView| job.state.paused.as_ref().is_some_and(|pause| pause.by == By::Abide);
-            page.jobs.retain(|job| job.state.status != Status::Paused || by_abide(job) == (group.id == NEEDS_YOU.id));
+            jobs.retain(|job| job.state.status != Status::Paused || by_abide(job) == (group.id == NEEDS_YOU.id));
+            jobs.retain(|job| shown.insert(job.head.id.clone()));
             is_cut |= page.next.is_some();
-            sections.push(section(
-                group.id,
-                group.title,
-                page.jobs.iter().rev().map(|job| card(viewer, job)).collect(),
-            ));
+            sections.push(section(group.id, group.title, jobs.iter().rev().map(|job| card(viewer, job)).collect()));
         }
         let is_quiet = sections.iter().all(|section| section.0.is_empty());
-        let ended = self.ended(viewer, filter.clone()).await?;
+        let ended = self.ended(viewer, filter.clone(), &shown).await?;
         let order = if viewer.is_owner() { viewer.app.engine.standing_pause_all().await? } else { None };
 
         let body = html! {
@@ -124,13 +126,14 @@ impl Live {
         format!("/?{}", query(&[&[("q", &*self.q), ("show", &self.show), ("agent", &self.agent)], more].concat()))
     }
 
-    async fn ended(&self, viewer: &Viewer, mut filter: JobFilter) -> Result<Markup, Problem> {
+    async fn ended(&self, viewer: &Viewer, mut filter: JobFilter, shown: &HashSet<JobId>) -> Result<Markup, Problem> {
         if !matches!(self.show.as_str(), "" | "ended") {
             return Ok(Markup::default());
         }
         filter.ended_since = self.since.filter(|_| self.is_unfiltered());
-        let page =
+        let mut page =
             viewer.jobs(JobQuery { filter, statuses: ENDED.into(), cursor: self.before, limit: ENDED_CARDS }).await?;
+        page.jobs.retain(|job| !shown.contains(&job.head.id));
         let total = page.jobs.iter().fold(abide_core::Usage::default(), |sum, job| sum + job.state.usage);
         let title = if self.is_unfiltered() { "Ended since your last visit" } else { "Ended" };
         Ok(html! {

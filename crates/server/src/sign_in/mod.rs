@@ -75,9 +75,13 @@ pub(crate) async fn admit(State(app): State<App>, mut request: Request, next: Ne
     }
     let uri = request.uri().clone();
     let is_page = request.method().is_safe() && !uri.path().starts_with("/api/") && uri.path() != "/metrics";
+    let wants_html = text(request.headers(), "accept").is_some_and(|accept| accept.contains("text/html"));
     let response = next.run(request).await;
     if is_page && response.status() == StatusCode::UNAUTHORIZED {
         return Ok(page::show(&Destination::or_home(uri.path_and_query().map_or("/", |to| to.as_str())), None));
+    }
+    if let Some(problem) = response.extensions().get().filter(|_| is_page && wants_html) {
+        return Ok((response.status(), crate::pages::frame::refusal(problem)).into_response());
     }
     let is_stream = text(response.headers(), "content-type") == Some("text/event-stream");
     Ok(match session.filter(|_| is_stream) {
