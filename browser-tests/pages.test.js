@@ -1,0 +1,124 @@
+// Every page, light and dark, on a desktop and on a phone. ABIDE_TEST_SCREENSHOTS names a folder for a picture of each.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import axe from "axe-core";
+
+import { awaits, until } from "./rig/abide.js";
+import { DESKTOP, PHONE } from "./rig/chromium.js";
+import { call, shell } from "./rig/model.js";
+import { CAREFUL, PICTURE, PRICE, ROOM, SERVER_DOWN, button, scene, sees } from "./rig/scene.js";
+
+const WIDE = "crates/server/src/pages/parts/".repeat(4).replaceAll("/", "_");
+const ANSWER = `## Findings
+
+The **cause** is in \`${WIDE}\`; see [the manual](https://example.invalid/manual).
+
+| Test | Before | After | Runs | Owner | Where it fails |
+|---|---|---|---|---|---|
+| parsing | 1,200 ms | 80 ms | 1,000 | infrastructure | ${WIDE} |
+
+\`\`\`sh
+cargo test ${WIDE}
+\`\`\`
+
+> A quotation
+
+- One
+- Two`;
+
+/** What is wrong with the page as it stands. */
+async function faults(page, name) {
+  const found = [];
+  await page.evaluate(axe.source);
+  for (const size of [PHONE, DESKTOP]) {
+    await page.setViewportSize(size);
+    for (const colorScheme of ["dark", "light"]) {
+      await page.emulateMedia({ colorScheme });
+      const label = `${name}-${size.width}-${colorScheme}`;
+      const folder = process.env.ABIDE_TEST_SCREENSHOTS;
+      if (folder) await page.screenshot({ path: `${folder}/${label}.png`, fullPage: true });
+      // The two schemes differ only in their colours.
+      const runOnly = colorScheme === "dark" ? ["color-contrast", "link-in-text-block"] : undefined;
+      const options = { runOnly, preload: false, resultTypes: ["violations"] };
+      const { violations } = await page.evaluate((options) => globalThis.axe.run(options), options);
+      for (const { id, nodes } of violations.filter(({ impact }) => ["serious", "critical"].includes(impact))) {
+        found.push(`${label}: ${id} at ${nodes.map(({ target }) => target).join("; ")}: ${nodes[0].failureSummary}`);
+      }
+      const sideways = await page.evaluate(() =>
+        [document.documentElement, ...document.querySelectorAll("dialog[open]")].some((own) => own.scrollWidth > own.clientWidth));
+      if (sideways) found.push(`${label}: it scrolls sideways`);
+    }
+  }
+  return found;
+}
+
+async function openFolds(page) {
+  await page.locator("main details").evaluateAll((folds) => folds.forEach((fold) => (fold.open = true)));
+  await until("the folds load", async () => !(await page.locator("details[data-load] > [data-keep]:empty").count()));
+}
+
+test("no page has a serious fault of accessibility, or scrolls sideways", async (t) => {
+  const logs = new RegExp(`${SERVER_DOWN.source}|status of 40[14]`);
+  const { abide, context, page } = await scene(t, { settings: CAREFUL + ROOM + PRICE, logs, reducedMotion: "reduce" });
+  const scan = (name) => t.test(name, async () => assert.deepEqual(await faults(page, name), []));
+  const visit = async (name, path, text) => {
+    await page.goto(path);
+    await sees(page.getByRole("main"), text);
+    await openFolds(page);
+    await scan(name);
+  };
+
+  abide.write("notes.txt", "kept\nold line\n");
+  abide.write("chart.png", PICTURE);
+  await abide.run("sh", "-c", "git init -q && git add . && git -c user.name=T -c user.email=t@example.invalid commit -qm First");
+  const lost = await abide.begin("Send the invoices", [shell(`echo once >> effects; ${awaits("never")}`)]);
+  await until("the command runs", () => abide.effects.length);
+  await abide.cutPower();
+  await abide.serve();
+
+  const edit = call("edit_file", { path: "notes.txt", old: "old line", new: WIDE });
+  const reads = ["notes.txt", "chart.png"].flatMap((path) => call("read_file", { path }));
+  abide.model.script("scripted", [[...reads, ...edit, ...shell("seq 80; exit 1")], ANSWER]);
+  const done = (await abide.api("/jobs", { task: `Find out why ${WIDE} is slow`, dir: abide.project })).id;
+  await abide.reaches(done, "done");
+  const held = await abide.begin("Publish the release", [shell(`git push origin ${WIDE}`)], { agent: "careful" });
+  const running = await abide.begin("Run the whole suite", [shell(`seq 40; ${awaits("never")}`)]);
+  const paused = await abide.begin("Rename the module", [() => new Promise(() => {})]);
+  await abide.cli("pause", paused, "--reason", "Lunch");
+  await abide.reaches(paused, "paused");
+  const jobs = ["Check the docs", "Check the code"].map((task) => ({ agent: "worker", task }));
+  abide.model.script("scripted", [call("start_jobs", { jobs }), "Started."]);
+  abide.model.script("scripted-worker", [(told) => (told.includes("Check the docs") ? ANSWER : shell(awaits("never")))]);
+  const { reply: lead } = await abide.api("/rooms/team/messages", { text: "Audit the project" });
+  await abide.reaches(lead, "waiting");
+
+  await visit("live", "/", "Needs approval");
+  await button(page, "Start a job").click();
+  await scan("start");
+  await visit("job-done", `/jobs/${done}`, "Tokens over time");
+  await button(page, "Fork").click();
+  await scan("fork");
+  await visit("job-running", `/jobs/${running}`, "output of");
+  await button(page, "Stop").click();
+  await scan("confirm");
+  await visit("job-held", `/jobs/${held}`, "needs approval because");
+  await visit("job-lead", `/jobs/${lead}`, "Its jobs");
+  await visit("changes", `/jobs/${done}/changes`, "notes.txt");
+  await visit("review", `/jobs/${lost}/review`, "Run it again");
+  await visit("rooms", "/rooms", "team");
+  await visit("room", "/rooms/team", "of 2 jobs ended");
+  await visit("inbox", "/inbox", "Publish the release");
+  await visit("usage", "/usage", "Usage");
+  await visit("settings", "/settings", "Settings");
+  for (const name of ["Change the agent careful", "Change the room team"]) {
+    await button(page, name).click();
+    await scan(`settings-${name.split(" ").at(-2)}`);
+    await page.keyboard.press("Escape");
+  }
+  await visit("missing", "/jobs/nothing", "nothing");
+  await context.clearCookies();
+  await page.goto("/");
+  await sees(page, "abide open");
+  await scan("signed-out");
+});
