@@ -68,7 +68,8 @@ pub fn next_action(plan: &str) -> Option<String> {
 /// A Markdown list of this turn's children.
 pub fn children(job: &Job) -> Option<String> {
     let lines = job.latest_children().map(|child| {
-        let state = child.ending.map_or("has not ended".into(), |ending| Status::from(ending).in_words());
+        let unended = if child.dismissed { "was told to stop, and keeps its own write-up" } else { "has not ended" };
+        let state = child.ending.map_or(unended.into(), |ending| Status::from(ending).in_words());
         format!("- job {} ({}) {state}: {}", child.id, child.agent, child.task)
     });
     lines.reduce(|lines, line| format!("{lines}\n{line}"))

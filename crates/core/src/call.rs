@@ -226,6 +226,7 @@ pub fn summary(tool: &str, arguments: &Value) -> String {
     let main = ["command", "pattern", "path", "url", "call", "unit", "agent", "description"]
         .iter()
         .find_map(|name| arguments.get(name)?.as_str());
-    let detail = main.map_or_else(|| arguments.to_string(), str::to_owned);
+    let tasks = || arguments["jobs"].as_array()?.iter().map(|job| job["task"].as_str()).collect::<Option<Vec<_>>>();
+    let detail = main.map(str::to_owned).or_else(|| Some(tasks()?.join("; "))).unwrap_or_else(|| arguments.to_string());
     format!("{tool}: {}", crate::text::one_line(&detail, 200))
 }

@@ -176,6 +176,9 @@ pub enum Event {
         child: JobId,
         ending: Ending,
     },
+    ChildReopened {
+        child: JobId,
+    },
     Relayed {
         relay: Relay,
         children: Vec<JobId>,

@@ -129,7 +129,7 @@ pub enum Relay {
         plan: bool,
         order: Option<JobId>,
     },
-    /// It undoes only a pause that came from the parent, or from the same pause-all.
+    /// It undoes a pause that came from the parent or from the same pause-all, and if it is a person's, one by abide.
     Resume {
         by: By,
         order: Option<JobId>,

@@ -99,6 +99,9 @@ pub enum Input {
         folders: Vec<SavedFolder>,
     },
     TakeCleanUp,
+    TakeReopening {
+        child: JobId,
+    },
     TakeReport {
         child: JobId,
         usage: Usage,

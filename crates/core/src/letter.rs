@@ -29,6 +29,11 @@ pub enum Errand {
         usage: Usage,
         report: Option<ChildReport>,
     },
+    /// A child that had ended works again.
+    Reopened {
+        to: JobId,
+        child: JobId,
+    },
     /// It is dropped if its thread is gone.
     Post {
         message: Message,
@@ -84,6 +89,8 @@ impl Job {
             self.note_in_room(record, who_does_what(split)).into_iter().chain(starts).collect()
         } else if let Event::Relayed { relay, children } = &record.event {
             children.iter().map(|to| Errand::Relay { to: to.clone(), relay: relay.clone() }).collect()
+        } else if let (Event::TurnBegan, Some(parent)) = (&record.event, &self.spec.lineage.parent) {
+            vec![Errand::Reopened { to: parent.clone(), child: self.id.clone() }]
         } else if let Event::Ended { ending, reason, answer, .. } = &record.event {
             let report = ChildReport {
                 ending: *ending,
@@ -143,7 +150,7 @@ impl Job {
             duty: if named { Duty::Reply } else { Duty::Work },
             hand_overs: 0,
             answers: None,
-            briefing: if named { own.briefing.clone() } else { String::new() },
+            briefing: if named { own.briefing.clone() } else { self.directions() },
             ..own.clone()
         };
         Errand::Start(Box::new(Start {
@@ -158,6 +165,15 @@ impl Job {
             budget,
             split: None,
         }))
+    }
+
+    /// What the run was told before a child began.
+    fn directions(&self) -> String {
+        let notices = self.context.messages.iter().map(|(_, notice)| notice).chain(&self.inbox.notices);
+        let given =
+            notices.filter(|notice| matches!(notice.source, Source::Thread { .. })).map(|notice| self.words(notice));
+        let inherited = Some(&self.spec.lineage).filter(|own| own.duty == Duty::Work && !own.briefing.is_empty());
+        Vec::from_iter(inherited.map(|own| own.briefing.clone()).into_iter().chain(given)).join("\n\n")
     }
 
     fn hand_over(&self, record: &Record, next: &HandOver) -> Errand {
@@ -225,5 +241,6 @@ fn who_does_what(split: &Split) -> String {
     let line = |Assignment { agent, task, .. }: &Assignment| format!("\n- {agent}: {}", text::one_line(task, 200));
     let (count, lines) = (text::count(split.assignments.len(), "job"), split.assignments.iter().map(line));
     let left_out = split.left_out.iter().map(|sentence| format!("\n\n{sentence}"));
-    format!("Started {count}:{}", lines.chain(left_out).collect::<String>())
+    let heading = if split.assignments.is_empty() { "No job was started.".into() } else { format!("Started {count}:") };
+    format!("{heading}{}", lines.chain(left_out).collect::<String>())
 }

@@ -356,6 +356,7 @@ fn plain_line(event: &Event) -> Option<String> {
         | Event::ChildrenStarted { .. }
         | Event::ChildSpent { .. }
         | Event::ChildEnded { .. }
+        | Event::ChildReopened { .. }
         | Event::Relayed { .. }
         | Event::PausedWithParent
         | Event::ResumeRequested { .. }

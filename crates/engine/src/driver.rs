@@ -334,8 +334,10 @@ impl Driver {
 
     async fn context_for(&self, job: &Job, input: &Input) -> Result<Context, StoreError> {
         let mut context = self.context().await?;
-        if input.sets_going() {
-            let access = self.shared.missing_access(job).await?;
+        let wakes_after_restart = matches!(input, Input::TakeReport { .. }) && job.updated_at < self.shared.started_at;
+        if input.sets_going() || wakes_after_restart {
+            let room = crate::Engine(self.shared.clone()).changed_room(job).await?;
+            let access = self.shared.missing_access(job).await?.or(room);
             context.missing = self.shared.ports.host.missing(job);
             context.missing.access = access.or(context.missing.access);
         }

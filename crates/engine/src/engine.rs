@@ -43,6 +43,7 @@ pub struct Startup {
 pub(crate) struct Shared {
     pub ports: Ports,
     pub startup: Startup,
+    pub started_at: Timestamp,
     pub timers: Timers,
     pub slots: Slots,
     pub in_flight: InFlight,
@@ -66,6 +67,7 @@ impl Engine {
     pub async fn start(ports: Ports, startup: Startup) -> Result<Self, StoreError> {
         let (under_way, pause_order) = (ports.store.under_way().await?, ports.store.pause_order().await?);
         let shared = Arc::new(Shared {
+            started_at: ports.host.now(),
             ports,
             startup,
             timers: Timers::default(),

@@ -85,6 +85,7 @@ impl Engine {
                 let receipt = receipt.filter(|_| report.is_some());
                 self.act(&to, Input::TakeReport { child, usage, report }, receipt).await?;
             }
+            Errand::Reopened { to, child } => drop(self.act(&to, Input::TakeReopening { child }, receipt).await?),
             Errand::Clear { room, by } => {
                 for job in self.unfinished_in(JobFilter { rooms: Some(vec![room]), ..JobFilter::default() }).await? {
                     self.stop_if_cleared(&job.head, &by).await?;

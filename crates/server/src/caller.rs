@@ -83,7 +83,13 @@ impl Caller {
     pub async fn job(&self, engine: &Engine, name: &str, right: Right) -> Result<JobId, Problem> {
         let job = engine.resolve_in(name, self.rooms().as_deref()).await?;
         if right == Right::Act && !self.is_owner() {
-            self.may_act_on_job(&engine.job(&job).await?.head, engine.now())?;
+            let head = engine.job(&job).await?.head;
+            self.may_act_on_job(&head, engine.now())?;
+            // A room of that name may be another project's by now.
+            if engine.was_cleared(&head).await? {
+                let detail = format!("the room of job {job} was cleared or removed, so only the owner may act on it");
+                return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+            }
         }
         Ok(job)
     }

@@ -20,6 +20,8 @@ pub struct Inbox {
     pub jobs: Vec<InboxJob>,
     /// The latest 200 requests that ended in the last 24 hours. Newest first.
     pub ended: Vec<InboxJob>,
+    /// Always null, as on the last page of a list of jobs.
+    pub next: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -39,7 +41,8 @@ pub(crate) async fn inbox(
     let linked = |jobs: Vec<JobView>| {
         jobs.into_iter().map(|job| InboxJob { link: link(&app.public_url, &job.head), job }).collect()
     };
-    Ok(Json(Inbox { jobs: linked(held(&app, &caller).await?), ended: linked(ended(&app, &caller).await?) }))
+    let (jobs, ended) = (linked(held(&app, &caller).await?), linked(ended(&app, &caller).await?));
+    Ok(Json(Inbox { jobs, ended, next: None }))
 }
 
 fn own(caller: &Caller) -> JobFilter {
@@ -65,8 +68,10 @@ pub(crate) async fn ended(app: &App, caller: &Caller) -> Result<Vec<JobView>, Pr
     }
 }
 
-fn needs_someone(JobView { state, .. }: &JobView) -> bool {
-    let held_by_abide = state.paused.as_ref().is_some_and(|pause| pause.by == By::Abide);
+fn needs_someone(JobView { head, state }: &JobView) -> bool {
+    // A parent that has paused its child and now waits for it would wait for ever.
+    let by_parent = |by: &By| matches!(by, By::Agent { job, .. } if head.parent.as_ref() == Some(job));
+    let held_by_abide = state.paused.as_ref().is_some_and(|pause| pause.by == By::Abide || by_parent(&pause.by));
     held_by_abide || !state.approvals.is_empty() || !state.uncertain.is_empty()
 }
 

@@ -17,8 +17,8 @@ mod pause_all;
 mod problem;
 mod room_events;
 mod rooms;
-mod settings;
 mod safety;
+mod settings;
 mod sign_in;
 mod spending;
 mod triggers;
@@ -50,10 +50,10 @@ pub use pause_all::PauseAllBody;
 pub use problem::Problem;
 pub use room_events::RoomEvent;
 pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
-pub use sign_in::{Link, LinkBody, Sessions};
 pub use settings::{
     AgentView, NotSaved, RoomView, RulesView, SettingChange, SettingsBody, SettingsFile, SettingsView, SignalsView,
 };
+pub use sign_in::{Link, LinkBody, Sessions};
 pub use spending::{Spending, Tally};
 pub use triggers::TriggerList;
 pub use users::{Me, NewUserBody, TokenBody, TokenView, User, UserBody, UserList, UserWithToken};

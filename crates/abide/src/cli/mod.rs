@@ -32,8 +32,8 @@ use crate::client::Client;
 use crate::home::Home;
 pub use follow::{Follower, Update};
 pub use look::{arguments, no_sandbox, status_line, uncertain};
-pub use run::new_job;
 pub use open::Open;
+pub use run::new_job;
 pub use steps::Steps;
 
 /// Runs long AI-agent jobs so that a crash, deploy or reboot costs nothing.

@@ -96,7 +96,7 @@ fn a_run_is_noted_directed_and_reviewed_once() {
     has(rig.get("/rooms/team/events").to_string(), r#""type":"run""#);
 
     assert_eq!(say(&rig, "THE-DIRECTION", Some(&note))["reply"], Value::Null);
-    has(str(&messages(&rig, "note")[1]["text"]), "Passed on to 2 jobs");
+    has(str(&messages(&rig, "note")[1]["text"]), "Passed on to every live job");
     say(&rig, "How far? ", Some(&asked));
     assert_eq!(answers(&rig, 1), ["default: THE-COMMENT"]);
     lacks(rig.model.asked().last().unwrap().body["tools"].to_string(), "start_jobs");

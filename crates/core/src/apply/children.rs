@@ -35,6 +35,12 @@ impl Job {
         Ok(())
     }
 
+    pub(super) fn reopen_child(&mut self, id: &JobId) -> Applied {
+        let child = self.child_mut(id)?;
+        (child.ending, child.dismissed) = (None, false);
+        Ok(())
+    }
+
     pub(super) fn end_child(&mut self, id: &JobId, ending: Ending) -> Applied {
         let child = self.child_mut(id)?;
         let was_live = child.is_live();

@@ -184,6 +184,7 @@ impl Job {
             Event::ChildrenAwaited => self.awaits_children = true,
             Event::ChildSpent { child, usage } => self.note_expenses(child, *usage)?,
             Event::ChildEnded { child, ending } => self.end_child(child, *ending)?,
+            Event::ChildReopened { child } => self.reopen_child(child)?,
             Event::Relayed { relay, children } => self.note_relay(relay, children)?,
             Event::PausedWithParent => {
                 let pause = self.pause_mut()?;

@@ -14,6 +14,7 @@ impl Draft<'_> {
                 "Nothing was started: jobs were rerun {MAX_RERUNS} times already. Answer with what you have, and say what is missing."
             ));
         }
+        let all_left_out = split.assignments.is_empty();
         let limit = self.spec.limits.jobs_per_message.get() as usize;
         let taken = self.latest_children().count().max(jobs_in_run as usize);
         let room = (self.run().max_jobs as usize).saturating_sub(taken).min(limit).min(split.assignments.len());
@@ -26,6 +27,10 @@ impl Draft<'_> {
         }
         let left_out: String = split.left_out.iter().map(|sentence| format!("\n{sentence}")).collect();
         if split.assignments.is_empty() {
+            if all_left_out {
+                // For its note in the room.
+                self.emit(Event::ChildrenStarted { children: Vec::new(), split });
+            }
             return Err(format!("Nothing was started.{left_out}"));
         }
         let children: Vec<JobId> = (0..room).map(|index| self.next_relative(index)).collect();
@@ -58,6 +63,10 @@ impl Draft<'_> {
     /// A report is news, and so never resumes or reopens the job.
     pub(super) fn take_report(&mut self, id: JobId, usage: Usage, report: Option<ChildReport>) {
         let Some(child) = self.children.iter().rfind(|child| child.id == id).cloned() else { return };
+        // It was not under way at a restart, so this is its recovery.
+        if let Some(reason) = self.gone().filter(|_| self.awaits_children && self.phase == Phase::Working) {
+            self.hold(reason);
+        }
         if usage.tokens() > child.usage.tokens() || usage.cost > child.usage.cost {
             self.emit(Event::ChildSpent { child: id.clone(), usage });
         }
@@ -83,6 +92,14 @@ impl Draft<'_> {
                 "All of your jobs have ended. Review their reports, and give one answer that is complete in itself{rerun}. \
                  Do not start again a job that a person stopped."
             ));
+        }
+    }
+
+    /// A person's message has set an ended child going again, so it is waited for and stopped like the others.
+    pub(super) fn take_reopening(&mut self, child: JobId) {
+        let is_at_work = matches!(self.phase, Phase::Working | Phase::Pausing(_) | Phase::Paused(_));
+        if is_at_work && self.latest_children().any(|own| own.id == child && own.ending.is_some()) {
+            self.emit(Event::ChildReopened { child });
         }
     }
 

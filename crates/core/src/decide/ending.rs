@@ -17,7 +17,7 @@ impl Draft<'_> {
         self.begin_stop(by, false, Author::Abide)
     }
 
-    fn begin_stop(&mut self, by: By, now: bool, author: Author) -> Result<(), Refusal> {
+    pub(super) fn begin_stop(&mut self, by: By, now: bool, author: Author) -> Result<(), Refusal> {
         let grace = if now { Duration::ZERO } else { self.spec.limits.stop_grace.0 };
         let (grace, write_up) = match &self.phase {
             Phase::Ended(_) => return Err(self.wrong_state("stopped")),

@@ -71,6 +71,7 @@ pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>,
         Input::Stop { by, now } => draft.stop(by, now)?,
         Input::Dismiss { by } => draft.dismiss(by)?,
         Input::Relay(relay) => draft.take_relay(relay),
+        Input::TakeReopening { child } => draft.take_reopening(child),
         Input::TakeReport { child, usage, report } => draft.take_report(child, usage, report),
         Input::Recover(restart) => draft.recover(restart),
         Input::Tick | Input::Admit => {}

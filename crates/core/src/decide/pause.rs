@@ -29,6 +29,12 @@ impl Draft<'_> {
             Phase::Working | Phase::Idle { .. } | Phase::Pausing(_) if !plan => Event::Paused { by, reason },
             // It takes the job out of a pause-all, so that the next start leaves it paused.
             Phase::Paused(_) if in_order && order.is_none() => Event::Paused { by, reason },
+            // abide's own pause left its children working.
+            Phase::Paused(Pause { by: By::Abide, order: None, .. })
+                if order.is_none() && self.live_children().next().is_some() =>
+            {
+                Event::Paused { by, reason }
+            }
             _ => return Err(self.wrong_state("paused")),
         };
         self.emit(event);
@@ -70,10 +76,9 @@ impl Draft<'_> {
             return Err(self.wrong_state("resumed"));
         }
         if self.status() == Status::Waiting && self.awaits_children {
-            return Err(Refusal::Conflict(format!(
-                "job {} waits for the jobs that it started; resume or stop those",
-                self.id
-            )));
+            // What it waits for may have been paused by abide.
+            self.relay(Relay::Resume { by, order: None });
+            return Ok(());
         }
         self.check_folder()?;
         if self.stays_paused() {

@@ -28,8 +28,13 @@ impl Draft<'_> {
                 }
             }
             Relay::Resume { by, order } => {
-                if self.pause().is_some_and(|pause| pause.with_parent || order.is_some() && pause.order == order) {
-                    self.emit(Event::ResumeRequested { by });
+                let ends_hold = |pause: &Pause| pause.by == By::Abide && matches!(by, By::Person { .. });
+                match self.pause() {
+                    Some(pause) if pause.with_parent || order.is_some() && pause.order == order || ends_hold(pause) => {
+                        self.emit(Event::ResumeRequested { by })
+                    }
+                    None if self.awaits_children => self.relay(Relay::Resume { by, order }),
+                    Some(_) | None => {}
                 }
             }
             Relay::Stop { by, now } => _ = self.stop(by, now),

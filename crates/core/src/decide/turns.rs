@@ -98,6 +98,10 @@ impl Draft<'_> {
         if !has_turn {
             return Err(self.wrong_state("cancelled"));
         }
+        // Idle, it would keep a parent, a thread or a trigger waiting for ever.
+        if self.spec.origin != Origin::Nobody {
+            return self.begin_stop(by, true, Author::Abide);
+        }
         self.abandon_request();
         self.emit(Event::Cancelled { by: by.clone() });
         self.relay(Relay::Stop { by, now: true });

@@ -147,3 +147,44 @@ fn a_reply_that_is_dropped_unanswered_says_so_in_its_thread() {
     case.clean_up();
     assert_eq!(letter(&case), None, "its write-up is the last word");
 }
+
+#[test]
+fn a_cancel_ends_a_job_that_another_waits_for() {
+    let mut case = Case::with(|spec| spec.origin = Origin::Parent { job: "parent".into() });
+    case.cancel();
+    assert_eq!(case.clean_up(), "cleaned up, stopped by abide");
+}
+
+#[test]
+fn a_child_that_is_reopened_is_waited_for_and_stopped_again() {
+    let mut case = Case::parent(|_| {});
+    case.reports(0, Ending::Done);
+    assert_eq!(case.give(Input::TakeReopening { child: case.job.children[0].id.clone() }), "child reopened");
+    assert_eq!(case.reports(1, Ending::Done), "child ended, notice");
+    assert_eq!(case.stop(true), "stopping, stop to 1");
+}
+
+#[test]
+fn a_waiting_parent_is_checked_before_its_review_and_passes_a_resume_on() {
+    let mut case = Case::parent(|_| {});
+    assert_eq!(case.resume(), "resume to 2");
+    case.context.missing.access = Some("ada is no longer a user".into());
+    assert_eq!(case.reports(0, Ending::Stopped), "paused, child ended, notice");
+    assert_eq!(case.pause(false), "paused, pause to 1");
+}
+
+#[test]
+fn a_child_that_starts_after_a_direction_is_told_of_it() {
+    let mut case = Case::new();
+    case.relay(Relay::Direct { name: "ada".into(), text: "leave the tests alone".into() });
+    case.split(1);
+    let split = Split {
+        assignments: vec![Assignment { agent: "a".into(), task: "t".into(), worktree: false }],
+        ..Split::default()
+    };
+    let event = Event::ChildrenStarted { children: vec!["child".into()], split };
+    assert_has(
+        format!("{:?}", case.job.letters_for(&Record { seq: 9, at: case.context.now, event })),
+        "leave the tests alone",
+    );
+}

@@ -338,6 +338,7 @@ fn tell(event: &Event) -> String {
         Event::ChildrenStarted { children, .. } => format!("{} started", children.len()),
         Event::ChildrenAwaited => "awaits".into(),
         Event::ChildSpent { .. } => "child spent".into(),
+        Event::ChildReopened { .. } => "child reopened".into(),
         Event::ChildEnded { .. } => "child ended".into(),
         Event::Relayed { relay, children } => {
             format!("{} to {}", json!(relay)["type"].as_str().unwrap_or_default(), children.len())

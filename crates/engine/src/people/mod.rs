@@ -166,7 +166,7 @@ impl Engine {
 
     async fn changed_person(&self, mut person: Person, change: PersonChange) -> Result<Document, Error> {
         for (room, right) in change.rooms {
-            // A right can be withdrawn after its room is gone.
+            // A right can be withdrawn after its room has left the settings.
             if person.rooms.remove(&room).is_none() {
                 self.room(&room).await?;
             }
@@ -196,10 +196,33 @@ impl Engine {
         Ok(Document::put(Shelf::People, name, &person))
     }
 
-    /// In a task of its own, so that a caller who hangs up does not free the lock before the commit.
+    /// Commits a room's removal together with the end of all rights in it, so that a new room of that name has none.
+    pub(crate) async fn post_withdrawing(&self, room: &str, mut posting: Posting) -> Result<(), Error> {
+        let (engine, room) = (self.clone(), room.to_owned());
+        let withdrawing = async move {
+            for mut person in engine.people().await? {
+                if person.rooms.remove(&room).is_some() {
+                    posting.documents.push(Document::put(Shelf::People, &person.name, &person));
+                }
+            }
+            Ok(posting)
+        };
+        self.write_people(withdrawing, None).await
+    }
+
     async fn write_person(
         &self,
         document: impl Future<Output = Result<Document, Error>> + Send + 'static,
+        receipt: Option<Receipt>,
+    ) -> Result<(), Error> {
+        self.write_people(async { Ok(Posting { documents: vec![document.await?], ..Posting::default() }) }, receipt)
+            .await
+    }
+
+    /// In a task of its own, so that a caller who hangs up does not free the lock before the commit.
+    async fn write_people(
+        &self,
+        posting: impl Future<Output = Result<Posting, Error>> + Send + 'static,
         receipt: Option<Receipt>,
     ) -> Result<(), Error> {
         let shared = self.0.clone();
@@ -208,7 +231,7 @@ impl Engine {
             if shared.carried_out(receipt.as_ref()).await?.is_some() {
                 return Ok(());
             }
-            let posted = shared.post(Posting { documents: vec![document.await?], receipt, ..Posting::default() }).await;
+            let posted = shared.post(Posting { receipt, ..posting.await? }).await;
             shared.people.changed.send_replace(());
             Ok(posted?)
         });

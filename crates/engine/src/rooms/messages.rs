@@ -67,7 +67,7 @@ impl Engine {
                 let relay = Relay::Direct { name: message.author.clone(), text: message.text.clone() };
                 Letter { root: job.head.root.clone(), errand: Errand::Relay { to: job.head.id.clone(), relay } }
             }));
-            let text = format!("Passed on to {}. Each hears it at its next step.", text::count(jobs.len(), "job"));
+            let text = "Passed on to every live job. Each hears it at its next step.".into();
             let id = format!("{}-ack", message.id);
             let asks = message.text.trim_end().ends_with(['?', '？']) || named.contains(&&room.lead);
             let note = Message::note(id.as_str().into(), &room.name, message.thread.clone(), message.at, text);

@@ -46,28 +46,33 @@ impl Engine {
         }
     }
 
-    /// It clears the room as well.
+    /// It clears the room as well, and withdraws the rights in it.
     pub async fn remove_room(&self, name: &str, by: By) -> Result<(), Error> {
         self.check_not_in_settings(name)?;
-        self.clear(name, by, vec![Document::remove(Shelf::Rooms, name)]).await
-    }
-
-    /// Deletes its messages and stops its jobs. No job can post in a thread that is gone.
-    pub async fn clear_room(&self, name: &str, by: By) -> Result<(), Error> {
-        self.clear(name, by, Vec::new()).await
-    }
-
-    async fn clear(&self, name: &str, by: By, documents: Vec<Document>) -> Result<(), Error> {
-        let (room, root) = (self.room(name).await?.name, self.0.ports.host.new_id());
-        let letters = vec![Letter { root: root.clone(), errand: Errand::Clear { room: room.clone(), by } }];
-        self.0.post(Posting { clear_room: Some(room), letters, documents, ..Posting::default() }).await?;
+        let (root, clearing) = self.clearing(name, by).await?;
+        let documents = vec![Document::remove(Shelf::Rooms, name)];
+        self.post_withdrawing(name, Posting { documents, ..clearing }).await?;
         self.await_letters(Some(&root)).await;
         Ok(())
     }
 
+    /// Deletes its messages and stops its jobs. No job can post in a thread that is gone.
+    pub async fn clear_room(&self, name: &str, by: By) -> Result<(), Error> {
+        let (root, clearing) = self.clearing(name, by).await?;
+        self.0.post(clearing).await?;
+        self.await_letters(Some(&root)).await;
+        Ok(())
+    }
+
+    /// The commit that clears a room, and the root of its letter.
+    async fn clearing(&self, name: &str, by: By) -> Result<(abide_core::JobId, Posting), Error> {
+        let (room, root) = (self.room(name).await?.name, self.0.ports.host.new_id());
+        let letters = vec![Letter { root: root.clone(), errand: Errand::Clear { room: room.clone(), by } }];
+        Ok((root, Posting { clear_room: Some(room), letters, ..Posting::default() }))
+    }
+
     pub(crate) async fn stop_if_cleared(&self, job: &JobHead, by: &By) -> Result<(), Error> {
-        let (Some(room), Some(thread)) = (&job.room, &job.thread) else { return Ok(()) };
-        if self.message(room, thread).await?.is_some() {
+        if !self.was_cleared(job).await? {
             return Ok(());
         }
         match self.act(&job.id, Input::Dismiss { by: by.clone() }, None).await {
@@ -78,6 +83,30 @@ impl Engine {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// How the job's room is no longer the one that it was started in.
+    pub(crate) async fn changed_room(&self, job: &Job) -> Result<Option<String>, StoreError> {
+        let (Some(Seat { room: name, .. }), agent) = (&job.spec.lineage.seat, &job.spec.agent) else { return Ok(None) };
+        // A child may work in a worktree.
+        let has_moved = |room: &Room| {
+            job.spec.lineage.parent.is_none()
+                && self.0.ports.host.folder(&room.dir).is_ok_and(|dir| dir != job.spec.dir)
+        };
+        Ok(match self.find_room(name).await {
+            Err(Error::Store(error)) => return Err(error),
+            Ok(None) | Err(_) => Some(format!("its room {name} is gone")),
+            Ok(Some(room)) if !room.agents.contains(agent) => Some(format!("{agent} is no longer in the room {name}")),
+            Ok(Some(room)) => {
+                has_moved(&room).then(|| format!("the room {name} now has another folder, {}", room.dir.display()))
+            }
+        })
+    }
+
+    /// Whether the job's thread is gone.
+    pub async fn was_cleared(&self, job: &JobHead) -> Result<bool, Error> {
+        let (Some(room), Some(thread)) = (&job.room, &job.thread) else { return Ok(false) };
+        Ok(self.message(room, thread).await?.is_none())
     }
 
     fn check_not_in_settings(&self, name: &str) -> Result<(), Error> {

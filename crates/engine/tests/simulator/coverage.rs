@@ -287,6 +287,7 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::VendorEnding { .. }
             | Event::VendorMissed { .. }
             | Event::VendorEnded { .. }
+            | Event::ChildReopened { .. }
             | Event::CleanedUp => {}
         }
     }

@@ -28,7 +28,9 @@ const ASSETS: &[(&str, &[u8])] = &assets![
     "jobs.css",
     "live.js",
     "manifest.webmanifest",
-    "morph.js", "owner.css", "settings.js",
+    "morph.js",
+    "owner.css",
+    "settings.js",
     "worker.js",
 ];
 

@@ -44,7 +44,9 @@ pub fn preview(text: &str) -> String {
     let words = Parser::new(abide_core::text::head(text, CHARS * 4)).map(|event| match event {
         Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => text,
         Event::End(TagEnd::Heading(_)) => ": ".into(),
-        Event::SoftBreak | Event::HardBreak | Event::Start(Tag::Paragraph | Tag::Item | Tag::CodeBlock(_)) => " ".into(),
+        Event::SoftBreak | Event::HardBreak | Event::Start(Tag::Paragraph | Tag::Item | Tag::CodeBlock(_)) => {
+            " ".into()
+        }
         _ => "".into(),
     });
     abide_core::text::one_line(&words.fold(String::new(), |all, more| all + &more), CHARS)
