@@ -34,7 +34,10 @@ impl Window {
             Body::Person { heard, .. } => !heard,
             Body::Agent { .. } | Body::Line { .. } => false,
         };
-        while !job.state.log_expired {
+        if job.state.log_expired {
+            return Ok(Self { from: 1, story });
+        }
+        loop {
             let records = viewer.app.engine.events(&job.head.id, story.seq).await?;
             records.iter().for_each(|record| story.take(record));
             let waits = || story.items.iter().take_while(|item| item.key.0 < before).any(is_open);

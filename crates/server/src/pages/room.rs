@@ -183,7 +183,7 @@ impl RoomPage {
                 @for job in tops {
                     (steps(job))
                     @if !job.state.children.is_empty() {
-                        (run(job, viewer.may_act(&job.head)))
+                        (run(job, &children, viewer.may_act(&job.head)))
                     } @else if !job.state.status.is_ended() { (standing(job, viewer.may_act(&job.head))) }
                 }
                 @if !children.is_empty() { .cards { @for child in children { (card(viewer, child)) } } }
@@ -236,16 +236,18 @@ fn steps(JobView { head, state }: &JobView) -> Markup {
     }
 }
 
-fn run(job: &JobView, may_act: bool) -> Markup {
+fn run(job: &JobView, below: &[&JobView], may_act: bool) -> Markup {
     let JobView { head, state } = job;
     let (ended, all) = (state.children.iter().filter(|child| child.ending.is_some()).count(), state.children.len());
+    // The lead hears of a child's spending only at its end, unless it has a budget.
+    let usage = below.iter().fold(state.usage, |sum, child| sum + child.state.usage);
     html! {
         section.panel.card.run id={ "run-" (head.id) } aria-label="The run" {
             .row.meta {
                 (status(state))
                 strong { (ended) " of " (text::count(all, "job")) " ended" }
                 span { (head.agent) @if ended == all { " is reviewing" } @else { " reviews them next" } }
-                span.push { (spent(state.usage + state.children_usage)) }
+                span.push { (spent(usage)) }
             }
             progress value=(ended) max=(all) aria-label="Jobs that have ended" {}
             @if state.status != Status::Waiting || state.until.is_some() { (standing(job, may_act)) }
