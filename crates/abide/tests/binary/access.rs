@@ -193,7 +193,7 @@ fn lists_pages_and_streams_show_nothing_of_other_rooms() {
     // What is hidden cannot be told from what does not exist.
     let answer = |kind: &str, name: &str| {
         let (status, problem) = rig.send(sam.at(&rig, "GET", &format!("/api/v1/{kind}/{name}")));
-        (status, problem.to_string().replace(name, "NAME"))
+        (status, problem.to_string().replace(name.trim_start_matches("default@"), "NAME"))
     };
     for name in [&outside, &waiting, &waiting[..8]] {
         assert_eq!(answer("jobs", name), answer("jobs", "zzzzzzzzzzzz"));
