@@ -313,6 +313,12 @@ impl Shared {
         }
     }
 
+    pub fn release_slots(self: &Arc<Self>, root: &JobId) {
+        if self.slots.release(root) {
+            self.grant_slots().iter().for_each(|granted| self.tick(granted));
+        }
+    }
+
     fn grant_slots(&self) -> Vec<JobId> {
         self.slots.grant(|| self.ports.host.policy().max_running)
     }

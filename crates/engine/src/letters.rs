@@ -17,7 +17,7 @@ impl Engine {
     /// A root's letters wait for each other, and for no other root's.
     pub(crate) async fn deliver_letters_for_ever(self) {
         let (mut after, mut waiting, mut delivering) = (0, HashMap::<JobId, VecDeque<_>>::new(), JoinSet::new());
-        let mut more = true;
+        let (mut more, mut free) = (true, Vec::new());
         loop {
             while more {
                 let Ok(letters) = self.0.ports.store.letters(None, after).await else {
@@ -26,24 +26,35 @@ impl Engine {
                 };
                 more = !letters.is_empty();
                 for queued in letters {
+                    let root = queued.letter.root.clone();
                     after = queued.number;
-                    if let Some(queue) = waiting.get_mut(&queued.letter.root) {
-                        queue.push_back(queued);
-                    } else {
-                        waiting.insert(queued.letter.root.clone(), VecDeque::new());
-                        delivering.spawn(self.clone().deliver(queued));
-                    }
+                    free.extend((!waiting.contains_key(&root)).then(|| root.clone()));
+                    waiting.entry(root).or_default().push_back(queued);
+                }
+            }
+            for root in free.drain(..) {
+                match self.next_letter(&root, waiting.entry(root.clone()).or_default()) {
+                    Some(next) => drop(delivering.spawn(self.clone().deliver(next))),
+                    None => drop(waiting.remove(&root)),
                 }
             }
             tokio::select! {
                 biased;
-                Some(Ok(root)) = delivering.join_next() => match waiting.get_mut(&root).and_then(VecDeque::pop_front) {
-                    Some(next) => drop(delivering.spawn(self.clone().deliver(next))),
-                    None => drop(waiting.remove(&root)),
-                },
+                Some(Ok(root)) = delivering.join_next() => free.push(root),
                 () = self.0.letters_queued.notified() => more = true,
             }
         }
+    }
+
+    /// The children of one call all exist before any gets a slot, so nobody sees, stops or counts half of a run.
+    fn next_letter(&self, root: &JobId, queue: &mut VecDeque<QueuedLetter>) -> Option<QueuedLetter> {
+        let starts = |at: usize| queue.get(at).is_some_and(|queued| matches!(queued.letter.errand, Errand::Start(_)));
+        if !starts(0) {
+            self.0.release_slots(root);
+        } else if starts(1) {
+            self.0.slots.hold_back(root);
+        }
+        queue.pop_front()
     }
 
     /// Returns the letter's root.

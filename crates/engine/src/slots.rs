@@ -1,9 +1,9 @@
 //! Which task jobs may run. A job's journal records its slot, so this table is rebuilt from the jobs at each start.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::num::NonZeroU32;
+use std::sync::Arc;
 
-use abide_core::{Job, JobId};
+use abide_core::{Job, JobId, Spec};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -15,8 +15,10 @@ struct Table {
     unread: HashSet<JobId>,
     /// Each holder's agent.
     held: HashMap<JobId, String>,
-    /// Oldest job first, each with its agent and its own `running` limit.
-    queue: BTreeMap<(Timestamp, JobId), (String, Option<NonZeroU32>)>,
+    /// Oldest job first.
+    queue: BTreeMap<(Timestamp, JobId), Arc<Spec>>,
+    /// The roots whose jobs get no slot for now.
+    held_back: HashSet<JobId>,
     queued_at: HashMap<JobId, Timestamp>,
 }
 
@@ -33,6 +35,15 @@ impl Slots {
         !self.0.lock().queue.is_empty()
     }
 
+    pub fn hold_back(&self, root: &JobId) {
+        self.0.lock().held_back.insert(root.clone());
+    }
+
+    /// Returns whether it was held back.
+    pub fn release(&self, root: &JobId) -> bool {
+        self.0.lock().held_back.remove(root)
+    }
+
     /// Notes whether the job has a slot, wants one, or neither.
     pub fn note(&self, id: &JobId, job: Option<&Job>) {
         let mut table = self.0.lock();
@@ -45,7 +56,7 @@ impl Slots {
             Some(job) if job.wants_slot() && table.held.contains_key(id) => {}
             Some(job) if job.wants_slot() => {
                 table.queued_at.insert(id.clone(), job.created_at);
-                table.queue.insert((job.created_at, id.clone()), (job.spec.agent.clone(), job.spec.limits.running));
+                table.queue.insert((job.created_at, id.clone()), job.spec.clone());
             }
             Some(_) | None => drop(table.held.remove(id)),
         }
@@ -56,9 +67,12 @@ impl Slots {
         let (mut table, mut granted) = (self.0.lock(), Vec::new());
         while table.unread.is_empty() && !table.queue.is_empty() && table.held.len() < max_running() {
             let of_agent = |agent: &String| table.held.values().filter(|holder| *holder == agent).count();
-            let next =
-                table.queue.iter().find(|(_, (agent, own))| own.is_none_or(|own| of_agent(agent) < own.get() as usize));
-            let Some((key, (agent, _))) = next.map(|(key, claim)| (key.clone(), claim.clone())) else { break };
+            let may_start = |spec: &Spec| {
+                !table.held_back.contains(&spec.root)
+                    && spec.limits.running.is_none_or(|own| of_agent(&spec.agent) < own.get() as usize)
+            };
+            let next = table.queue.iter().find(|(_, spec)| may_start(spec));
+            let Some((key, agent)) = next.map(|(key, spec)| (key.clone(), spec.agent.clone())) else { break };
             table.queue.remove(&key);
             table.queued_at.remove(&key.1);
             table.held.insert(key.1.clone(), agent);

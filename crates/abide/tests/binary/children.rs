@@ -42,6 +42,7 @@ fn a_waiting_parent_holds_no_slot_and_hears_every_report_across_a_crash() {
     let job = rig.submit();
     has(str(&rig.reaches(&job, "waiting")["reason"]), "2 of its 2 jobs");
     rig.awaits_effects(1);
+    assert_eq!(jobs_of(&rig, "worker").len(), 2, "both exist before either works");
     workers_reach(&rig, &["queued", "running"]);
     has(rig.wrong(&["show", &format!("worker@{job}")]), "fits several jobs");
     rig.restart();
