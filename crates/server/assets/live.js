@@ -37,6 +37,9 @@ function connect() {
   source.onerror = async () => {
     source?.close();
     const status = await fetch("/api/v1/me").then((response) => response.status, () => 0);
+    // The server is there, so the page's job or room may be what has gone. A visit says so.
+    const own = status === 200 && (await fetch(location.href, { method: "HEAD" }).catch(() => undefined));
+    if (own && own.status === 404) return location.reload();
     showConnection(status === 401 ? "You are signed out. Run abide open to sign in again." : "Reconnecting… Your jobs are safe.");
     clearTimeout(retry);
     retry = setTimeout(connect, status === 0 ? RETRY_MS : RETRY_MS * 4);
