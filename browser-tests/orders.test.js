@@ -218,3 +218,23 @@ test("a job is started, approved, steered, paused, resumed and stopped by keyboa
   await press(button(page.getByRole("dialog"), "Stop"));
   await showsStatus(page, "Stopped");
 });
+
+test("a click takes no held call just after another was decided", async (t) => {
+  const { abide, page } = await scene(t, { settings: CAREFUL });
+  for (const name of ["A", "B"]) {
+    await abide.reaches(await abide.begin(`Task ${name}`, [shell(`echo ${name} >> effects`), "Done."], { agent: "careful" }), "needs_approval");
+  }
+  await page.goto("/");
+  // Read in the click's own task, so that no time can pass.
+  const pointerEvents = await page.evaluate(() => {
+    const [first, second] = document.querySelectorAll(".approval .primary");
+    second.getAnimations().forEach((animation) => animation.finish());
+    const before = getComputedStyle(second).pointerEvents;
+    first.click();
+    return [before, getComputedStyle(second).pointerEvents];
+  });
+  assert.deepEqual(pointerEvents, ["auto", "none"]);
+  await until("the first runs", () => abide.effects.length);
+  await button(page, "Approve").last().click();
+  await until("the second runs", () => abide.effects.length === 2);
+});

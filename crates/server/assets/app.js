@@ -15,6 +15,8 @@ listenToComposers();
 listenToSettings();
 restoreDrafts();
 keepLive();
+// A visit to the Live page lasts for as long as it is looked at.
+if (location.pathname === "/") setInterval(() => document.hidden || fetch("/", { method: "HEAD" }).catch(() => {}), 300000);
 if (!location.hash) scrollToEnd();
 // Browsers offer it only over HTTPS or on localhost, and the pages work without it.
 navigator.serviceWorker?.register("/worker.js").catch(() => {});

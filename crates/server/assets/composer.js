@@ -1,6 +1,6 @@
 // The box in which a message is typed, and the keys that go with it.
 
-/** @param {HTMLTextAreaElement} box */
+/** @param {Element} box */
 const draftKey = (box) => `${location.pathname} ${box.id}`;
 
 export function listenToComposers() {
@@ -17,7 +17,8 @@ export function listenToComposers() {
     }
   });
   document.addEventListener("input", ({ target }) => {
-    if (target instanceof HTMLTextAreaElement && "draft" in target.dataset) sessionStorage.setItem(draftKey(target), target.value);
+    const isBox = target instanceof HTMLTextAreaElement || target instanceof HTMLInputElement;
+    if (isBox && "draft" in target.dataset) sessionStorage.setItem(draftKey(target), target.value);
   });
   document.addEventListener("change", ({ target }) => {
     // A review's result belongs to the choice "it completed", and is not sent with the other.
@@ -32,14 +33,14 @@ export function listenToComposers() {
       // What was typed while the message was on its way is the start of the next.
       const sent = String(/** @type {CustomEvent} */ (event).detail[box.name] ?? "");
       if (form.matches(".composer") && box.value.startsWith(sent)) box.value = box.value.slice(sent.length);
-      sessionStorage.removeItem(draftKey(box));
+      sessionStorage.setItem(draftKey(box), form.matches(".composer") ? box.value : "");
     }
   });
 }
 
 /** What was typed outlasts a reload. */
 export function restoreDrafts() {
-  for (const box of document.querySelectorAll("textarea")) {
+  for (const box of [...document.querySelectorAll("textarea"), ...document.querySelectorAll("input")]) {
     if ("draft" in box.dataset) box.value ||= sessionStorage.getItem(draftKey(box)) ?? "";
   }
 }

@@ -9,6 +9,15 @@ import { changesOf, listIn } from "./settings.js";
 /** A restart takes moments, and the idempotency key makes it safe to send an order again. */
 const PATIENCE_MS = 20000;
 const TOAST_MS = 4000;
+/** After a decision another held call may move under the pointer, and a second click must not decide that one too. */
+const SETTLE_MS = 800;
+
+let settling = 0;
+/**
+ * The composers in which Enter was pressed again while a message was on its way.
+ * @type {WeakSet<HTMLFormElement>}
+ */
+const queued = new WeakSet();
 
 /**
  * The key of an order that may have arrived, so that trying again by hand cannot double it.
@@ -22,6 +31,7 @@ export function listenToForms() {
     if (!(form instanceof HTMLFormElement) || !form.dataset.send) return;
     event.preventDefault();
     if (!form.ariaBusy) void submit(form, event.submitter);
+    else if (form.matches(".composer")) queued.add(form);
   });
   document.addEventListener("click", (event) => {
     const button = event.target instanceof Element && event.target.closest("[data-opens], [data-closes]");
@@ -45,7 +55,11 @@ async function submit(form, button) {
   unanswered.set(form, { body, key });
   form.ariaBusy = "true";
   showError(form, "");
+  const decides = form.closest(".approval");
+  if (decides) settle(PATIENCE_MS);
   const { status, answer } = await deliver(send, body, key);
+  if (decides) settle(SETTLE_MS);
+  const hasNext = queued.delete(form);
   form.ariaBusy = null;
   if (status !== 0 && status !== 503) unanswered.delete(form);
   if (status < 200 || status >= 300) {
@@ -54,6 +68,7 @@ async function submit(form, button) {
   }
   form.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: JSON.parse(body) }));
   if (!form.matches(".composer, [data-stays]")) form.reset();
+  if (hasNext && form.querySelector("textarea")?.value.trim()) form.requestSubmit();
   form.closest("dialog")?.close();
   const kept = Array.isArray(answer.kept) ? answer.kept.join(" ") : "";
   if (kept) await confirmed(kept, "OK");
@@ -139,4 +154,11 @@ function toast(text, isError) {
   if (isError) note.append(Object.assign(document.createElement("button"), { textContent: "Dismiss", onclick: () => note.remove() }));
   else setTimeout(() => note.remove(), TOAST_MS);
   document.getElementById("toasts")?.append(note);
+}
+
+/** @param {number} ms */
+function settle(ms) {
+  document.body.classList.add("settling");
+  clearTimeout(settling);
+  settling = setTimeout(() => document.body.classList.remove("settling"), ms);
 }

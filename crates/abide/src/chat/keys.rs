@@ -111,6 +111,8 @@ impl State {
         use KeyCode::*;
         let Some(approval) = self.approval.as_mut().filter(|_| key.modifiers.is_empty()) else { return false };
         let has_focus = self.editor.text().is_empty() || approval.selected.is_some();
+        // The wheel sends arrows too, and must scroll a tall call before it can choose.
+        let is_reading = self.transcript.has_more_below() && approval.selected.is_none();
         let (is_ready, mut order) = (approval.is_ready(at), None);
         match (key.code, &mut approval.reason) {
             (Enter, Some(reason)) => order = (!reason.continue_line()).then(|| approval.decline()),
@@ -123,7 +125,7 @@ impl State {
             (Tab, _) if commands::beginning_with(self.editor.text()).next().is_none() => {
                 approval.selected = if approval.selected.is_some() { None } else { Some(0) }
             }
-            (Up | Down, _) if has_focus => approval.select(key.code == Down),
+            (Up | Down, _) if has_focus && !is_reading => approval.select(key.code == Down),
             (Char(digit @ '1'..='3'), _) if has_focus => order = approval.choose(digit as usize - '1' as usize),
             (Enter, _) if let Some(selected) = approval.selected => order = approval.choose(selected),
             _ => return false,

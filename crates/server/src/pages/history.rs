@@ -16,6 +16,8 @@ use crate::extract::{NamedJob, Params};
 const WINDOW_EVENTS: u64 = 240;
 /// How far past a window the results of its steps are looked for.
 const LOOK_AHEAD_EVENTS: u64 = 4000;
+/// What a reply means depends on the few events before it.
+const LEAD_IN_EVENTS: u64 = 16;
 const CARD_STEPS: usize = 20;
 
 pub(super) struct Window {
@@ -28,7 +30,7 @@ impl Window {
     /// The events just before `before`.
     pub async fn read(viewer: &Viewer, job: &JobView, before: u64) -> Result<Self, Problem> {
         let (from, mut story) = (before.saturating_sub(WINDOW_EVENTS).max(1), Story::default());
-        story.seq = from - 1;
+        story.seq = from.saturating_sub(LEAD_IN_EVENTS + 1);
         let is_open = |item: &Item| match &item.body {
             Body::Step(step) => !matches!(step.state, StepState::Finished { .. }),
             Body::Person { heard, .. } => !heard,
@@ -48,7 +50,7 @@ impl Window {
             }
         }
         // What came after the job's state was read is for the stream to add.
-        story.items.retain(|item| item.key.0 < before);
+        story.items.retain(|item| (from..before).contains(&item.key.0));
         Ok(Self { from, story })
     }
 

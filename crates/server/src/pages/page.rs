@@ -63,7 +63,7 @@ impl<P: Page> Follower<P> {
             let frame = match self.page.render(&self.viewer).await {
                 Ok(frame) => frame,
                 // The browser comes back by itself, and keeps what it shows until then.
-                Err(problem) if problem.status == StatusCode::SERVICE_UNAVAILABLE => {
+                Err(problem) if problem.status >= 500 => {
                     return Err(axum::Error::new(problem.detail));
                 }
                 Err(problem) => Frame::problem(&problem),

@@ -41,8 +41,6 @@ impl Page for Review {
                 h1 { "Review and resume" }
                 p { a href={ "/jobs/" (id) } { (text::one_line(&job.head.task, 160)) } }
                 (card::facts(&job))
-                // The form stays as the person saw it, whatever happens to the job.
-                #review data-keep { (form(&job, viewer.may_act(&job.head))) }
                 #stale role="alert" {
                     @if is_stale {
                         .callout.bad.row {
@@ -56,6 +54,8 @@ impl Page for Review {
                         }
                     }
                 }
+                // The form stays as the person saw it, whatever happens to the job.
+                #review data-keep { (form(&job, viewer.may_act(&job.head))) }
             }
         };
         let stream = (!state.uncertain.is_empty()).then(|| format!("/jobs/{id}/review?revision={}", state.revision));

@@ -202,7 +202,7 @@ fn message(message: &Message) -> Markup {
                 (time(message.at))
                 @if let Some(job) = &message.job { a href={ "/jobs/" (job) } { "Open the job" } }
             }
-            (markdown(&message.text))
+            @if message.kind == MessageKind::Person { p.as-typed { (message.text) } } @else { (markdown(&message.text)) }
             @if !message.sources.is_empty() {
                 details.fold {
                     summary { (text::count(message.sources.len(), "source")) }

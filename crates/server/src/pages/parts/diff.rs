@@ -21,6 +21,7 @@ pub fn patch<'a>(lines: impl IntoIterator<Item = &'a str>) -> Markup {
 }
 
 fn line(text: &str) -> Markup {
+    let text = abide_core::text::spelt_out(text.trim_end_matches('\r'));
     html! {
         @match text.chars().next() {
             Some('+') => ins { (text) },

@@ -4,8 +4,8 @@ use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Alignment, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd};
 
 pub fn markdown(text: &str) -> Markup {
-    // For each link or image that is open, whether it became a link.
-    let mut open: Vec<bool> = Vec::new();
+    // For each link or image that is open, its address if that is to follow as text.
+    let mut open: Vec<Option<String>> = Vec::new();
     let events = Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).flat_map(|event| {
         let label = matches!(event, Event::Start(Tag::Image { .. })).then(|| Event::Text("Image: ".into()));
         let event = match event {
@@ -13,12 +13,14 @@ pub fn markdown(text: &str) -> Markup {
             Event::Start(Tag::HtmlBlock) => Some(Event::Start(Tag::Paragraph)),
             Event::End(TagEnd::HtmlBlock) => Some(Event::End(TagEnd::Paragraph)),
             Event::Start(Tag::Link { link_type, dest_url, id, .. } | Tag::Image { link_type, dest_url, id, .. }) => {
-                let is_live = !open.contains(&true) && (link_type == LinkType::Email || is_safe(&dest_url));
-                open.push(is_live);
+                let is_live = !open.contains(&None) && (link_type == LinkType::Email || is_safe(&dest_url));
+                open.push((!is_live).then(|| abide_core::text::one_line(&dest_url, 200)));
                 // The address shows before a click, since a link's text can say anything.
                 is_live.then(|| Event::Start(Tag::Link { link_type, title: dest_url.clone(), dest_url, id }))
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => (open.pop() == Some(true)).then_some(Event::End(TagEnd::Link)),
+            Event::End(TagEnd::Link | TagEnd::Image) => Some(
+                open.pop().flatten().map_or(Event::End(TagEnd::Link), |url| Event::Text(format!(" ({url})").into())),
+            ),
             Event::Start(Tag::Heading { level, .. }) => Some(Event::Start(Tag::Heading {
                 level: lower(level),
                 id: None,
@@ -69,12 +71,15 @@ mod tests {
         for (text, expected) in [
             ("**a** <script>x</script>", "<p><strong>a</strong> &lt;script&gt;x&lt;/script&gt;</p>"),
             ("<img src=x onerror=y>", "<p>&lt;img src=x onerror=y&gt;</p>"),
-            ("[a](javascript:x) [b]( JaVa&#9;Script:x) [c](/sign-out) [d](//e.example)", "<p>a b c d</p>"),
+            (
+                "[a](javascript:x) [b]( JaVa&#9;Script:x) [c](/sign-out) [d](//e.example)",
+                "<p>a (javascript:x) b (JaVa Script:x) c (/sign-out) d (//e.example)</p>",
+            ),
             (
                 "![a](https://e.example/x)",
                 r#"<p><a href="https://e.example/x" title="https://e.example/x">Image: a</a></p>"#,
             ),
-            ("![a](data:image/png,x)", "<p>Image: a</p>"),
+            ("![a](data:image/png,x)", "<p>Image: a (data:image/png,x)</p>"),
             ("```\"><b>\n<i>\n```", "<pre><code class=\"language-&quot;&gt;&lt;b&gt;\">&lt;i&gt;\n</code></pre>"),
             ("# a {#page}", "<h3>a {#page}</h3>"),
         ] {

@@ -48,7 +48,7 @@ pub fn approval(approval: &ApprovalView, may_act: bool) -> Markup {
     let ApprovalView { id, tool, arguments, reason, expires_at, .. } = approval;
     let route = format!("POST /api/v1/approvals/{id}");
     html! {
-        .callout.warn.stack id={ "approval-" (id) } role="group" aria-label="A call that needs approval" {
+        .approval.callout.warn.stack id={ "approval-" (id) } role="group" aria-label="A call that needs approval" {
             p { strong { (tool) } " needs approval because it " (reason) ". " span.muted { "Expires " (time(*expires_at)) } }
             (story::input(tool, arguments, usize::MAX))
             @if may_act {
@@ -58,7 +58,7 @@ pub fn approval(approval: &ApprovalView, may_act: bool) -> Markup {
                         button title="Also approve the same command from now on, in this job" { "Always" }
                     }
                     form.row.grow.wide data-send=(route) data-body=r#"{"decision":"decline"}"# {
-                        input.grow name="reason" id={ "reason-" (id) } aria-label="Why you decline" placeholder="Why not? (optional)" autocomplete="off";
+                        input.grow data-draft name="reason" id={ "reason-" (id) } aria-label="Why you decline" placeholder="Why not? (optional)" autocomplete="off";
                         button { "Decline" }
                     }
                 }

@@ -19,7 +19,7 @@ pub fn item(job: &JobHead, item: &Item, into: Option<&str>) -> Markup {
             @match &item.body {
                 Body::Person { name, text, heard } => .said.person {
                     .row.meta { strong { (name) } (time(item.at)) @if !heard { span { "Queued: it is heard at the next step" } } }
-                    (markdown(text))
+                    p.as-typed { (text) }
                 },
                 Body::Agent { text, subagent } => .said.aside[subagent.is_some()] {
                     .row.meta {
