@@ -54,8 +54,9 @@ function showConnection(text) {
 
 /** @param {string} html */
 function patch(html) {
-  const page = document.documentElement;
-  const following = page.scrollHeight - page.scrollTop - page.clientHeight < NEAR_END_PX;
+  const isFollowed = (/** @type {Element} */ box) => box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END_PX;
+  const following = isFollowed(document.documentElement);
+  const scrolledBack = [...document.querySelectorAll(".output.live")].filter((output) => !isFollowed(output));
   for (const fresh of [...parse(html).children]) {
     const old = document.getElementById(fresh.id);
     if (old) morph(old, fresh);
@@ -63,7 +64,9 @@ function patch(html) {
   }
   showTimes();
   refreshFolds();
-  for (const output of document.querySelectorAll(".output.live")) output.scrollTop = output.scrollHeight;
+  for (const output of document.querySelectorAll(".output.live")) {
+    if (!scrolledBack.includes(output)) output.scrollTop = output.scrollHeight;
+  }
   if (following) scrollToEnd();
 }
 

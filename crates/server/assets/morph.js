@@ -15,8 +15,13 @@ export function parse(html) {
 export function morph(old, fresh) {
   const focused = document.activeElement;
   const known = new Map([...old.querySelectorAll("[id]")].map((element) => [element.id, element]));
+  const around = [...old.querySelectorAll("article, #dock")].findLast((element) => element.contains(focused));
   update(old, fresh, known);
-  if (focused instanceof HTMLElement && focused.isConnected && focused !== document.activeElement) {
+  if (around instanceof HTMLElement && !focused?.isConnected) {
+    // Not the next button, which the key that has just been pressed might also press.
+    around.tabIndex = -1;
+    around.focus({ preventScroll: true });
+  } else if (focused instanceof HTMLElement && focused.isConnected && focused !== document.activeElement) {
     focused.focus({ preventScroll: true });
   }
 }
@@ -33,7 +38,7 @@ function update(old, fresh, known) {
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || name === "aria-busy" || value === old.getAttribute(name)) continue;
+    if (name === "open" || name === "aria-busy" || (name === "tabindex" && value === null) || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }

@@ -10,6 +10,8 @@ use super::link::Order;
 
 /// Keys that were meant for a message must not answer, so the choices wait until the person has been still this long.
 const STILLNESS: Duration = Duration::from_millis(700);
+/// A digit that more typing follows within this time began a message, such as "2 things first".
+const DIGIT_TIME: Duration = Duration::from_millis(600);
 
 pub const CHOICES: [&str; 3] = ["Approve", "Approve, and the same again in this job", "Decline, with a reason"];
 pub const SHORT_CHOICES: [&str; 3] = ["Yes", "Always", "No"];
@@ -21,13 +23,15 @@ pub struct Approval {
     /// It takes the place of the input while a decline is being explained.
     pub reason: Option<Editor>,
     pub is_answered: bool,
+    /// When the digit that selected an approval takes effect.
+    pub digit_due: Option<Instant>,
     /// None until it has been drawn.
     ready_at: Option<Instant>,
 }
 
 impl Approval {
     pub fn new(held: ApprovalView) -> Self {
-        Self { held, selected: None, reason: None, is_answered: false, ready_at: None }
+        Self { held, selected: None, reason: None, is_answered: false, digit_due: None, ready_at: None }
     }
 
     pub fn ask_again(self) -> Self {
@@ -44,7 +48,7 @@ impl Approval {
 
     /// The person typed into the input.
     pub fn typed(&mut self, at: Instant) {
-        self.selected = None;
+        (self.selected, self.digit_due) = (None, None);
         self.ready_at =
             self.ready_at.map(|ready_at| if at < ready_at { ready_at.max(at + STILLNESS) } else { ready_at });
     }
@@ -59,8 +63,12 @@ impl Approval {
         });
     }
 
+    pub fn press_digit(&mut self, choice: usize, at: Instant) {
+        (self.selected, self.digit_due) = (Some(choice), Some(at + DIGIT_TIME));
+    }
+
     pub fn choose(&mut self, choice: usize) -> Option<Order> {
-        self.selected = Some(choice);
+        (self.selected, self.digit_due) = (Some(choice), None);
         if choice == CHOICES.len() - 1 {
             self.reason = Some(Editor::default());
             return None;

@@ -106,15 +106,33 @@ impl State {
         }
     }
 
+    pub fn digit_due(&self) -> Option<Instant> {
+        self.approval.as_ref()?.digit_due
+    }
+
+    /// Nothing was typed after the digit.
+    pub fn confirm_digit(&mut self) {
+        if let Some(order) = self.approval.as_mut().and_then(|approval| approval.choose(approval.selected?)) {
+            self.link.give(order);
+            self.transcript.show_end();
+        }
+    }
+
     /// Returns whether the key was for the approval.
     fn answer_approval(&mut self, key: KeyEvent, at: Instant) -> bool {
         use KeyCode::*;
-        let Some(approval) = self.approval.as_mut().filter(|_| key.modifiers.is_empty()) else { return false };
+        let Some(approval) = self.approval.as_mut() else { return false };
+        if let (Some(_), Some(choice)) = (approval.digit_due.filter(|_| key.code != Enter), approval.selected) {
+            approval.typed(at);
+            self.editor.insert(&(choice + 1).to_string());
+            return false;
+        }
         let has_focus = self.editor.text().is_empty() || approval.selected.is_some();
         // The wheel sends arrows too, and must scroll a tall call before it can choose.
         let is_reading = self.transcript.has_more_below() && approval.selected.is_none();
         let (is_ready, mut order) = (approval.is_ready(at), None);
         match (key.code, &mut approval.reason) {
+            _ if !key.modifiers.is_empty() => return false,
             (Enter, Some(reason)) => order = (!reason.continue_line()).then(|| approval.decline()),
             (Esc, Some(reason)) => {
                 self.history.add(reason.text());
@@ -126,7 +144,8 @@ impl State {
                 approval.selected = if approval.selected.is_some() { None } else { Some(0) }
             }
             (Up | Down, _) if has_focus && !is_reading => approval.select(key.code == Down),
-            (Char(digit @ '1'..='3'), _) if has_focus => order = approval.choose(digit as usize - '1' as usize),
+            (Char(digit @ '1'..='2'), _) if has_focus => approval.press_digit(digit as usize - '1' as usize, at),
+            (Char('3'), _) if has_focus => order = approval.choose(2),
             (Enter, _) if let Some(selected) = approval.selected => order = approval.choose(selected),
             _ => return false,
         }
@@ -167,6 +186,11 @@ mod tests {
         };
         assert_eq!(answers(&mut state, 5000), 0);
         state.approval.as_mut().unwrap().drawn(at(6000));
+        "2 things".chars().for_each(|c| _ = state.take_input(Event::Key(KeyCode::Char(c).into()), at(20_000)));
+        assert_eq!(
+            (state.editor.take().as_str(), state.digit_due(), state.link.unanswered.len()),
+            ("2 things", None, 0)
+        );
         assert_eq!([5900, 6600, 7200, 7800, 8500, 9900].map(|ms| answers(&mut state, ms)), [0, 0, 0, 0, 1, 1]);
     }
 }

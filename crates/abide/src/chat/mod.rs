@@ -96,6 +96,7 @@ async fn converse(state: &mut State) -> Result<ExitCode> {
     let (mut input, mut drawn) = (screen::input(), Instant::now());
     let mut due = Some(drawn);
     loop {
+        let digit_due = state.digit_due().map(Into::into);
         tokio::select! {
             biased;
             Some(code) = signals.next() => return Ok(ExitCode::from(code)),
@@ -111,6 +112,7 @@ async fn converse(state: &mut State) -> Result<ExitCode> {
                 Some(Wish::Redraw) => screen.clear()?,
                 None => {}
             },
+            () = sleep_until(digit_due.unwrap_or(drawn)), if digit_due.is_some() => state.confirm_digit(),
             news = state.link.next() => state.take_news(news)?,
         }
         due = Some(drawn + FRAME);

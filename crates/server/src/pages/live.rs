@@ -74,7 +74,8 @@ impl Page for Live {
             let mut jobs = Vec::from_iter(page.jobs.iter().filter(|job| group.statuses.contains(&job.state.status)));
             // A job that abide paused waits for a person, and one that a person paused does not.
             let by_abide = |job: &JobView| job.state.paused.as_ref().is_some_and(|pause| pause.by == By::Abide);
-            jobs.retain(|job| job.state.status != Status::Paused || by_abide(job) == (group.id == NEEDS_YOU.id));
+            let belongs = |job: &JobView| self.show == "paused" || by_abide(job) == (group.id == NEEDS_YOU.id);
+            jobs.retain(|job| job.state.status != Status::Paused || belongs(job));
             jobs.retain(|job| shown.insert(job.head.id.clone()));
             is_cut |= page.next.is_some();
             sections.push(section(group.id, group.title, jobs.iter().rev().map(|job| card(viewer, job)).collect()));

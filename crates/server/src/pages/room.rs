@@ -184,7 +184,10 @@ impl RoomPage {
                     (steps(job))
                     @if !job.state.children.is_empty() {
                         (run(job, &children, viewer.may_act(&job.head)))
-                    } @else if !job.state.status.is_ended() { (standing(job, viewer.may_act(&job.head))) }
+                    } @else if !job.state.status.is_ended() {
+                        (standing(job, viewer.may_act(&job.head)))
+                        @if viewer.may_act(&job.head) { .row { (orders::buttons(job, false)) } }
+                    }
                 }
                 @if !children.is_empty() { .cards { @for child in children { (card(viewer, child)) } } }
             }
