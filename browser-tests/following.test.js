@@ -157,7 +157,9 @@ test("markup from a person, a model or a tool stays text, and no remote image is
   await showsStatus(page, "Done");
   await conversation(page).locator("summary").click();
   await isText();
-  assert.equal(await link(page, "Image: remote").count(), 2);
+  // Only the model's is Markdown. The person's stays as it was typed.
+  assert.equal(await link(page, "Image: remote").count(), 1);
+  await sees(conversation(page), "![remote](");
   await page.reload();
   await isText();
 });
