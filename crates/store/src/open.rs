@@ -9,7 +9,8 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 /// Entry `n` takes a store from version `n` to `n + 1`. A released entry never changes.
 ///
 /// A release that adds an event also adds an entry, so that an older release refuses the store as a whole.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 pub const FORMAT_VERSION: usize = MIGRATIONS.len();
 
 #[derive(Debug, thiserror::Error)]
