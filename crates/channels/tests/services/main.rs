@@ -1,0 +1,4 @@
+//! Each service against a stand-in for its API, on loopback.
+
+mod plumbing;
+mod stand_in;
