@@ -1,8 +1,13 @@
 //! Each chat service's own API, behind one trait. Nothing here knows of jobs, rights or the store.
 
+mod forge;
+mod ntfy;
+pub mod push;
 pub mod request;
 mod service;
 pub mod signature;
 pub mod split;
 
+pub use forge::{GitHub, GitLab};
+pub use ntfy::Ntfy;
 pub use service::*;
