@@ -6,8 +6,16 @@ pub mod push;
 pub mod request;
 mod service;
 pub mod signature;
+mod slack;
 pub mod split;
+mod styled;
+mod telegram;
+mod whatsapp;
+mod words;
 
 pub use forge::{GitHub, GitLab};
 pub use ntfy::Ntfy;
 pub use service::*;
+pub use slack::Slack;
+pub use telegram::Telegram;
+pub use whatsapp::WhatsApp;

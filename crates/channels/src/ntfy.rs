@@ -20,7 +20,7 @@ pub struct Ntfy {
 
 impl Ntfy {
     pub fn new(account: Account, client: reqwest::Client) -> Result<Self, String> {
-        let api_url = account.api_url.as_deref().unwrap_or("https://ntfy.sh").trim_end_matches('/').to_owned();
+        let api_url = account.api_url_or("https://ntfy.sh");
         Ok(Self { api_url, token: account.token, client })
     }
 

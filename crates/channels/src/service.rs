@@ -24,6 +24,13 @@ pub struct Account {
     pub mention: Option<String>,
 }
 
+impl Account {
+    /// With no slash at its end.
+    pub fn api_url_or(&self, default: &str) -> String {
+        self.api_url.as_deref().unwrap_or(default).trim_end_matches('/').to_owned()
+    }
+}
+
 #[async_trait]
 pub trait Service: Send + Sync {
     /// The requests' bodies for one message: escaped, each within the service's limits, and the buttons on the last.

@@ -55,7 +55,7 @@ impl Forge {
         let given = |value: Option<String>| value.filter(|value| !value.is_empty());
         let name = given(account.mention.map(|name| name.trim().trim_start_matches('@').to_owned()));
         Ok(Self {
-            api_url: account.api_url.as_deref().unwrap_or(api_url).trim_end_matches('/').to_owned(),
+            api_url: account.api_url_or(api_url),
             token: given(account.token).ok_or("it needs `token_env`, for a token that may write comments")?,
             secret: given(account.secret).ok_or("it needs `secret_env`, for the webhook's secret")?,
             client,

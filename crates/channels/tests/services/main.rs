@@ -2,6 +2,10 @@
 
 mod forge_markdown;
 mod forges;
+mod markup;
 mod ntfy;
 mod plumbing;
+mod slack;
 mod stand_in;
+mod telegram;
+mod whatsapp;
