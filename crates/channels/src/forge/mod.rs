@@ -52,10 +52,11 @@ struct Post<'a> {
 
 impl Forge {
     fn new(account: Account, client: reqwest::Client, api_url: &str) -> Result<Self, String> {
+        let api_url = account.api_url_or(api_url);
         let given = |value: Option<String>| value.filter(|value| !value.is_empty());
         let name = given(account.mention.map(|name| name.trim().trim_start_matches('@').to_owned()));
         Ok(Self {
-            api_url: account.api_url_or(api_url),
+            api_url,
             token: given(account.token).ok_or("it needs `token_env`, for a token that may write comments")?,
             secret: given(account.secret).ok_or("it needs `secret_env`, for the webhook's secret")?,
             client,
