@@ -55,6 +55,8 @@ pub enum Role {
     Request,
     /// A vendor program runs it itself.
     Vendor,
+    /// A step of a run.
+    Workflow,
 }
 
 impl Role {
@@ -223,7 +225,7 @@ pub fn fingerprint(tool: &str, arguments: &Value) -> Hash {
 
 /// One line that says what a call does, such as `shell: cargo test`.
 pub fn summary(tool: &str, arguments: &Value) -> String {
-    let main = ["command", "pattern", "path", "url", "call", "unit", "agent", "description"]
+    let main = ["command", "pattern", "path", "url", "call", "unit", "agent", "description", "question"]
         .iter()
         .find_map(|name| arguments.get(name)?.as_str());
     let tasks = || arguments["jobs"].as_array()?.iter().map(|job| job["task"].as_str()).collect::<Option<Vec<_>>>();

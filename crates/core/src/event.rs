@@ -194,6 +194,44 @@ pub enum Event {
         next: HandOver,
     },
 
+    /// An attempt at one of a run's steps.
+    StepStarted {
+        step: String,
+        attempt: u32,
+        work: StepWork,
+    },
+    /// The step's job has a new status.
+    StepMoved {
+        step: String,
+        status: Status,
+        reason: Option<String>,
+    },
+    /// The step's job has passed the step's timeout.
+    StepOverdue {
+        step: String,
+    },
+    /// The attempt failed, and another follows.
+    StepFailed {
+        step: String,
+        reason: String,
+        retry_at: Timestamp,
+    },
+    StepEnded {
+        step: String,
+        status: StepStatus,
+        output: Arc<Value>,
+        /// The output was too long to keep.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        too_long: bool,
+        reason: Option<String>,
+    },
+    /// The run keeps it, for a step that waits now or later.
+    SignalReceived {
+        by: By,
+        name: String,
+        payload: Arc<Value>,
+    },
+
     /// A vendor program's next process is to be launched.
     VendorLaunched {
         /// It only writes a plan or a write-up.
@@ -452,6 +490,7 @@ pub enum How {
 pub enum By {
     Person { name: String },
     Agent { job: JobId, agent: String },
+    Workflow { run: JobId, workflow: String },
     Abide,
 }
 
@@ -460,6 +499,7 @@ impl fmt::Display for By {
         match self {
             Self::Person { name } => f.write_str(name),
             Self::Agent { job, agent } => write!(f, "agent {agent} (job {job})"),
+            Self::Workflow { run, workflow } => write!(f, "workflow {workflow} (run {run})"),
             Self::Abide => f.write_str("abide"),
         }
     }

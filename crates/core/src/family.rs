@@ -40,6 +40,9 @@ pub struct Lineage {
     pub hand_overs: u32,
     /// What it reads before its task, such as the room's latest messages.
     pub briefing: String,
+    /// Whether one-step runs wrap it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wrapped: bool,
 }
 
 /// What a job is there for.
@@ -133,6 +136,10 @@ pub enum Relay {
     Resume {
         by: By,
         order: Option<JobId>,
+    },
+    /// A run undoes any pause of its step's job.
+    ResumeStep {
+        by: By,
     },
     Stop {
         by: By,

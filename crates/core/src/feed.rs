@@ -26,6 +26,7 @@ pub enum Signalled {
     Resume,
     ResumeFailed { reason: String },
     Drop,
+    Emit { name: String, payload: serde_json::Value },
     PauseAll { reason: String, jobs: Vec<JobId> },
     PauseAllReport { report: ResumeReport },
 }
@@ -113,6 +114,9 @@ impl Job {
     /// The notification for an event that has just been applied, if a person should hear of it.
     pub fn notification_for(&self, record: &Record) -> Option<Notification> {
         let event = &record.event;
+        if self.progress.as_ref().is_some_and(|run| run.wrapped().is_some()) {
+            return None;
+        }
         let closed_by_restart = self.session.as_ref().is_some_and(|session| session.reply.closed);
         let goes_on_elsewhere = self.spec.lineage.parent.is_some() || self.turn.handed_over.is_some();
         let occasions = [
@@ -129,7 +133,8 @@ impl Job {
         let view = self.view();
         let reason = view.state.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         let text = format!(
-            "Job {} ({}) {}{reason}",
+            "{} {} ({}) {}{reason}",
+            if self.is_run() { "Run" } else { "Job" },
             self.id,
             text::one_line(&self.spec.task, 60),
             view.state.status.in_words()

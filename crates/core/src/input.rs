@@ -24,6 +24,18 @@ pub enum Input {
         approval: ApprovalId,
         always: bool,
     },
+    /// Approve a run's question, with a text that becomes the step's output.
+    Answer {
+        by: By,
+        approval: ApprovalId,
+        text: String,
+    },
+    /// Give a run a signal.
+    Signal {
+        by: By,
+        name: String,
+        payload: serde_json::Value,
+    },
     Decline {
         by: By,
         approval: ApprovalId,
@@ -107,6 +119,12 @@ pub enum Input {
         usage: Usage,
         report: Option<ChildReport>,
     },
+    /// The new status of a step's job.
+    TakeStanding {
+        job: JobId,
+        status: Status,
+        reason: Option<String>,
+    },
     TakeProgress {
         revision: u64,
         place: serde_json::Value,
@@ -127,7 +145,7 @@ impl Input {
                 | Self::Resume { .. }
                 | Self::ResumeWith { .. }
                 | Self::Undo { .. }
-                | Self::Relay(Relay::Resume { .. })
+                | Self::Relay(Relay::Resume { .. } | Relay::ResumeStep { .. })
                 | Self::Recover(_)
         )
     }
@@ -192,6 +210,8 @@ pub struct Policy {
     pub signals: SignalPolicy,
     /// Whether notifications go anywhere.
     pub notify: bool,
+    /// Whether each new job gets a one-step run.
+    pub wrap_jobs: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -218,6 +238,7 @@ impl Default for Policy {
                 save_work: true,
             },
             notify: false,
+            wrap_jobs: false,
         }
     }
 }

@@ -35,6 +35,9 @@ pub struct Job {
     pub conversation: Conversation,
     /// Only a vendor job has one.
     pub session: Option<Session>,
+    /// Only a workflow's run has any.
+    pub progress: Option<RunProgress>,
+    pub wrap: Option<Wrap>,
     pub agent_withdrawn: bool,
     pub inbox: Inbox,
     pub request: Option<Request>,

@@ -34,6 +34,19 @@ pub enum Errand {
         to: JobId,
         child: JobId,
     },
+    /// A step's job has a new status.
+    Stand {
+        to: JobId,
+        job: JobId,
+        status: Status,
+        reason: Option<String>,
+    },
+    /// Open the run that wraps a job.
+    Wrap {
+        run: JobId,
+        job: JobId,
+        continues: Option<JobId>,
+    },
     /// It is dropped if its thread is gone.
     Post {
         message: Message,
@@ -105,7 +118,8 @@ impl Job {
         } else {
             Vec::new()
         };
-        errands.into_iter().map(|errand| self.letter(errand)).collect()
+        let for_runs = [self.errand_for_step(record), self.errand_for_wrapper(record)].into_iter().flatten();
+        errands.into_iter().chain(for_runs).map(|errand| self.letter(errand)).collect()
     }
 
     /// Tells its thread that no answer will come.
@@ -132,7 +146,7 @@ impl Job {
         Some(Errand::Report { to, child: self.id.clone(), usage, report })
     }
 
-    fn relative(&self, agent: &str, task: &str) -> NewJob {
+    pub(crate) fn relative(&self, agent: &str, task: &str) -> NewJob {
         let (task, agent) = (task.to_owned(), Some(agent.to_owned()));
         NewJob { task, agent, dir: self.spec.dir.clone(), path: self.spec.path.clone(), ..NewJob::default() }
     }

@@ -36,6 +36,7 @@ mod transcript;
 mod trigger;
 mod vendor;
 mod view;
+mod workflow;
 
 pub use activity::*;
 pub use apply::*;
@@ -67,3 +68,4 @@ pub use transcript::*;
 pub use trigger::*;
 pub use vendor::*;
 pub use view::*;
+pub use workflow::*;

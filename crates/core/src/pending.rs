@@ -78,6 +78,7 @@ pub fn wake_at(job: &Job) -> Option<Timestamp> {
         for_phase,
         job.time_ends_at(),
         job.dismissal_due(),
+        job.steps_wake_at(),
         job.request.and_then(|request| request.deadline),
         job.unit_due().map(|(at, _)| at),
     ];

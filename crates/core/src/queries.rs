@@ -56,8 +56,8 @@ impl Job {
         if !may_start || self.needs_review() {
             return None;
         }
-        // A vendor program orders its own calls.
-        if self.session.is_some() {
+        // A vendor program orders its own calls, and so do a run's steps.
+        if self.session.is_some() || self.is_run() {
             return self.open.values().find(|call| call.state == CallState::Waiting);
         }
         let (mut reply, mut reading, mut blocked) = (None, 0, false);
@@ -114,9 +114,9 @@ impl Job {
         self.retry.as_ref().is_some_and(|retry| retry.long && retry.at.is_some())
     }
 
-    /// A chat and a reply in a room need none.
+    /// A chat, a run and a reply in a room need none.
     pub fn has_slot(&self) -> bool {
-        self.slot || self.spec.kind == Kind::Chat || self.spec.lineage.duty != Duty::Work
+        self.slot || self.spec.kind == Kind::Chat || self.is_run() || self.spec.lineage.duty != Duty::Work
     }
 
     fn could_work(&self) -> bool {
@@ -129,7 +129,7 @@ impl Job {
 
     /// Whether time now counts toward `limits.time`.
     pub fn clock_runs(&self) -> bool {
-        self.has_slot() && self.could_work()
+        self.has_slot() && self.could_work() && !self.is_run()
     }
 
     pub fn time_ends_at(&self) -> Option<Timestamp> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::{Ask, Guard, JobId, LimitChanges, Limits, Lineage, Price, Seat, Vendor};
+use crate::{Ask, Guard, JobId, LimitChanges, Limits, Lineage, Price, Seat, Vendor, Workflow};
 
 pub const DEFAULT_AGENT: &str = "default";
 
@@ -97,6 +97,11 @@ pub enum Origin {
         job: JobId,
     },
     Room(Seat),
+    /// It does a step of a workflow's run.
+    Run {
+        run: JobId,
+        step: String,
+    },
 }
 
 impl Origin {
@@ -105,6 +110,7 @@ impl Origin {
         match self {
             Self::Nobody => "stays on the job, where `abide wait` and `abide show` print it",
             Self::Parent { .. } => "goes to the agent that started this job",
+            Self::Run { .. } => "is the output of a workflow's step",
             Self::Room(_) => "goes to the thread in the room where it was asked for",
         }
     }
@@ -129,18 +135,30 @@ pub enum Worker {
         /// The session that was adopted.
         session: Option<String>,
     },
+    /// The job is a run.
+    Workflow {
+        workflow: Arc<Workflow>,
+        #[schema(value_type = Object)]
+        input: Arc<Map<String, Value>>,
+        /// The run that wrapped the same job before this one.
+        continues: Option<JobId>,
+    },
 }
 
 impl Worker {
     pub fn models(&self) -> &[Model] {
-        let (Self::Model { models, .. } | Self::Vendor { models, .. }) = self;
-        models
+        match self {
+            Self::Model { models, .. } | Self::Vendor { models, .. } => models,
+            Self::Workflow { .. } => &[],
+        }
     }
 
     /// The first of these models whose cost would be unknown.
     pub fn unpriced<'a>(&self, models: &'a [Model]) -> Option<&'a str> {
         let unpriced = models.iter().find(|model| model.price.is_none());
-        unpriced.filter(|_| !matches!(self, Self::Vendor { reports_cost: true, .. })).map(|model| model.name.as_str())
+        unpriced
+            .filter(|_| !matches!(self, Self::Vendor { reports_cost: true, .. } | Self::Workflow { .. }))
+            .map(|model| model.name.as_str())
     }
 }
 

@@ -337,6 +337,14 @@ fn plain_line(event: &Event) -> Option<String> {
         Event::VendorSessionLost { cause } => format!("Its session cannot be used: {cause}"),
         Event::VendorCompacted => "The conversation was compacted".into(),
         Event::VendorWarned { text } => text.clone(),
+        Event::StepStarted { .. }
+        | Event::StepMoved { .. }
+        | Event::StepOverdue { .. }
+        | Event::StepFailed { .. }
+        | Event::StepEnded { .. }
+        | Event::SignalReceived { .. } => {
+            return event.news_of_step();
+        }
         Event::Created { .. }
         | Event::CallsInherited { .. }
         | Event::Admitted

@@ -33,6 +33,11 @@ pub struct JobHead {
     pub parent: Option<JobId>,
     /// The run of a job that has a parent.
     pub run: Option<String>,
+    /// The step that it does, if that run is a workflow's.
+    pub step: Option<String>,
+    /// Only a workflow's run has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workflow: Option<RunHead>,
     pub room: Option<String>,
     pub thread: Option<MessageId>,
     #[serde(default)]
@@ -81,6 +86,12 @@ pub struct JobState {
     pub usage: Usage,
     /// The jobs that it started in its latest turn.
     pub children: Vec<ChildView>,
+    /// A run's steps.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub progress: Vec<StepView>,
+    /// The latest run that wraps it, with `workflows.wrap_jobs`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wrapper: Option<JobId>,
     /// What all of its children have spent. It counts toward this job's budget, and is not part of `usage`.
     pub children_usage: Usage,
     /// Its latest actions, if it belongs to a room.
@@ -241,6 +252,10 @@ impl Job {
 
     pub fn head(&self) -> JobHead {
         let Spec { task, agent, kind, dir, origin, root, guard, lineage, .. } = &*self.spec;
+        let (run, step) = match origin {
+            Origin::Run { run, step } => (Some(run.to_string()), Some(step.clone())),
+            _ => (lineage.run.as_ref().map(|run| run.id.clone()), None),
+        };
         JobHead {
             id: self.id.clone(),
             agent: agent.clone(),
@@ -250,7 +265,9 @@ impl Job {
             origin: origin.clone(),
             root: root.clone(),
             parent: lineage.parent.clone(),
-            run: lineage.run.as_ref().map(|run| run.id.clone()),
+            run,
+            step,
+            workflow: self.run_head(),
             room: lineage.seat.as_ref().map(|seat| seat.room.clone()),
             thread: lineage.seat.as_ref().map(|seat| seat.thread.clone()),
             duty: lineage.duty,
@@ -299,7 +316,7 @@ impl Job {
         JobState {
             status,
             reason,
-            until: self.retry_at().filter(|_| status == Status::Waiting),
+            until: self.retry_at().or(self.steps_wake_at()).filter(|_| status == Status::Waiting),
             revision: self.seq,
             model: self.model.clone(),
             answer: answer.map(ToString::to_string),
@@ -311,6 +328,8 @@ impl Job {
                 .cloned()
                 .map(|Child { id, agent, task, ending, .. }| ChildView { id, agent, task, ending })
                 .collect(),
+            progress: self.step_views(),
+            wrapper: self.wrapper(),
             children_usage: self.children_usage(),
             actions: self.actions(),
             warning: self.last_reply().and_then(|reply| reply.warning.clone()),
@@ -342,7 +361,7 @@ impl Job {
         self.status_and_reason().0
     }
 
-    fn status_and_reason(&self) -> (Status, Option<String>) {
+    pub(crate) fn status_and_reason(&self) -> (Status, Option<String>) {
         let paused = |Pause { by, reason, .. }: &Pause| match by {
             By::Abide => reason.clone(),
             _ if reason.is_empty() => format!("paused by {by}"),
@@ -355,6 +374,7 @@ impl Job {
                 format!("the outcome of a call was lost ({}); decide with `abide review {}`", call.summary(), self.id),
             ),
             (Phase::Paused(pause), ..) => (Status::Paused, paused(pause)),
+            _ if let Some(status) = self.run_status() => return status,
             (_, _, Some((call, Hold { approval, reason, .. }))) => {
                 let id = format!("{}-{approval}", self.id);
                 (

@@ -130,7 +130,7 @@ impl Driver {
             Input::ResumeWith { model, .. } => {
                 context.models = Some(self.shared.ports.host.models(job, Some(model)).await.map_err(Error::invalid)?)
             }
-            Input::Resume { .. } | Input::Say { .. } => {
+            Input::Resume { .. } | Input::Say { .. } | Input::Relay(Relay::ResumeStep { .. }) if !job.is_run() => {
                 context.models = self.shared.ports.host.models(job, None).await.ok()
             }
             _ => {}
@@ -147,7 +147,17 @@ impl Driver {
             }
             _ => None,
         };
-        let (now, decided) = (context.now, self.decide(job, input.into(), context).await);
+        let cancelled = match &input {
+            Input::Resume { .. } | Input::ResumeWith { .. } | Input::Undo { .. } => {
+                crate::Engine(self.shared.clone()).cancelled_run(job).await?
+            }
+            _ => None,
+        };
+        let now = context.now;
+        let decided = match cancelled {
+            Some(why) => Err(Refusal::Conflict(why)),
+            None => self.decide(job, input.into(), context).await,
+        };
         if let (Some(by), Err(Refusal::Conflict(reason) | Refusal::Invalid(reason))) = (resumer, &decided) {
             let signals = vec![job.signal(now, by, Signalled::ResumeFailed { reason: reason.clone() })];
             self.shared.post(Posting { signals, ..Posting::default() }).await?;
@@ -280,6 +290,7 @@ impl Driver {
         let policy = self.shared.ports.host.policy();
         change.outbox.retain(|_| policy.notify);
         change.letters.extend(self.journal.job().and_then(|before| change.job.letter_of_expenses(before)));
+        change.letters.extend(change.job.letter_of_standing(self.journal.job()));
         let (notifies, writes) = (!change.outbox.is_empty(), !change.letters.is_empty());
         let finished: Vec<_> = self.journal.job().map_or_else(Vec::new, |job| {
             let finished = job.started().filter(|call| !call.read_only && change.job.finished.contains_key(&call.id));
@@ -339,6 +350,7 @@ impl Driver {
             let room = crate::Engine(self.shared.clone()).changed_room(job).await?;
             let access = self.shared.missing_access(job).await?.or(room);
             context.missing = self.shared.ports.host.missing(job);
+            context.missing.agent &= !job.is_run();
             context.missing.access = access.or(context.missing.access);
         }
         Ok(context)

@@ -19,7 +19,8 @@ use crate::driver::{Action, Driver, Order};
 use crate::live::InFlight;
 use crate::outbox;
 use crate::ports::{
-    FeedEntry, FeedKind, JobFilter, JobPage, JobQuery, LedgerLine, Ports, Posting, Receipt, Shelf, StoreError, TopUp,
+    FeedEntry, FeedKind, JobFilter, JobPage, JobQuery, LedgerLine, Listing, Ports, Posting, Receipt, Shelf, StoreError,
+    TopUp,
 };
 use crate::slots::Slots;
 use crate::timers::Timers;
@@ -240,7 +241,7 @@ impl Engine {
     }
 
     pub(crate) async fn unfinished(&self) -> Result<Vec<JobView>, Error> {
-        self.unfinished_in(JobFilter::default()).await
+        self.unfinished_in(JobFilter { listing: Listing::Both, ..JobFilter::default() }).await
     }
 
     pub(crate) async fn unfinished_in(&self, filter: JobFilter) -> Result<Vec<JobView>, Error> {

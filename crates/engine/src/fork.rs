@@ -27,6 +27,9 @@ impl Engine {
                 "job {source} cannot be forked: {vendor} keeps its conversation, not abide"
             )));
         }
+        if head.workflow.is_some() {
+            return Err(Error::invalid(format!("{source} is a workflow's run, which has no conversation to fork")));
+        }
         let steps = state.steps;
         if fork.at.is_some_and(|at| at > steps) {
             return Err(Error::invalid(format!(

@@ -36,7 +36,7 @@ impl Change {
     pub fn creating(id: JobId, mut records: Vec<Record>) -> Self {
         let rest = records.split_off(1);
         let job = Job::new(id, &records[0]).expect("the first event creates the job");
-        let mut change = Self { records, ..Self::to(&job) };
+        let mut change = Self { letters: job.letters_for(&records[0]), records, ..Self::to(&job) };
         change.add(rest);
         change
     }

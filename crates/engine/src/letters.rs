@@ -97,6 +97,10 @@ impl Engine {
                 self.act(&to, Input::TakeReport { child, usage, report }, receipt).await?;
             }
             Errand::Reopened { to, child } => drop(self.act(&to, Input::TakeReopening { child }, receipt).await?),
+            Errand::Stand { to, job, status, reason } => {
+                drop(self.act(&to, Input::TakeStanding { job, status, reason }, None).await?)
+            }
+            Errand::Wrap { run, job, continues } => self.wrap(&run, &job, continues).await?,
             Errand::Clear { room, by } => {
                 for job in self.unfinished_in(JobFilter { rooms: Some(vec![room]), ..JobFilter::default() }).await? {
                     self.stop_if_cleared(&job.head, &by).await?;

@@ -28,7 +28,41 @@ pub struct PauseAllReport {
     pub not_paused: Vec<Remark>,
     /// The commands that a reboot would cut. A restart of abide alone does not.
     pub commands: Vec<Remark>,
+    /// The steps of workflows' runs that go on all the same.
+    #[serde(default)]
+    pub steps: Vec<UnpausedStep>,
     pub peers: Vec<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct UnpausedStep {
+    pub run: JobId,
+    pub step: String,
+    pub why: String,
+}
+
+fn unpaused_steps(run: &JobView, views: &[JobView], refusals: &[Remark]) -> Vec<UnpausedStep> {
+    let why = |step: &StepView| match (step.kind.as_str(), step.status) {
+        _ if step.ended_at.is_some() => None,
+        ("shell", StepStatus::Running) if run.state.commands.iter().any(|command| Some(command.call) == step.call) => {
+            Some("a command cannot pause. It runs on through a restart of abide, and a reboot would cut it".into())
+        }
+        ("sleep", StepStatus::Waiting) => {
+            Some("a sleep goes by the clock. The steps after it wait for the resume".into())
+        }
+        ("ask", StepStatus::NeedsApproval) => Some("its question stays open, and can expire meanwhile".into()),
+        _ => {
+            let job = views.iter().find(|job| step.job.as_ref() == Some(&job.head.id))?;
+            let refusal =
+                refusals.iter().find(|refused| refused.job == job.head.id).map(|refused| refused.text.clone());
+            let why = refusal.unwrap_or_else(|| format!("its status is {}", job.state.status));
+            (!is_still(job) && job.state.status != Status::Pausing)
+                .then(|| format!("its job {} did not pause: {why}", job.head.id))
+        }
+    };
+    let line =
+        |step: &StepView| Some(UnpausedStep { run: run.head.id.clone(), step: step.id.clone(), why: why(step)? });
+    run.state.progress.iter().filter_map(line).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -60,6 +94,7 @@ fn is_held(job: &JobView, order: &JobId) -> bool {
 impl PauseAllReport {
     fn of(order: &PauseOrder, views: Vec<JobView>, refusals: &[Remark]) -> Self {
         let (mut jobs, mut not_paused, mut commands, mut confirmed) = (Vec::new(), Vec::new(), Vec::new(), true);
+        let steps = views.iter().flat_map(|run| unpaused_steps(run, &views, refusals)).collect();
         for job in views {
             let remark = |text: String| Remark { job: job.head.id.clone(), text };
             commands.extend(job.state.commands.iter().map(|command| remark(command.summary.clone())));
@@ -82,6 +117,7 @@ impl PauseAllReport {
             jobs,
             not_paused,
             commands,
+            steps,
             peers: Vec::new(),
         }
     }
@@ -293,7 +329,7 @@ impl Engine {
     }
 
     /// Waits while any of the jobs is `busy`, for as long as a pause may take.
-    async fn await_jobs(&self, jobs: &[JobId], busy: impl Fn(&JobView) -> bool) -> Result<(), Error> {
+    pub(crate) async fn await_jobs(&self, jobs: &[JobId], busy: impl Fn(&JobView) -> bool) -> Result<(), Error> {
         let mut changes = self.changes();
         let waiting = async {
             for job in jobs {

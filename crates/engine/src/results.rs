@@ -1,7 +1,7 @@
 //! Long results: the model gets their head and tail, the store keeps them whole, and `read_result` reads the rest.
 
 use abide_core::builtin::READ_RESULT;
-use abide_core::{Blob, CallId, Finding, Hash, Job, Outcome, text};
+use abide_core::{Blob, CallId, Finding, Hash, Job, MAX_VALUE_BYTES, Outcome, text};
 use bytes::Bytes;
 
 use crate::ports::Output;
@@ -15,6 +15,11 @@ pub(crate) type Blobs = Vec<(Blob, Bytes)>;
 /// Turns a tool's finding into the journal's, and adds the bytes that it refers to to `blobs`.
 pub(crate) fn for_journal(job: &Job, call: CallId, finding: Finding<Output>, blobs: &mut Blobs) -> Finding {
     match finding {
+        // Later steps read it whole, and no model does.
+        Finding::Finished(output) if job.is_run() && !output.failed && output.text.len() <= MAX_VALUE_BYTES => {
+            let kept = outcome(None, Output { text: String::new(), ..output }, blobs);
+            Finding::Finished(Outcome { text: output.text, ..kept })
+        }
         Finding::Finished(output) => {
             Finding::Finished(outcome(job.profile.tool(READ_RESULT).map(|_| call), output, blobs))
         }

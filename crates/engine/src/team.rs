@@ -39,6 +39,7 @@ impl Engine {
             && team.iter().any(|agent| agent.name != spec.agent);
         let place = place(&spec);
         let system = match &mut spec.worker {
+            Worker::Workflow { .. } => return Ok(spec),
             Worker::Vendor { instructions, .. } => instructions,
             Worker::Model { profile, .. } => {
                 let Profile { tools, system, .. } = Arc::make_mut(profile);
@@ -67,6 +68,10 @@ fn place(spec: &Spec) -> Option<String> {
     let (agent, lineage) = (&spec.agent, &spec.lineage);
     Some(match (&spec.origin, lineage.duty) {
         (Origin::Nobody, _) => return None,
+        (Origin::Run { step, .. }, _) => format!(
+            "You do the step `{step}` of a workflow. Later steps use your answer exactly as you write it, so give only \
+             what was asked for."
+        ),
         (Origin::Parent { .. }, _) => format!(
             "You are {agent}. Another agent has given you one part of a larger request, and others may be working on \
              theirs at the same time. Your answer is your report to that agent."

@@ -1,7 +1,7 @@
 //! A person's own requests: those that need them, and those that have just ended.
 
 use abide_core::{ActionKind, By, JobHead, JobView, Status};
-use abide_engine::ports::{JobFilter, JobQuery};
+use abide_engine::ports::{JobFilter, JobQuery, Listing};
 use axum::extract::State;
 use axum::{Extension, Json};
 use jiff::SignedDuration;
@@ -46,7 +46,12 @@ pub(crate) async fn inbox(
 }
 
 fn own(caller: &Caller) -> JobFilter {
-    JobFilter { requester: Some(caller.name().into()), rooms: caller.rooms(), ..JobFilter::default() }
+    JobFilter {
+        listing: Listing::Both,
+        requester: Some(caller.name().into()),
+        rooms: caller.rooms(),
+        ..JobFilter::default()
+    }
 }
 
 pub(crate) async fn held(app: &App, caller: &Caller) -> Result<Vec<JobView>, Problem> {

@@ -52,9 +52,9 @@ impl Rows {
         let n = match head {
             Some(head) => connection
                 .prepare_cached(
-                    "INSERT INTO jobs (id, root, agent, parent, run, room, thread, requester,
+                    "INSERT INTO jobs (id, root, agent, parent, run, room, thread, requester, workflow,
                                        seq, status, under_way, ended_at_ms, ending_at_ms, state)
-                     SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? WHERE ? = 0 ON CONFLICT DO NOTHING RETURNING n",
+                     SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? WHERE ? = 0 ON CONFLICT DO NOTHING RETURNING n",
                 )?
                 .query_one(
                     params![
@@ -66,6 +66,7 @@ impl Rows {
                         head.room,
                         head.thread.as_ref().map(MessageId::as_str),
                         head.requester,
+ head.workflow.as_ref().map(|run| &run.name),
                         seq,
                         status,
                         under_way,

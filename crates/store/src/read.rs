@@ -1,7 +1,7 @@
 //! The queries.
 
 use abide_core::*;
-use abide_engine::ports::{FeedEntry, FeedKind, JobFilter, JobPage, JobQuery, PauseOrder, StoreError};
+use abide_engine::ports::{FeedEntry, FeedKind, JobFilter, JobPage, JobQuery, Listing, PauseOrder, StoreError};
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::de::DeserializeOwned;
@@ -83,11 +83,16 @@ pub(crate) fn job(connection: &Connection, job: &JobId) -> Result<Option<JobView
 }
 
 pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage> {
-    let JobFilter { agent, parent, run, rooms, thread, requester, ended_since, text } = query.filter.clone();
+    let JobFilter { listing, workflow, agent, parent, run, rooms, thread, requester, ended_since, text } =
+        query.filter.clone();
     let statuses = (!query.statuses.is_empty()).then(|| json(&query.statuses));
     let conditions = Conditions::default()
         .and("n < ?", Some(query.cursor.and_then(|cursor| i64::try_from(cursor).ok()).unwrap_or(i64::MAX)))
         .and("status IN (SELECT value FROM json_each(?))", statuses)
+        .and("workflow IS ?", (listing == Listing::Jobs).then_some(None::<String>))
+        .and("workflow > ?", (listing == Listing::Runs).then(String::new))
+        .and("workflow IS NOT ?", (listing == Listing::Both).then(|| Wrap::WORKFLOW.to_owned()))
+        .and("workflow = ?", workflow)
         .and("agent = ?", agent)
         .and("parent = ?", parent.map(|parent| parent.to_string()))
         .and("run = ?", run)

@@ -57,7 +57,8 @@ impl SqliteStore {
 
     pub async fn count_by_status(&self) -> Result<Vec<(String, u32)>, StoreError> {
         self.read(|connection| {
-            let mut statement = connection.prepare_cached("SELECT status, count(*) FROM jobs GROUP BY status")?;
+            let mut statement = connection
+                .prepare_cached("SELECT status, count(*) FROM jobs WHERE workflow IS NULL GROUP BY status")?;
             statement.query_map([], |row| row.try_into())?.collect()
         })
         .await

@@ -210,6 +210,12 @@ impl Narrator {
             Event::Relayed { children, .. } => Detail(format!("passed on to {}", text::count(children.len(), "job"))),
             Event::PausedWithParent => Detail("it pauses with its parent".into()),
             Event::ResumeRequested { .. } => Detail("its parent was resumed".into()),
+            Event::StepStarted { .. }
+            | Event::StepMoved { .. }
+            | Event::StepOverdue { .. }
+            | Event::StepFailed { .. }
+            | Event::StepEnded { .. }
+            | Event::SignalReceived { .. } => event.news_of_step().map_or(Told::Nothing, Told::News),
             Event::HandedOver { next } => News(format!("handed over to {}", next.agent)),
 
             Event::VendorLaunched { .. } => Detail("launching the program".into()),

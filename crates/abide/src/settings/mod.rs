@@ -51,6 +51,7 @@ pub struct Settings {
     recovery: RecoverySettings,
     signals: SignalSettings,
     pub notifications: NotificationSettings,
+    pub workflows: WorkflowSettings,
     pub retention: operations::RetentionSettings,
     pub telemetry: operations::TelemetrySettings,
     /// Those of all agents.
@@ -101,6 +102,12 @@ pub struct NotificationSettings {
     pub command: Option<CommandLine>,
 }
 
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkflowSettings {
+    wrap_jobs: bool,
+}
+
 impl Settings {
     pub fn policy(&self) -> Policy {
         let SignalSettings { enabled, wind_down, ref allow_agents, max_per_root, save_work } = self.signals;
@@ -115,6 +122,7 @@ impl Settings {
                 save_work,
             },
             notify: self.notifications.command.is_some(),
+            wrap_jobs: self.workflows.wrap_jobs,
             max_recoveries_in_a_row: self.recovery.max_in_a_row,
             max_recovery_age: self.recovery.max_age.0,
         }

@@ -76,7 +76,9 @@ impl Tracker {
             self.agent.clone_from(&spec.agent);
             self.tools = match &spec.worker {
                 Worker::Model { profile, .. } => profile.tools.iter().map(|tool| tool.name.clone()).collect(),
-                Worker::Vendor { .. } => abide_tools::specs().into_iter().map(|tool| tool.name).collect(),
+                Worker::Vendor { .. } | Worker::Workflow { .. } => {
+                    abide_tools::specs().into_iter().map(|tool| tool.name).collect()
+                }
             };
         }
         if let Event::Created { .. } | Event::TurnBegan = event {

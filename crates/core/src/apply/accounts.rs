@@ -12,17 +12,19 @@ const REMEMBERED_STEPS: usize = 6;
 impl Job {
     /// Counts the time up to an event, before that event changes whether the clock runs.
     pub(super) fn count_time(&mut self, event: &Event, at: Timestamp) {
+        let gap = if let Event::Recovered { down: gap, .. }
+        | Event::VendorMissed { down: gap }
+        | Event::Slept { time: gap } = event
+        {
+            gap.0
+        } else {
+            Duration::ZERO
+        };
+        let time = elapsed(self.updated_at, at).saturating_sub(gap);
         if self.clock_runs() {
-            let gap = if let Event::Recovered { down: gap, .. }
-            | Event::VendorMissed { down: gap }
-            | Event::Slept { time: gap } = event
-            {
-                gap.0
-            } else {
-                Duration::ZERO
-            };
-            self.turn.time += elapsed(self.updated_at, at).saturating_sub(gap);
+            self.turn.time += time;
         }
+        self.count_steps_time(time);
     }
 
     pub(super) fn spend(&mut self, usage: Usage) {

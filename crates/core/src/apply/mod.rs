@@ -8,6 +8,7 @@ mod conversation;
 mod phases;
 mod requests;
 mod session;
+mod steps;
 
 use std::sync::Arc;
 
@@ -34,8 +35,13 @@ impl Job {
         let (profile, session) = match &spec.worker {
             Worker::Model { profile, .. } => (profile.clone(), None),
             Worker::Vendor { vendor, session, .. } => (Arc::default(), Some(Session::new(*vendor, session.as_deref()))),
+            Worker::Workflow { .. } => (Arc::default(), None),
         };
-        let models = spec.worker.models();
+        let no_model = [Model { name: String::new(), context_window: 0, price: None }];
+        let (progress, models) = match &spec.worker {
+            Worker::Workflow { workflow, input, .. } => (Some(RunProgress::new(workflow, input)), &no_model[..]),
+            Worker::Model { models, .. } | Worker::Vendor { models, .. } => (None, &models[..]),
+        };
         let model = models.first().ok_or(Inconsistent { seq: 1, problem: "names no model" })?;
         let task = Arc::new(Entry::User(spec.opening()));
         Ok(Self {
@@ -55,6 +61,8 @@ impl Job {
             stored_bytes: 0,
             profile,
             session,
+            progress,
+            wrap: spec.lineage.wrapped.then_some(Wrap::FIRST),
             conversation: Conversation::unit(task),
             agent_withdrawn: false,
             inbox: Inbox::default(),
@@ -89,6 +97,9 @@ impl Job {
         self.count_time(&record.event, record.at);
         self.apply_event(&record.event, record.at).map_err(inconsistent)?;
         self.free_slot_if_unused();
+        if let Some(wrap) = &mut self.wrap {
+            wrap.follow(&self.phase, record.seq);
+        }
         self.seq = record.seq;
         self.updated_at = record.at;
         Ok(())
@@ -195,6 +206,19 @@ impl Job {
                 self.left_order = self.pause_mut()?.order.clone();
             }
             Event::HandedOver { next } => self.turn.handed_over = Some(next.clone()),
+
+            Event::StepStarted { step, attempt, work } => self.start_step(step, *attempt, work, at)?,
+            Event::StepMoved { step, status, reason } => self.note_standing(step, *status, reason)?,
+            Event::StepOverdue { step } => self.active_mut(step)?.overdue = true,
+            Event::StepFailed { step, reason, retry_at } => {
+                self.end_step(step, Stage::Retry { at: *retry_at }, Some(Arc::default()), Some(reason.clone()), at)?
+            }
+            Event::StepEnded { step, status, output, too_long, reason } => {
+                self.end_step(step, Stage::Ended(*status), (!too_long).then(|| output.clone()), reason.clone(), at)?
+            }
+            Event::SignalReceived { name, payload, .. } => {
+                self.progress_mut()?.signals.push_back((name.clone(), payload.clone()))
+            }
 
             Event::VendorLaunched { text_only, max_cost } => self.launch(*text_only, *max_cost)?,
             Event::VendorAdvanced { place } => self.advance(place)?,

@@ -1,5 +1,7 @@
 //! Holding a call for a person's yes or no.
 
+use std::time::Duration;
+
 use super::Draft;
 use crate::*;
 
@@ -20,13 +22,16 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn request_approval(&mut self, call: CallId, reason: String) {
-        let expires_at = self.after(self.spec.limits.approval_expiry.0);
+    pub(super) fn request_approval(&mut self, call: CallId, reason: String, time: Duration) {
+        let expires_at = self.after(time);
         let hold = Hold { approval: ApprovalId(self.last_ids.approval + 1), reason, expires_at };
         self.emit(Event::ApprovalRequested { call, hold });
     }
 
     pub(super) fn approve(&mut self, by: By, approval: ApprovalId, always: bool) -> Result<(), Refusal> {
+        if self.is_run() {
+            return self.answer_question(by, approval, "approved".into());
+        }
         self.emit(Event::ApprovalDecided {
             call: self.held_call(approval)?,
             approval,
@@ -36,12 +41,26 @@ impl Draft<'_> {
         Ok(())
     }
 
+    pub(super) fn answer_question(&mut self, by: By, approval: ApprovalId, text: String) -> Result<(), Refusal> {
+        let call = self.held_call(approval)?;
+        if !self.is_run() {
+            return Err(Refusal::Invalid(
+                "only a workflow's question takes an answer; approve or decline this call".into(),
+            ));
+        }
+        self.emit(Event::ApprovalDecided { call, approval, by, verdict: Verdict::Approved { always: false } });
+        self.finish_call(call, How::Ran, Outcome::ok(text));
+        Ok(())
+    }
+
     pub(super) fn decline(&mut self, by: By, approval: ApprovalId, reason: Option<String>) -> Result<(), Refusal> {
         let (call, reason) = (self.held_call(approval)?, reason.filter(|reason| !reason.trim().is_empty()));
         let why = reason.as_ref().map_or("No reason was given.".into(), |reason| format!("The reason: {reason}"));
-        let text = format!(
-            "[abide] Not run: {by} declined this call. Do not try to get the same effect in another way. {why}"
-        );
+        let text = if self.is_run() {
+            format!("{by} declined. {why}")
+        } else {
+            format!("[abide] Not run: {by} declined this call. Do not try to get the same effect in another way. {why}")
+        };
         self.emit(Event::ApprovalDecided { call, approval, by, verdict: Verdict::Declined { reason } });
         self.finish_call(call, How::Declined, Outcome::failed(text));
         Ok(())
@@ -63,8 +82,14 @@ impl Draft<'_> {
         let expired = self.held().filter(|(_, hold)| hold.expires_at <= self.context.now);
         for (call, approval) in expired.map(|(call, hold)| (call.id, hold.approval)).collect::<Vec<_>>() {
             self.emit(Event::ApprovalDecided { call, approval, by: By::Abide, verdict: Verdict::Expired });
-            let text = "[abide] Not run: this call needed an approval, and the request expired with no answer.";
-            self.finish_call(call, How::Declined, Outcome::failed(text));
+            let (how, text) = match self.is_run() {
+                true => (How::Ran, "nobody answered in time"),
+                false => (
+                    How::Declined,
+                    "[abide] Not run: this call needed an approval, and the request expired with no answer.",
+                ),
+            };
+            self.finish_call(call, how, Outcome::failed(text));
         }
     }
 }

@@ -14,7 +14,7 @@ impl Draft<'_> {
         if let CallState::Held(Hold { approval, .. }) = call.state {
             self.emit(Event::ApprovalDecided { call: id, approval, by: By::Abide, verdict: Verdict::Withdrawn });
         }
-        if call.approved && how == How::Ran && call.role != Role::Vendor {
+        if call.approved && how == How::Ran && call.role == Role::Model {
             outcome.text.insert_str(0, "[abide] A person approved this call.\n");
         }
         self.emit(Event::CallFinished { call: id, how, outcome: Arc::new(outcome) });
@@ -28,6 +28,7 @@ impl Draft<'_> {
             {
                 self.take_check(id)
             }
+            Role::Workflow => self.take_steps_call(id),
             Role::Model | Role::Check | Role::Request | Role::Vendor => {}
         }
     }
@@ -115,7 +116,7 @@ impl Draft<'_> {
 
     pub(super) fn take_preparation(&mut self, id: CallId, preparation: Preparation, judgement: Judgement) {
         let Some(call) = self.next_call().filter(|call| call.id == id) else { return };
-        // A check is the person's own command.
+        // A check or a workflow's step is the person's own command.
         let judgement = if call.role.is_step() { judgement } else { Judgement::Allowed };
         let preparation = match preparation {
             Preparation::Ready(intent) if intent != Intent::Vendor => {
@@ -128,7 +129,7 @@ impl Draft<'_> {
             (_, Judgement::Denied(why), _) => refused(format!("Nothing was run: {why}")),
             (Ok(Preparation::Refused(why)), ..) => refused(why),
             (Err(answer), ..) => answer,
-            (Ok(_), _, Some(reason)) => return self.request_approval(id, reason),
+            (Ok(_), _, Some(reason)) => return self.request_approval(id, reason, self.spec.limits.approval_expiry.0),
             (Ok(Preparation::Split { split, jobs_in_run }), ..) => {
                 self.start_children(split, jobs_in_run).map_or_else(refused, |told| (How::Ran, Outcome::ok(told)))
             }

@@ -64,6 +64,7 @@ impl Draft<'_> {
             return;
         }
         match (closing.ending, closing.write_up, &self.answer) {
+            _ if self.is_run() => self.end(self.runs_answer(closing.ending), Author::Abide),
             (Ending::Done, ..) if let Some(next) = &self.turn.handed_over => {
                 self.end(format!("Handed over to {}.", next.agent), Author::Abide)
             }

@@ -19,7 +19,7 @@ impl Draft<'_> {
         let next_is_one_too_many = self.next_call().is_some_and(|call| call.role.is_step()) && self.is_out_of_steps();
         let spends_unasked =
             self.session.as_ref().is_some_and(Session::is_active) || self.live_children().next().is_some();
-        let (ending, reason) = if self.phase != Phase::Working {
+        let (ending, reason) = if self.phase != Phase::Working || self.is_run() {
             return;
         } else if self.time_ends_at().is_some_and(|at| at <= self.context.now) {
             (Ending::TimedOut, format!("it reached its time limit of {} (limits.time)", text::duration(limits.time.0)))

@@ -14,6 +14,7 @@ mod recovery;
 mod relays;
 mod requests;
 mod review;
+mod run;
 mod turns;
 mod units;
 mod vendor;
@@ -35,7 +36,9 @@ pub enum Beginning {
 }
 
 /// A new job's first events.
-pub fn create(id: JobId, spec: Spec, beginning: Beginning, context: &Context) -> Vec<Record> {
+pub fn create(id: JobId, mut spec: Spec, beginning: Beginning, context: &Context) -> Vec<Record> {
+    let has_run = matches!(spec.worker, Worker::Workflow { .. }) || matches!(spec.origin, Origin::Run { .. });
+    spec.lineage.wrapped = context.policy.wrap_jobs && !has_run;
     let first = Record { seq: 1, at: context.now, event: Event::Created { spec: Arc::new(spec) } };
     let job = Job::new(id, &first).expect("the first event creates the job and names a model");
     let mut draft = Draft { job, records: vec![first], context };
@@ -56,10 +59,16 @@ pub fn create(id: JobId, spec: Spec, beginning: Beginning, context: &Context) ->
 pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>, Refusal> {
     let mut draft = Draft { job: job.clone(), records: Vec::new(), context };
     draft.note_sleep();
+    let Some(input) = (if job.is_run() { draft.take_as_run(input)? } else { Some(input) }) else {
+        return Ok(draft.finish());
+    };
     match input {
         Input::Say { by, text } => draft.say(by, text)?,
         Input::Notify { priority, text } => draft.take_news(priority, text)?,
         Input::Approve { by, approval, always } => draft.approve(by, approval, always)?,
+        Input::Answer { by, approval, text } => draft.answer_question(by, approval, text)?,
+        Input::Signal { by, name, payload } => draft.take_signal(by, name, payload)?,
+        Input::TakeStanding { job, status, reason } => draft.take_standing(job, status, reason),
         Input::Decline { by, approval, reason } => draft.decline(by, approval, reason)?,
         Input::Pause { by, reason, plan, order } => draft.pause_by(by, reason, plan, order)?,
         Input::Resume { by } | Input::ResumeWith { by, .. } => draft.resume(by)?,
@@ -121,6 +130,7 @@ impl Draft<'_> {
             self.enforce_limits();
             self.go_on_with_vendor();
             match self.phase.clone() {
+                _ if self.is_run() => self.go_on_with_run(),
                 Phase::Working => {
                     self.hand_over_command_if_due();
                     self.end_wait_for_children();
@@ -160,6 +170,7 @@ impl Draft<'_> {
     }
 
     fn wrong_state(&self, wanted: &str) -> Refusal {
-        Refusal::Conflict(format!("job {} cannot be {wanted}: its status is {}", self.id, self.status()))
+        let noun = if self.is_run() { "run" } else { "job" };
+        Refusal::Conflict(format!("{noun} {} cannot be {wanted}: its status is {}", self.id, self.status()))
     }
 }

@@ -135,7 +135,7 @@ impl Draft<'_> {
 
     pub(super) fn go_on(&mut self, by: By) {
         let relay = self.pause().map(|pause| Relay::Resume { by: by.clone(), order: pause.order.clone() });
-        let pause = self.pause().filter(|pause| pause.idle.is_none()).cloned();
+        let pause = self.pause().filter(|pause| pause.idle.is_none() && !self.is_run()).cloned();
         self.emit(Event::Resumed { by });
         relay.into_iter().for_each(|relay| self.relay(relay));
         if let Some(Pause { plan: Some(plan), at, .. }) = pause {
@@ -179,7 +179,7 @@ impl Draft<'_> {
         }
     }
 
-    fn check_signal(&self, by: &By) -> Result<(), Refusal> {
+    pub(super) fn check_signal(&self, by: &By) -> Result<(), Refusal> {
         let signals = &self.context.policy.signals;
         signals.check_enabled()?;
         let By::Agent { job, agent } = by else { return Ok(()) };

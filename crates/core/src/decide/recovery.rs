@@ -32,7 +32,8 @@ impl Draft<'_> {
         let kept = self.process().and(self.session.as_ref()).map(|session| format!("{} kept running", session.vendor));
         let before = self.recoveries_before(down_since);
         // A job that was only waiting did not cause the restart.
-        let counts = !restart.ordered && self.status() == Status::Running && kept.is_none();
+        let counts =
+            !restart.ordered && self.status() == Status::Running && kept.is_none() && !self.only_waits_for_steps();
 
         // A review or an approval already puts a person in front of the job, so it needs no pause as well.
         let lost = restart.findings.iter().any(|(_, finding)| matches!(finding, Finding::Uncertain { .. }));
@@ -145,7 +146,12 @@ impl Draft<'_> {
 
     fn too_late(&self, down_since: jiff::Timestamp) -> Option<String> {
         // Time that the job would have spent waiting anyway does not make it stale.
-        self.too_old(elapsed(down_since.max(self.retry_at().unwrap_or(down_since)), self.context.now))
+        let due = if self.only_waits_for_steps() { wake_at(self) } else { self.retry_at() };
+        self.too_old(elapsed(down_since.max(due.unwrap_or(down_since)), self.context.now))
+    }
+
+    fn only_waits_for_steps(&self) -> bool {
+        self.is_run() && pending(self).is_empty()
     }
 
     pub(super) fn too_old(&self, late: Duration) -> Option<String> {

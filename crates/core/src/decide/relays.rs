@@ -37,6 +37,11 @@ impl Draft<'_> {
                     Some(_) | None => {}
                 }
             }
+            Relay::ResumeStep { by } => match self.phase {
+                Phase::Paused(_) => _ = self.resume(by),
+                Phase::Pausing(_) => self.emit(Event::ResumeRequested { by }),
+                Phase::Working | Phase::Idle { .. } | Phase::Closing(_) | Phase::Ended(_) => {}
+            },
             Relay::Stop { by, now } => _ = self.stop(by, now),
             Relay::Direct { name, text } if !matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) => {
                 let quiet = matches!(self.phase, Phase::Idle { .. });

@@ -31,13 +31,18 @@ impl Draft<'_> {
         for decision in decisions {
             match decision {
                 _ if self.open[&decision.call()].role == Role::Request => self.review_request(decision),
+                Decision::Completed { call, result } if self.is_run() => {
+                    self.finish_call(call, How::Verified, Outcome::ok(result))
+                }
                 Decision::Completed { call, result } => {
                     let text = format!(
                         "[abide] This call's outcome was lost. A person verified that it completed:\n\n{result}"
                     );
                     self.finish_call(call, How::Verified, Outcome::ok(text));
                 }
-                Decision::Retry { call } if self.open[&call].cancelled => self.emit(Event::CallReset { call }),
+                Decision::Retry { call } if self.open[&call].cancelled || self.is_run() => {
+                    self.emit(Event::CallReset { call })
+                }
                 Decision::Retry { call } => {
                     self.emit(Event::CallReset { call });
                     let lost = self.open[&call].summary();

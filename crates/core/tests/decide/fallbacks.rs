@@ -9,7 +9,9 @@ use crate::harness::*;
 
 fn three_models() -> Case {
     Case::with(|spec| {
-        let (Worker::Model { models, .. } | Worker::Vendor { models, .. }) = &mut spec.worker;
+        let (Worker::Model { models, .. } | Worker::Vendor { models, .. }) = &mut spec.worker else {
+            panic!("it has a model")
+        };
         *models = ["a", "b", "c"].map(|name| model(name, 200_000)).into();
     })
 }

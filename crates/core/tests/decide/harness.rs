@@ -345,6 +345,12 @@ fn tell(event: &Event) -> String {
         }
         Event::PausedWithParent => "with parent".into(),
         Event::ResumeRequested { .. } => "to resume".into(),
+        Event::StepStarted { step, .. } => format!("began {step}"),
+        Event::StepMoved { step, status, .. } => format!("{step} is {status}"),
+        Event::StepOverdue { step } => format!("{step} overdue"),
+        Event::StepFailed { step, .. } => format!("{step} to retry"),
+        Event::StepEnded { step, status, .. } => format!("{step} {status}"),
+        Event::SignalReceived { name, .. } => format!("signal {name}"),
         Event::HandedOver { .. } => "handed over".into(),
         Event::VendorLaunched { text_only: false, .. } => "launched".into(),
         Event::VendorLaunched { text_only: true, .. } => "launched for text".into(),

@@ -2,12 +2,13 @@
 
 mod earlier;
 mod signal;
+mod steps;
 mod team;
 
 use std::sync::Arc;
 
 use abide_core::builtin::*;
-use abide_core::{Call, Intent, Job, Preparation, ToolSpec};
+use abide_core::{Call, Intent, Job, Preparation, Role, ToolSpec};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -91,6 +92,7 @@ pub fn specs() -> Vec<ToolSpec> {
 /// All of these are safe to run again after a crash: they only read, carry a receipt, or take effect in a commit.
 pub(crate) fn is_builtin(call: &Call) -> bool {
     [READ_RESULT, WAIT, OUTPUT_OF, CANCEL_UNIT, SIGNAL, START_JOBS, HAND_OVER].contains(&call.tool.as_str())
+        || call.role == Role::Workflow && call.tool != "shell"
 }
 
 /// Running without a misspelt argument would do something other than what was meant.
@@ -110,6 +112,7 @@ pub(crate) async fn prepare(shared: &Arc<Shared>, job: &Job, call: &Call) -> Pre
 
 pub(crate) async fn run(shared: &Arc<Shared>, job: &Job, call: &Call) -> Output {
     let result = match call.tool.as_str() {
+        _ if call.role == Role::Workflow => steps::run(&crate::Engine(shared.clone()), job, call).await,
         READ_RESULT => earlier::read_result(&shared.ports, job, &call.arguments).await,
         OUTPUT_OF => earlier::output_of(&shared.ports, job, &call.arguments).await,
         SIGNAL => signal::run(shared, job, call).await,

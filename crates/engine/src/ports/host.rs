@@ -1,7 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use abide_core::{Ask, Job, JobId, Missing, Model, NewJob, Notification, Policy, Room, Sandbox, Spec, Trigger};
+use abide_core::{
+    Ask, Job, JobId, Missing, Model, NewJob, NewRun, Notification, Policy, Refusal, Room, Sandbox, Spec, Trigger,
+};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -19,6 +21,11 @@ pub trait Host: Send + Sync {
 
     /// Fills a request in from the settings, or says what is wrong with it.
     async fn spec(&self, id: &JobId, request: NewJob) -> Result<Spec, String>;
+
+    /// The same for a run, with its workflow as the file now has it.
+    async fn run_spec(&self, _id: &JobId, request: NewRun) -> Result<Spec, Refusal> {
+        Err(Refusal::Unknown(format!("there is no workflow `{}`", request.workflow)))
+    }
 
     /// The job's models as the settings now describe them, with `first` in place of its own if given.
     async fn models(&self, job: &Job, first: Option<&str>) -> Result<Vec<Model>, String>;

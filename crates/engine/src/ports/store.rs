@@ -231,6 +231,9 @@ pub struct Receipt {
 /// A job must meet each part that is set.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobFilter {
+    pub listing: Listing,
+    /// The name of a run's workflow.
+    pub workflow: Option<String>,
     pub agent: Option<String>,
     pub parent: Option<JobId>,
     pub run: Option<String>,
@@ -243,12 +246,29 @@ pub struct JobFilter {
     pub text: Option<String>,
 }
 
+/// Workflows' runs are stored as jobs, and listed apart from them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Listing {
+    #[default]
+    Jobs,
+    Runs,
+    /// Without the runs that only wrap a job.
+    Both,
+}
+
 impl JobFilter {
     pub fn fits(&self, JobView { head, state }: &JobView) -> bool {
         fn meets<T: PartialEq>(wanted: &Option<T>, found: &Option<T>) -> bool {
             wanted.is_none() || wanted == found
         }
-        self.agent.as_ref().is_none_or(|agent| *agent == head.agent)
+        let is_listed = match self.listing {
+            Listing::Jobs => head.workflow.is_none(),
+            Listing::Runs => head.workflow.is_some(),
+            Listing::Both => head.workflow.as_ref().is_none_or(|run| run.wraps.is_none()),
+        };
+        is_listed
+            && meets(&self.workflow, &head.workflow.as_ref().map(|run| run.name.clone()))
+            && self.agent.as_ref().is_none_or(|agent| *agent == head.agent)
             && meets(&self.parent, &head.parent)
             && self.text.as_ref().map(|text| text.to_ascii_lowercase()).is_none_or(|text| {
                 head.task.to_ascii_lowercase().contains(&text) || head.id.as_str().starts_with(&text)

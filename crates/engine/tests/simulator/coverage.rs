@@ -267,6 +267,12 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::PausedWithParent
             | Event::ResumeRequested { .. }
             | Event::HandedOver { .. }
+            | Event::StepStarted { .. }
+            | Event::StepMoved { .. }
+            | Event::StepOverdue { .. }
+            | Event::StepFailed { .. }
+            | Event::StepEnded { .. }
+            | Event::SignalReceived { .. }
             | Event::VendorLaunched { .. }
             | Event::VendorAdvanced { .. }
             | Event::VendorReady { .. }

@@ -1,0 +1,127 @@
+//! Filling in templates. A value is put in once, as text, and is never read as a template itself.
+
+use std::collections::BTreeSet;
+use std::io::Cursor;
+use std::sync::LazyLock;
+
+use minijinja::machinery::{Instruction, get_compiled_template};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, context};
+
+use super::*;
+use crate::Job;
+
+/// A template is filled in while its run decides, so a loop without end must not hold that up.
+const FUEL: u64 = 1_000_000;
+/// What a condition may come to and be false, since a command's output and a typed input are text.
+const FALSE_WORDS: [&str; 7] = ["", "false", "no", "off", "0", "[]", "{}"];
+
+static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
+    let mut templates = Environment::new();
+    templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    templates.set_fuel(Some(FUEL));
+    templates.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().expect("the usual delimiters"));
+    templates.set_formatter(|out, _, value| {
+        Ok(match value.as_str() {
+            Some(text) => out.write_str(text),
+            None if value.is_none() || value.is_undefined() => Ok(()),
+            None => write!(out, "{}", serde_json::to_string(value).map_err(invalid)?),
+        }?)
+    });
+    templates.add_filter("fromjson", |text: &str| {
+        serde_json::from_str::<serde_json::Value>(text).map(|value| Value::from(Serde(value))).map_err(invalid)
+    });
+    templates
+});
+
+fn invalid(why: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, why.to_string())
+}
+
+/// A condition as a template. People write one with or without the braces.
+pub(super) fn of_condition(condition: &str) -> String {
+    let braced = condition.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+    format!("{{{{ ({}) }}}}", braced.unwrap_or(condition))
+}
+
+/// The names that a template reads, such as `input.topic`; or what is wrong, and on which of its lines.
+pub(super) fn names(source: &str) -> Result<BTreeSet<String>, (usize, String)> {
+    let template = TEMPLATES.template_from_str(source).map_err(|error| (error.line().unwrap_or(1), words(&error)))?;
+    // These are otherwise looked up only when they are reached, perhaps hours into a run.
+    let instructions = &get_compiled_template(&template).instructions;
+    for (at, instruction) in (0..).map_while(|at| Some((at, instructions.get(at)?))) {
+        let (kind, name) = match instruction {
+            Instruction::ApplyFilter(name, ..) => ("filter", *name),
+            Instruction::PerformTest(name, ..) => ("test", *name),
+            _ => continue,
+        };
+        if TEMPLATES.render_str(&format!("{{{{ name is {kind} }}}}"), context!(name)).is_ok_and(|is| is == "false") {
+            return Err((instructions.get_line(at).unwrap_or(1), format!("there is no {kind} `{name}`")));
+        }
+    }
+    let is_global = |name: &String| TEMPLATES.globals().any(|(global, _)| global == name);
+    Ok(template.undeclared_variables(true).into_iter().filter(|name| !is_global(name)).collect())
+}
+
+fn words(error: &Error) -> String {
+    error.detail().map_or_else(|| error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()))
+}
+
+impl Job {
+    /// `place` is the step that it belongs to. It sees only the steps before that, so that timing changes nothing.
+    pub(crate) fn fill_in(&self, key: &str, source: &str, place: Option<usize>) -> Result<String, String> {
+        let progress = self.progress.as_ref().ok_or("only a run has templates")?;
+        let wrong = |why: String| format!("its `{key}` could not be filled in: {why}");
+        let names = names(source).map_err(|(_, why)| wrong(why))?;
+        let before = place.map(|place| comes_before(&progress.edges, place));
+        let is_read = |id: &str| names.iter().any(|name| name == "steps" || name.split('.').take(2).eq(["steps", id]));
+        let steps = progress
+            .all()
+            .filter(|(at, spec, _)| is_read(&spec.id) && before.as_ref().is_none_or(|before| before[*at]));
+        let known = context! {
+            input => Serde(&*progress.input),
+            steps => Value::from_pairs(steps.map(|(_, spec, step)| (spec.id.as_str(), readable(spec, step)))),
+            run => context! { id => self.id.as_str(), workflow => progress.workflow.name.as_str(), dir => self.spec.dir.to_str() },
+        };
+        let mut room = vec![0; MAX_VALUE_BYTES];
+        let mut filled = Cursor::new(&mut room[..]);
+        let result = TEMPLATES
+            .template_from_str(source)
+            .and_then(|template| template.render_captured_to(known.clone(), &mut filled).map(drop));
+        let size_bytes = filled.position() as usize;
+        let is_missing = |name: &&String| {
+            name.split('.')
+                .try_fold(known.clone(), |value, key| value.get_attr(key))
+                .ok()
+                .is_none_or(|value| value.is_undefined())
+        };
+        match result {
+            Ok(()) => Ok(String::from_utf8_lossy(&room[..size_bytes]).into_owned()),
+            Err(_) if size_bytes == MAX_VALUE_BYTES => Err(wrong("it would be over 1 MiB".into())),
+            Err(error) => Err(wrong(match names.iter().find(is_missing) {
+                Some(name) if error.kind() == ErrorKind::UndefinedError => format!("`{name}` has no value"),
+                Some(_) | None => words(&error),
+            })),
+        }
+    }
+
+    pub(crate) fn holds(&self, condition: &str, place: usize) -> Result<bool, String> {
+        let value = self.fill_in("if", &of_condition(condition), Some(place))?;
+        Ok(!FALSE_WORDS.iter().any(|word| word.eq_ignore_ascii_case(value.trim())))
+    }
+}
+
+pub(super) const STEP_FIELDS: [&str; 4] = ["output", "status", "reason", "job"];
+pub(super) const RUN_FIELDS: [&str; 3] = ["id", "workflow", "dir"];
+
+fn readable(spec: &StepSpec, step: &StepProgress) -> Value {
+    let status = if let Stage::Ended(status) = step.stage { status } else { StepStatus::Pending };
+    let too_long = || invalid(format!("the output of step `{}` is over 1 MiB; pass it on in a file", spec.id)).into();
+    context! {
+        output => step.output.as_ref().map_or_else(too_long, |output| Value::from(Serde(&**output))),
+        status => status.to_string(),
+        reason => step.reason.as_deref().unwrap_or_default(),
+        job => step.job.as_ref().map_or("", JobId::as_str),
+    }
+}
