@@ -115,8 +115,11 @@ impl Client {
 
     /// It carries an idempotency key, so it takes effect once however often it has to be sent.
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        let key = hex::encode(random::<16>());
-        self.persist(Method::POST, path, |request| request.header("idempotency-key", &key).json(body)).await
+        self.post_with_key(path, body, &new_key()).await
+    }
+
+    pub async fn post_with_key<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize, key: &str) -> Result<T> {
+        self.persist(Method::POST, path, |request| request.header("idempotency-key", key).json(body)).await
     }
 
     /// One attempt, whose answer need not be JSON.
@@ -235,6 +238,10 @@ impl Client {
     pub async fn follow(&self, server: &str, job: &str, after: u64) -> Result<BoxStream<'static, Result<Record>>> {
         self.stream(server, &job_path(job, &format!("/events?after={after}"))?).await
     }
+}
+
+pub fn new_key() -> String {
+    hex::encode(random::<16>())
 }
 
 /// Whether the server went away, rather than said no.

@@ -62,6 +62,11 @@ impl Home {
         self.data.join("run")
     }
 
+    /// It holds the socket for vendor programs' calls. It is never removed, since their sandboxes have it mounted.
+    pub fn mcp_dir(&self) -> PathBuf {
+        self.data.join("mcp")
+    }
+
     pub fn changes(&self) -> PathBuf {
         self.data.join("changes")
     }

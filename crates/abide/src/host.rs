@@ -102,6 +102,7 @@ fn vendor_worker(
         reports_cost: abide_vendors::facts(vendor).reports_cost,
         instructions: agent.instructions.clone(),
         session: session.map(str::to_owned),
+        tools: agent.tools().into_iter().filter(|tool| builtin::FOR_VENDORS.contains(&tool.name.as_str())).collect(),
     })
 }
 

@@ -12,6 +12,7 @@ mod host;
 mod launch;
 mod login;
 mod mcp;
+mod mcp_server;
 mod notify;
 mod prompt;
 mod restore;

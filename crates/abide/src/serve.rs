@@ -24,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use crate::exit::Wrong;
 use crate::home::{Home, ServerInfo, open_private, write_private};
 use crate::host::{Machine, Workplace};
+use crate::mcp_server::Socket;
 use crate::retention::Retention;
 use crate::settings::{LiveSettings, Settings};
 use crate::spending::Accounts;
@@ -193,6 +194,13 @@ impl Serve {
         let changes = tools.track_changes(home.changes(), home.worktrees());
         let tools = Arc::new(tools);
         let retention = Retention::new(store.clone(), tools.clone(), changes.clone(), machine.clone());
+        let socket = Socket::open(home).inspect_err(|error| {
+            tracing::warn!(
+                "vendor jobs get no start_jobs or signal: cannot listen in {}: {error}",
+                home.mcp_dir().display()
+            )
+        });
+        let socket = socket.ok();
         let ports = Ports {
             host: Arc::new(Workplace {
                 machine: machine.clone(),
@@ -202,7 +210,12 @@ impl Serve {
             }),
             models: Arc::new(HttpModels::new(machine.clone())),
             store: store.clone(),
-            vendors: crate::vendors::port(machine.clone(), tools.clone(), retention.sweeping())?,
+            vendors: crate::vendors::port(
+                machine.clone(),
+                tools.clone(),
+                retention.sweeping(),
+                socket.as_ref().map(Socket::passes),
+            )?,
             tools,
         };
         let ports = crate::guarded::guard(ports, machine.clone(), retention.sweeping());
@@ -210,6 +223,9 @@ impl Serve {
         let down_since = last_beat.and_then(|time| time.try_into().ok()).unwrap_or_default();
         let engine = Engine::start(ports, Startup { down_since, ordered: self.ordered, restored }).await?;
         tokio::spawn(retention.run());
+        if let Some(socket) = socket {
+            tokio::spawn(socket.serve(engine.clone(), machine.clone()));
+        }
         Ok((engine, telemetry, changes, store))
     }
 

@@ -8,13 +8,14 @@ use std::{env, io};
 use abide_core::{Happening, Vendor};
 use abide_engine::ports::{Exchange, Output, Vendors};
 use abide_keeper::Order;
-use abide_tools::{Toolbox, USUAL_PATH};
+use abide_tools::{Opened, Toolbox, USUAL_PATH};
 use abide_vendors::{Program, Programs, Surroundings, VENDORS, facts};
 use async_trait::async_trait;
 
 use crate::host::Machine;
+use crate::mcp_server::Passes;
 use crate::retention::Sweeping;
-use crate::secrets::{change_strings, in_variable};
+use crate::secrets::{Secrets, change_strings, in_variable};
 
 /// Without these a program behind a proxy could not reach its model.
 const NETWORK_VARIABLES: [&str; 12] = [
@@ -36,11 +37,17 @@ struct Wiring {
     machine: Arc<Machine>,
     tools: Arc<Toolbox>,
     sweeping: Sweeping,
+    passes: Option<Passes>,
 }
 
-pub fn port(machine: Arc<Machine>, tools: Arc<Toolbox>, sweeping: Sweeping) -> io::Result<Arc<dyn Vendors>> {
+pub fn port(
+    machine: Arc<Machine>,
+    tools: Arc<Toolbox>,
+    sweeping: Sweeping,
+    passes: Option<Passes>,
+) -> io::Result<Arc<dyn Vendors>> {
     let run_dir = machine.home.run_dir();
-    Ok(Arc::new(Programs::open(&run_dir, Arc::new(Wiring { machine, tools, sweeping }))?))
+    Ok(Arc::new(Programs::open(&run_dir, Arc::new(Wiring { machine, tools, sweeping, passes }))?))
 }
 
 /// The command with its program's whole path. None stands for the vendor's default, and for the server's PATH.
@@ -78,6 +85,12 @@ fn inherited(vendors: &[Vendor]) -> BTreeMap<String, String> {
     all.filter(|(name, _)| is_wanted(name)).collect()
 }
 
+impl Wiring {
+    fn secrets(&self, of_process: &str) -> Secrets {
+        self.machine.secrets().and(of_process).and(Passes::token(of_process).as_str())
+    }
+}
+
 #[async_trait]
 impl Surroundings for Wiring {
     async fn prepare(&self, exchange: &Exchange) {
@@ -96,12 +109,19 @@ impl Surroundings for Wiring {
         variables
     }
 
+    fn tool_server(&self, exchange: &Exchange) -> Option<Vec<String>> {
+        self.passes.as_ref()?.command(exchange)
+    }
+
     fn order(&self, exchange: &Exchange, program: Program) -> io::Result<Order> {
-        self.tools.program_order(&exchange.spec, program.argv, program.env, program.writable)
+        let passes = self.passes.as_ref().filter(|_| exchange.tool_server.is_some());
+        let readable = passes.map(|passes| passes.issue(exchange, &program.secret)).transpose()?.unwrap_or_default();
+        let opened = Opened { writable: program.writable, readable };
+        self.tools.program_order(&exchange.spec, program.argv, program.env, opened)
     }
 
     fn hide(&self, secret: &str, happenings: &mut [Happening<Output>]) {
-        let secrets = self.machine.secrets().and(secret);
+        let secrets = self.secrets(secret);
         for happening in happenings {
             match happening {
                 // Unlike abide's own model, this one has read results in which nothing was hidden.
@@ -127,7 +147,7 @@ impl Surroundings for Wiring {
     }
 
     fn hide_text(&self, secret: &str, text: &str) -> String {
-        self.machine.secrets().and(secret).hide(text)
+        self.secrets(secret).hide(text)
     }
 }
 

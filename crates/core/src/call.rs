@@ -19,6 +19,14 @@ pub mod builtin {
     pub const SIGNAL: &str = "signal";
     pub const START_JOBS: &str = "start_jobs";
     pub const HAND_OVER: &str = "hand_over";
+
+    /// The tools that a vendor program gets from abide, and its name for the MCP server that has them.
+    pub const FOR_VENDORS: [&str; 2] = [START_JOBS, SIGNAL];
+    pub const SERVER: &str = "abide_job";
+
+    pub(crate) fn only_looks(tool: &str, arguments: &serde_json::Value) -> bool {
+        tool == SIGNAL && matches!(arguments["action"].as_str(), Some("list" | "events"))
+    }
 }
 
 /// A call that has no outcome yet.
@@ -57,11 +65,18 @@ pub enum Role {
     Vendor,
     /// A step of a run.
     Workflow,
+    /// A vendor program sent it to abide, which carries it out as it does a model's.
+    Sent,
 }
 
 impl Role {
     pub fn is_step(self) -> bool {
-        matches!(self, Self::Model | Self::Vendor)
+        self == Self::Model || self.is_programs()
+    }
+
+    /// Whether a vendor program made the call, and so is the one that waits for it.
+    pub fn is_programs(self) -> bool {
+        matches!(self, Self::Vendor | Self::Sent)
     }
 }
 

@@ -281,6 +281,14 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         restated: Option<Restated>,
     },
+    /// The program calls one of abide's own tools.
+    VendorSent {
+        call: CallId,
+        /// The same each time that the call is sent.
+        key: String,
+        tool: String,
+        arguments: Arc<Value>,
+    },
     SubagentBegan {
         subagent: SubagentId,
         /// The vendor's id for it.
@@ -488,10 +496,29 @@ pub enum How {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum By {
-    Person { name: String },
-    Agent { job: JobId, agent: String },
-    Workflow { run: JobId, workflow: String },
+    Person {
+        name: String,
+    },
+    Agent {
+        job: JobId,
+        agent: String,
+    },
+    Workflow {
+        run: JobId,
+        workflow: String,
+    },
     Abide,
+    /// Another program's agent, through `abide mcp` and under this agent's rights.
+    Mcp {
+        agent: String,
+    },
+}
+
+impl By {
+    /// The agent whose rights apply.
+    pub fn agent(&self) -> Option<&str> {
+        if let Self::Agent { agent, .. } | Self::Mcp { agent } = self { Some(agent) } else { None }
+    }
 }
 
 impl fmt::Display for By {
@@ -500,6 +527,7 @@ impl fmt::Display for By {
             Self::Person { name } => f.write_str(name),
             Self::Agent { job, agent } => write!(f, "agent {agent} (job {job})"),
             Self::Workflow { run, workflow } => write!(f, "workflow {workflow} (run {run})"),
+            Self::Mcp { agent } => write!(f, "agent {agent} (abide mcp)"),
             Self::Abide => f.write_str("abide"),
         }
     }

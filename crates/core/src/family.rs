@@ -35,6 +35,9 @@ pub struct Lineage {
     pub requester: Option<String>,
     /// The trigger that started it, or a job above it.
     pub trigger: Option<String>,
+    /// The agent that started it through `abide mcp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_by: Option<String>,
     pub duty: Duty,
     /// How often its request was handed over before it.
     pub hand_overs: u32,
@@ -153,6 +156,11 @@ pub enum Relay {
 }
 
 impl Child {
+    /// For a list.
+    pub(crate) fn line(&self) -> String {
+        format!("\n- job {} ({}): {}", self.id, self.agent, self.task)
+    }
+
     pub fn is_live(&self) -> bool {
         self.ending.is_none() && !self.dismissed
     }

@@ -15,6 +15,13 @@ pub enum Ask {
     Never,
 }
 
+impl Ask {
+    pub fn stricter(self, other: Self) -> Self {
+        let strictest_first = [Self::Always, Self::Changes, Self::Sensitive];
+        strictest_first.into_iter().find(|ask| [self, other].contains(ask)).unwrap_or(Self::Never)
+    }
+}
+
 /// What the tools and the settings' rules make of one call. The job's [`Ask`] then decides whether it is held.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Judgement {

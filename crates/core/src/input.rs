@@ -86,6 +86,16 @@ pub enum Input {
     /// An order from the job's parent, or from its room.
     Relay(Relay),
 
+    /// The vendor process of this number calls one of abide's own tools.
+    Send {
+        process: u32,
+        call: SentCall,
+    },
+    /// The program no longer waits for a call that it sent.
+    Withdraw {
+        call: CallId,
+    },
+
     /// Settle what an earlier server left in flight.
     Recover(Restart),
     /// Act on any time that has come.
@@ -150,8 +160,9 @@ impl Input {
         )
     }
 
+    /// A message counts, since it resumes a paused job.
     pub fn is_agents_signal(&self) -> bool {
-        matches!(self, Self::Pause { by: By::Agent { .. }, .. } | Self::Resume { by: By::Agent { .. } })
+        matches!(self, Self::Pause { by, .. } | Self::Resume { by } | Self::Say { by, .. } if by.agent().is_some())
     }
 }
 
@@ -253,12 +264,17 @@ impl SignalPolicy {
         self.allow_agents.iter().any(|allowed| allowed == "*" || allowed == agent)
     }
 
-    /// Whether an agent's job may pause and resume `target`.
-    pub fn permit(&self, job: &JobId, agent: &str, target: &JobHead) -> Result<(), Refusal> {
-        if *job == target.id {
-            return Err(Refusal::Forbidden("an agent may not signal its own job".into()));
-        }
-        if target.parent.as_ref() == Some(job) || self.allows_any(agent) {
+    /// Whether an agent may see, message, pause and resume `target`. It has no say about anyone else.
+    pub fn permit(&self, by: &By, target: &JobHead) -> Result<(), Refusal> {
+        let Some(agent) = by.agent() else { return Ok(()) };
+        let started_it = match by {
+            By::Agent { job, .. } if *job == target.id => {
+                return Err(Refusal::Forbidden("an agent may not signal its own job".into()));
+            }
+            By::Agent { job, .. } => target.parent.as_ref() == Some(job),
+            _ => target.started_by.as_deref() == Some(agent),
+        };
+        if started_it || self.allows_any(agent) {
             return Ok(());
         }
         Err(Refusal::Forbidden(format!(

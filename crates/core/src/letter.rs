@@ -164,6 +164,7 @@ impl Job {
             duty: if named { Duty::Reply } else { Duty::Work },
             hand_overs: 0,
             answers: None,
+            started_by: None,
             briefing: if named { own.briefing.clone() } else { self.directions() },
             ..own.clone()
         };

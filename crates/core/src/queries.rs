@@ -36,7 +36,7 @@ impl Job {
 
     /// The calls that the model is waiting for, in order.
     pub fn awaited(&self) -> impl Iterator<Item = &Call> {
-        self.open.values().filter(|call| call.unit.is_none() && call.role != Role::Vendor)
+        self.open.values().filter(|call| call.unit.is_none() && !call.role.is_programs())
     }
 
     pub fn needs_review(&self) -> bool {

@@ -134,6 +134,9 @@ pub enum Worker {
         instructions: String,
         /// The session that was adopted.
         session: Option<String>,
+        /// Those of abide's own that it gets, through `abide mcp`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        tools: Vec<ToolSpec>,
     },
     /// The job is a run.
     Workflow {

@@ -163,10 +163,11 @@ impl Story {
         match event {
             Event::Created { spec } => {
                 self.is_vendor = matches!(spec.worker, Worker::Vendor { .. });
-                let Lineage { parent, trigger, requester, .. } = &spec.lineage;
+                let Lineage { parent, trigger, requester, started_by, .. } = &spec.lineage;
                 let sender = parent.as_ref().map(|parent| format!("job {parent}"));
-                let name =
-                    sender.or(trigger.as_ref().map(|trigger| format!("trigger {trigger}"))).or(requester.clone());
+                let name = sender
+                    .or(trigger.as_ref().map(|trigger| format!("trigger {trigger}")))
+                    .or(view::asker(started_by, requester));
                 return vec![Body::Person { name: name.unwrap_or_default(), text: spec.task.clone(), heard: true }];
             }
             Event::Requested { purpose, heard, .. } => {
@@ -198,7 +199,7 @@ impl Story {
                 self.is_vendor = true;
                 return vec![Body::Agent { text: text.clone(), subagent: *subagent }];
             }
-            Event::CallAdded { call, tool, arguments, .. } => {
+            Event::CallAdded { call, tool, arguments, .. } | Event::VendorSent { call, tool, arguments, .. } => {
                 return vec![Body::Step(step(*call, tool, arguments.clone()))];
             }
             Event::VendorCalled { call, tool, arguments, subagent, .. } => {
@@ -377,6 +378,7 @@ fn plain_line(event: &Event) -> Option<String> {
         | Event::VendorSaid { .. }
         | Event::VendorCalled { .. }
         | Event::VendorAsked { .. }
+        | Event::VendorSent { .. }
         | Event::VendorSpent { .. }
         | Event::VendorTurnEnded { .. }
         | Event::VendorDismissed { .. }

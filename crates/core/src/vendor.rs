@@ -110,6 +110,15 @@ pub struct VendorCall {
     pub subagent: Option<String>,
 }
 
+/// A call of one of abide's own tools.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SentCall {
+    /// The same each time that the call is sent, so that it has its effect once.
+    pub key: String,
+    pub tool: String,
+    pub arguments: Value,
+}
+
 impl<R> Happening<R> {
     pub fn map_result<S>(self, map: impl FnOnce(R) -> S) -> Happening<S> {
         match self {

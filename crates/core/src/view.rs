@@ -46,6 +46,8 @@ pub struct JobHead {
     #[serde(default = "owner")]
     pub requester: Option<String>,
     pub trigger: Option<String>,
+    /// The agent that started it through `abide mcp`.
+    pub started_by: Option<String>,
     pub created_at: Timestamp,
     #[serde(flatten)]
     pub guard: Guard,
@@ -56,12 +58,22 @@ pub struct JobHead {
     pub vendor: Option<Vendor>,
 }
 
+/// A job that an agent started is the owner's to look after, but not the owner's request.
+pub(crate) fn asker(started_by: &Option<String>, requester: &Option<String>) -> Option<String> {
+    started_by.clone().map(|agent| By::Mcp { agent }.to_string()).or_else(|| requester.clone())
+}
+
 /// Before there were other people, the owner asked for every job.
 pub(crate) fn owner() -> Option<String> {
     Some(OWNER.into())
 }
 
 impl JobHead {
+    /// Who asked for it, in words.
+    pub fn asker(&self) -> Option<String> {
+        asker(&self.started_by, &self.requester)
+    }
+
     /// Stands in for one that cannot be read.
     pub fn blank(id: JobId) -> Self {
         Self { root: id.clone(), id, ..Self::default() }
@@ -273,6 +285,7 @@ impl Job {
             duty: lineage.duty,
             requester: lineage.requester.clone(),
             trigger: lineage.trigger.clone(),
+            started_by: lineage.started_by.clone(),
             created_at: self.created_at,
             guard: guard.clone(),
             limits: self.spec.limits,

@@ -1,5 +1,6 @@
 //! Runs jobs: it commits what the core decides, and then does what the state owes.
 
+mod acting;
 mod builtins;
 mod driver;
 mod engine;
@@ -16,6 +17,7 @@ pub mod ports;
 mod results;
 mod rooms;
 mod runs;
+mod sent;
 mod slots;
 mod start;
 mod team;
@@ -24,6 +26,7 @@ mod triggers;
 mod vendor;
 mod work;
 
+pub use acting::{Acting, AgentsJob};
 pub use builtins::specs as builtin_specs;
 pub use engine::{Engine, Startup};
 pub use error::Error;

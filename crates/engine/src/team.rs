@@ -15,18 +15,23 @@ impl Engine {
 
     /// In a room, its agents. Elsewhere the agent's `teammates`, or else itself and every agent in the settings.
     pub(crate) async fn teammates(&self, spec: &Spec) -> Result<Vec<AgentCard>, Error> {
-        let mut agents = self.0.ports.host.agents();
-        let allowed = match &spec.lineage.seat {
+        let in_room = match &spec.lineage.seat {
             Some(seat) => Some(self.find_room(&seat.room).await?.map(|room| room.agents).unwrap_or_default()),
-            None => agents.iter().find(|agent| agent.name == spec.agent).and_then(|own| own.teammates.clone()),
+            None => None,
         };
+        Ok(self.teammates_of(&spec.agent, spec.guard.sandbox, in_room))
+    }
+
+    pub(crate) fn teammates_of(&self, own: &str, sandbox: Sandbox, in_room: Option<Vec<String>>) -> Vec<AgentCard> {
+        let mut agents = self.agents();
+        let allowed = in_room.or_else(|| agents.iter().find(|agent| agent.name == own)?.teammates.clone());
         // Otherwise one call would undo its sandbox. A list that names the other agent says that this is meant.
-        let is_safe = |agent: &AgentCard| spec.guard.sandbox != Sandbox::Isolated || agent.sandbox == Sandbox::Isolated;
+        let is_safe = |agent: &AgentCard| sandbox != Sandbox::Isolated || agent.sandbox == Sandbox::Isolated;
         agents.retain(|agent| match &allowed {
             Some(allowed) => allowed.contains(&agent.name),
             None => !agent.built_in && is_safe(agent),
         });
-        Ok(agents)
+        agents
     }
 
     /// Takes away the tools that the job's place gives it no use for, and tells it of that place.
@@ -38,20 +43,19 @@ impl Engine {
             && lineage.hand_overs < MAX_HAND_OVERS
             && team.iter().any(|agent| agent.name != spec.agent);
         let place = place(&spec);
-        let system = match &mut spec.worker {
+        let (system, tools) = match &mut spec.worker {
             Worker::Workflow { .. } => return Ok(spec),
-            Worker::Vendor { instructions, .. } => instructions,
+            Worker::Vendor { instructions, tools, .. } => (instructions, tools),
             Worker::Model { profile, .. } => {
                 let Profile { tools, system, .. } = Arc::make_mut(profile);
-                tools
-                    .retain(|tool| (may_split || tool.name != START_JOBS) && (may_hand_over || tool.name != HAND_OVER));
-                for tool in tools.iter_mut().filter(|tool| [START_JOBS, HAND_OVER].contains(&tool.name.as_str())) {
-                    let others = team.iter().filter(|agent| tool.name == START_JOBS || agent.name != spec.agent);
-                    tool.description += &format!("\nThe agents:{}", others.map(line).collect::<String>());
-                }
-                system
+                (system, tools)
             }
         };
+        tools.retain(|tool| (may_split || tool.name != START_JOBS) && (may_hand_over || tool.name != HAND_OVER));
+        for tool in tools.iter_mut().filter(|tool| [START_JOBS, HAND_OVER].contains(&tool.name.as_str())) {
+            let others = team.iter().filter(|agent| tool.name == START_JOBS || agent.name != spec.agent);
+            tool.description += &format!("\nThe agents:{}", others.map(line).collect::<String>());
+        }
         if let Some(place) = place {
             *system = format!("{system}\n\n{place}").trim().to_owned();
         }
@@ -83,5 +87,14 @@ fn place(spec: &Spec) -> Option<String> {
         (Origin::Room(Seat { room, .. }), Duty::Reply | Duty::Work) => {
             format!("You are {agent}, in the room {room}, where people and agents talk. Your answer is posted there.")
         }
+    })
+}
+
+pub(crate) fn find<'a>(team: &'a [AgentCard], name: &str) -> Result<&'a AgentCard, String> {
+    let name = name.trim().trim_start_matches('@');
+    let exact = team.iter().find(|agent| agent.name == name);
+    exact.or_else(|| team.iter().find(|agent| agent.name.eq_ignore_ascii_case(name))).ok_or_else(|| {
+        let names: Vec<&str> = team.iter().map(|agent| agent.name.as_str()).collect();
+        format!("Nothing was done: `{name}` is not one of your teammates, who are: {}.", names.join(", "))
     })
 }

@@ -44,6 +44,7 @@ fn describe(job: &Job) -> Option<Exchange> {
         system: system.clone(),
         text_only: process.text_only,
         max_cost: process.max_cost,
+        tool_server: None,
         place: process.place.clone(),
         earlier_place: process.earlier_place.clone(),
         instructions: process.instructions.clone(),

@@ -1,6 +1,7 @@
 //! The HTTP API.
 
 mod access;
+mod agents;
 mod caller;
 mod changes;
 mod credits;
@@ -37,6 +38,7 @@ use utoipa::{Modify, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use agents::{AgentsJobBody, AgentsJobs, AgentsPauseBody, Teammate};
 pub use caller::Caller;
 pub use changes::{DIFF_WARNING, Dropped, WorktreeView};
 pub use credits::{Credits, TopUpBody};
@@ -100,6 +102,11 @@ pub fn router(app: App) -> Router {
         .routes(routes!(jobs::show, jobs::delete))
         .routes(routes!(jobs::blob))
         .routes(routes!(jobs::fork))
+        .routes(routes!(agents::start_as, agents::list_as))
+        .routes(routes!(agents::show_as))
+        .routes(routes!(agents::say_as))
+        .routes(routes!(agents::pause_as))
+        .routes(routes!(agents::resume_as))
         .routes(routes!(live::show))
         .routes(routes!(credits::show, credits::top_up))
         .routes(routes!(settings::show, settings::change))

@@ -1,6 +1,6 @@
 //! The statements of one commit.
 
-use abide_core::{By, JobId, MessageId, Notification, Signal, Signalled};
+use abide_core::{JobId, MessageId, Notification, Signal, Signalled};
 use abide_engine::ports::{Commit, Posting, Receipt, StoreError};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
@@ -175,8 +175,7 @@ fn insert_shared(
         ])?;
     }
     for signal in signals {
-        let braked =
-            matches!((&signal.by, &signal.what), (By::Agent { .. }, Signalled::Pause { .. } | Signalled::Resume));
+        let braked = signal.by.agent().is_some() && matches!(signal.what, Signalled::Pause { .. } | Signalled::Resume);
         connection.execute("INSERT INTO events (record) VALUES (?)", [json(signal)])?;
         let row = params![signal.root.as_str(), signal.at.as_millisecond(), braked];
         connection.execute("INSERT INTO signals VALUES (last_insert_rowid(), ?, ?, ?)", row)?;

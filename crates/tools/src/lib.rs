@@ -33,10 +33,11 @@ pub use changes::{Changes, Diff, DiffForm, Worktree};
 use files::{change, read, search};
 pub use http::{Hosts, HttpPolicy};
 pub use judge::Rules;
-pub use mcp::{Check, Mcp, McpServer, Transport, check_server_name, server_of};
+pub use mcp::rpc as mcp_rpc;
+pub use mcp::{Check, Mcp, McpServer, Transport, VERSIONS as MCP_VERSIONS, check_server_name, server_of};
 use remote::Remote;
 use request::Request;
-pub use sandbox::{Bounds, open_readable};
+pub use sandbox::{Bounds, Opened, open_readable};
 use sandbox::{Probe, Sandboxes};
 use save::Saver;
 use shell::Shell;
@@ -120,9 +121,9 @@ impl Toolbox {
         spec: &Spec,
         argv: Vec<String>,
         env: BTreeMap<String, String>,
-        writable: Vec<PathBuf>,
+        opened: Opened,
     ) -> io::Result<Order> {
-        self.sandboxes.program_order(spec, argv, Variables(env), writable)
+        self.sandboxes.program_order(spec, argv, Variables(env), opened)
     }
 
     /// Takes the snapshot that a diff starts from, before something other than these tools changes the job's folder.

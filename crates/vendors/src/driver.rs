@@ -2,9 +2,14 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use abide_engine::ports::{Exchange, Progress};
 use async_trait::async_trait;
+
+/// How long a program is to wait for one of abide's own tools, which may be waiting for a person. It is 23 days, near the
+/// most that a JavaScript timer holds.
+pub(crate) const TOOL_PATIENCE: Duration = Duration::from_secs(2_000_000);
 
 /// What is known of a program before it runs.
 pub struct Facts {

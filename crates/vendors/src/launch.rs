@@ -26,6 +26,9 @@ pub trait Surroundings: Send + Sync {
     /// The program's environment, before its driver adds to it.
     fn variables(&self, exchange: &Exchange) -> BTreeMap<String, String>;
 
+    /// See [`Exchange::tool_server`]. It holds no secret, since a driver may journal it.
+    fn tool_server(&self, exchange: &Exchange) -> Option<Vec<String>>;
+
     /// Puts the program in the job's sandbox.
     fn order(&self, exchange: &Exchange, program: Program) -> io::Result<Order>;
 
@@ -40,6 +43,8 @@ pub struct Program {
     pub env: BTreeMap<String, String>,
     /// Besides what the job's commands may write.
     pub writable: Vec<PathBuf>,
+    /// See [`crate::driver::Process::secret`].
+    pub secret: String,
 }
 
 /// The keeper, if the process was ever launched. None if it still can be.
@@ -89,13 +94,14 @@ fn order(
     let mut env = surroundings.variables(exchange);
     let user_home = env.get("HOME").map(PathBuf::from).filter(|home| home.is_absolute()).or_else(std::env::home_dir);
     let user_home = user_home.ok_or_else(|| io::Error::other("the server has no HOME. Set it, and start it again"))?;
-    let setting = Setting { user_home: &user_home, env: &Vec::from_iter(env.clone()), secret: &folder.secret()? };
+    let secret = folder.secret()?;
+    let setting = Setting { user_home: &user_home, env: &Vec::from_iter(env.clone()), secret: &secret };
     let launch = driver.launch(exchange, &setting).map_err(io::Error::other)?;
     launch.folders.iter().try_for_each(|folder| create(folder))?;
     argv.extend(launch.arguments);
     env.extend(launch.env);
     let writable = launch.folders.into_iter().chain(launch.files.into_iter().filter(|file| file.exists())).collect();
-    surroundings.order(exchange, Program { argv, env, writable })
+    surroundings.order(exchange, Program { argv, env, writable, secret })
 }
 
 /// It will hold a login, so only its owner may read it.

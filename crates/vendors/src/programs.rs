@@ -45,6 +45,11 @@ impl Place {
     }
 }
 
+/// Of a process's folder, in its job's.
+pub fn folder_name(process: u32) -> String {
+    format!("v{process}")
+}
+
 pub struct Programs {
     site: Site,
     surroundings: Arc<dyn Surroundings>,
@@ -75,7 +80,7 @@ impl Programs {
     }
 
     fn folder(&self, exchange: &Exchange) -> io::Result<Folder> {
-        self.site.folder(exchange.job.as_str(), &format!("v{}", exchange.process))
+        self.site.folder(exchange.job.as_str(), &folder_name(exchange.process))
     }
 
     async fn attach(&self, exchange: &Exchange) -> io::Result<Result<Kept, Gone>> {
@@ -198,6 +203,7 @@ impl Programs {
 #[async_trait]
 impl Vendors for Programs {
     async fn exchange(&self, exchange: &Exchange) -> Progress {
+        let exchange = &Exchange { tool_server: self.surroundings.tool_server(exchange), ..exchange.clone() };
         let (mut place, attached) = match Place::read(&exchange.place) {
             Ok(place) => (place, self.attach(exchange).await.unwrap_or_else(|error| Err(out_of_reach(error)))),
             Err(error) => (Place::default(), Err(out_of_reach(error.into()))),

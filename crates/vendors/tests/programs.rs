@@ -79,6 +79,10 @@ impl Surroundings for Bare {
         [("PATH", "/usr/bin:/bin"), ("HOME", "/nonexistent")].map(|(name, value)| (name.into(), value.into())).into()
     }
 
+    fn tool_server(&self, _: &Exchange) -> Option<Vec<String>> {
+        None
+    }
+
     fn order(&self, exchange: &Exchange, Program { argv, env, .. }: Program) -> io::Result<Order> {
         Ok(Order { argv, dir: exchange.spec.dir.clone(), env: Vec::from_iter(env), timeout: PATIENCE, dialogue: None })
     }
@@ -114,6 +118,7 @@ impl Rig {
             system: String::new(),
             text_only: false,
             max_cost: None,
+            tool_server: None,
             place: Arc::default(),
             earlier_place: Arc::default(),
             instructions: Vec::new(),

@@ -121,7 +121,7 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     }
     head.parent.iter().for_each(|parent| field("Parent", parent.to_string()));
     head.trigger.iter().for_each(|trigger| field("Trigger", trigger.clone()));
-    head.requester.iter().filter(|name| *name != OWNER).for_each(|name| field("Asked by", name.clone()));
+    head.asker().into_iter().filter(|name| name != OWNER).for_each(|name| field("Asked by", name));
     field("Folder", head.dir.display().to_string());
     super::diff::worktree(client, &head.id).await?.into_iter().for_each(|at| field("Worktree", at));
     let word = |value: Value| value.as_str().unwrap_or_default().to_owned();

@@ -109,6 +109,8 @@ enum Command {
     Login(login::Login),
     /// Forget the login, and use this machine's server again.
     Logout,
+    /// Serve MCP on stdin and stdout, so that another program's agent can start and steer jobs.
+    Mcp(crate::mcp_server::Mcp),
     /// Run the server in the foreground.
     Serve(crate::serve::Serve),
     /// Restart the server, and hand it the keys in this shell. Commands keep running.
@@ -190,6 +192,7 @@ impl Cli {
             Command::Review(review) => review.run(&client()?, json).await,
             Command::Stop(stop) => stop.run(&client()?, json).await,
             Command::Serve(serve) => serve.run(&login::local_home()?).await,
+            Command::Mcp(mcp) => mcp.run().await,
             Command::Login(login) => login.run(Home::find()?, json).await,
             Command::Open(open) => open.run(&client()?, json).await,
             Command::Logout => login::log_out(&Home::find()?),

@@ -75,6 +75,10 @@ impl Narrator {
                 self.calls.insert(*call, Step { summary, started_at: Some(record.at), unit: None, by_vendor: true });
                 Some(format!("{tool} {arguments}"))
             }
+            Event::VendorSent { call, tool, arguments, .. } => {
+                self.calls.insert(*call, Step { summary: summary(tool, arguments), ..Step::default() });
+                Some(format!("{tool} {arguments}"))
+            }
             Event::VendorAsked { call, restated: Some(Restated { tool, arguments, .. }), .. } => {
                 self.calls.entry(*call).and_modify(|step| step.summary = summary(tool, arguments));
                 None
@@ -100,7 +104,8 @@ impl Narrator {
         match event {
             Event::Created { spec } => {
                 let warning = spec.guard.sandbox_missing.as_ref().map(|why| format!("\n{}", look::no_sandbox(why)));
-                Detail(format!("task: {}{}", spec.task, warning.unwrap_or_default()))
+                let by = spec.lineage.started_by.clone().map(|agent| format!(", from {}", By::Mcp { agent }));
+                Detail(format!("task{}: {}{}", by.unwrap_or_default(), spec.task, warning.unwrap_or_default()))
             }
             Event::Requested { purpose: Purpose::Work, heard, .. } => {
                 self.hear(heard).map_or_else(|| Detail("asking the model".into()), News)
@@ -121,7 +126,7 @@ impl Narrator {
             Event::Compacted { tokens_before, .. } => {
                 News(format!("compacted the conversation, from about {tokens_before} tokens"))
             }
-            Event::CallAdded { call, .. } => Detail(format!("added {call}")),
+            Event::CallAdded { call, .. } | Event::VendorSent { call, .. } => Detail(format!("added {call}")),
             Event::Checked { check } => News(format!("the check {}", look::check_line(check))),
             Event::Interrupted { reason, .. } => News(format!("the turn ended: {reason}")),
             Event::EndRequested { by } => News(format!("end ordered by {by}")),

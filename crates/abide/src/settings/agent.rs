@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use abide_agents::{HostedDefinition, Provider};
-use abide_core::{Ask, Example, ExampleCall, LimitChanges, Profile, Sampling, Sandbox, ToolSpec, Vendor};
+use abide_core::{Ask, Example, ExampleCall, LimitChanges, Profile, Sampling, Sandbox, ToolSpec, Vendor, builtin};
 use abide_tools::{Rules, server_of};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -96,6 +96,12 @@ impl AgentSettings {
             return false;
         }
         self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool.eq_ignore_ascii_case(name)))
+    }
+
+    /// Those of the tools for working with other jobs that it may never use.
+    pub(super) fn withheld(&self) -> Vec<&'static str> {
+        let rules = self.rules().unwrap_or_default();
+        builtin::FOR_VENDORS.into_iter().filter(|tool| !self.has_tool(tool) || rules.denies(tool)).collect()
     }
 
     /// The tools of MCP servers that `tools` names.

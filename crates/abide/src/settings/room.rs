@@ -34,6 +34,7 @@ impl Settings {
             ask: agent.ask.0,
             sandbox: agent.sandbox.0,
             teammates: agent.teammates.as_ref().map(|names| names.to_vec()),
+            withheld: agent.withheld(),
             built_in: !self.agents.contains_key(name),
         };
         self.agents

@@ -93,6 +93,8 @@ impl Tracker {
             }
         } else if let Event::VendorCalled { call, tool, .. } = event {
             self.calls.insert(*call, (self.tools.get(tool).map_or("other", String::as_str).to_owned(), Some(*at)));
+        } else if let Event::VendorSent { call, tool, .. } = event {
+            self.calls.insert(*call, (tool.clone(), None));
         } else if let Event::VendorSpent { usage } = event {
             self.vendor_usage += *usage;
         } else if let Event::CallStarted { call, .. } = event

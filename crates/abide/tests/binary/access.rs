@@ -40,6 +40,12 @@ const ROUTES: &[(&str, For, u16)] = &[
     ("POST /api/v1/jobs/{id}/stop", For::Actors, 422),
     ("POST /api/v1/jobs/{id}/notices", For::Nobody, 422),
     ("POST /api/v1/jobs/{id}/fork", For::Nobody, 422),
+    ("GET /api/v1/agents/{agent}/jobs", For::Nobody, 200),
+    ("POST /api/v1/agents/{agent}/jobs", For::Nobody, 422),
+    ("GET /api/v1/agents/{agent}/jobs/{id}", For::Nobody, 403),
+    ("POST /api/v1/agents/{agent}/jobs/{id}/messages", For::Nobody, 422),
+    ("POST /api/v1/agents/{agent}/jobs/{id}/pause", For::Nobody, 422),
+    ("POST /api/v1/agents/{agent}/jobs/{id}/resume", For::Nobody, 422),
     ("POST /api/v1/approvals/{id}", For::Actors, 409),
     ("POST /api/v1/pause-all", For::Nobody, 422),
     ("POST /api/v1/resume-all", For::Nobody, 422),
@@ -118,6 +124,7 @@ fn every_route_answers_owner_actor_watcher_and_stranger_by_their_rights() {
             .replace("/users/{name}", "/users/spare")
             .replace("{name}", "team")
             .replace("{token}", str(&spare["tokens"][0]["id"]))
+            .replace("{agent}", "default")
             .replace("{hash}", &hash)
             .replace("{seq}", &finished["seq"].to_string())
             .replace("/earlier", "/earlier?before=5");

@@ -20,6 +20,7 @@ mod limits;
 mod local_model;
 mod long_page;
 mod mcp;
+mod mcp_server;
 mod messages;
 mod models;
 mod pause;

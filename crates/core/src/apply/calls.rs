@@ -58,7 +58,7 @@ impl Job {
             self.count_step(outcome.failed && !call.cancelled);
             self.watch_for_loop(&call, outcome);
         }
-        if call.role == Role::Vendor && how != How::Skipped {
+        if call.role.is_programs() && how != How::Skipped {
             self.count_step(outcome.failed && how != How::Unknown);
         }
         let blobs = outcome.whole.iter().chain(&outcome.media).map(|blob| blob.size_bytes);

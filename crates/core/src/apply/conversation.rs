@@ -85,7 +85,7 @@ impl Job {
         for (&id, ModelCall { tool, arguments, .. }) in ids.iter().zip(reply.calls()) {
             let object = serde_json::from_str(arguments).map(Value::Object);
             let arguments = Arc::new(object.unwrap_or_else(|_| Value::String(arguments.clone())));
-            let only_looks = tool == builtin::SIGNAL && matches!(arguments["action"].as_str(), Some("list" | "events"));
+            let only_looks = builtin::only_looks(tool, &arguments);
             let is_method = |method: &str| arguments["method"].as_str().unwrap_or("GET").eq_ignore_ascii_case(method);
             let only_looks = only_looks || tool == "http" && ["GET", "HEAD", "OPTIONS"].into_iter().any(is_method);
             let read_only = only_looks || self.profile.tool(tool).is_some_and(|tool| tool.read_only);

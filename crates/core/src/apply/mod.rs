@@ -34,7 +34,10 @@ impl Job {
         };
         let (profile, session) = match &spec.worker {
             Worker::Model { profile, .. } => (profile.clone(), None),
-            Worker::Vendor { vendor, session, .. } => (Arc::default(), Some(Session::new(*vendor, session.as_deref()))),
+            Worker::Vendor { vendor, session, tools, .. } => (
+                Arc::new(Profile { tools: tools.clone(), ..Profile::default() }),
+                Some(Session::new(*vendor, session.as_deref())),
+            ),
             Worker::Workflow { .. } => (Arc::default(), None),
         };
         let no_model = [Model { name: String::new(), context_window: 0, price: None }];
@@ -234,6 +237,7 @@ impl Job {
                 self.open_vendor_call(Call { read_only: *read_only, ..call }, name, *subagent, at)?
             }
             Event::VendorAsked { call, request, restated } => self.ask_permission(*call, request, restated.as_ref())?,
+            Event::VendorSent { call, tool, arguments, .. } => self.open_sent_call(*call, tool, arguments),
             Event::SubagentBegan { subagent, name, task } => {
                 let (name, task, status) = (name.as_str().into(), task.as_str().into(), SubagentStatus::Running);
                 self.session_mut()?.subagents.insert(*subagent, Subagent { name, task, status });

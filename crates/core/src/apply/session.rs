@@ -201,6 +201,13 @@ impl Job {
         self.note_reports_heard(subagent)
     }
 
+    pub(super) fn open_sent_call(&mut self, id: CallId, tool: &str, arguments: &Arc<Value>) {
+        let reply = RequestId(self.last_ids.request);
+        let call = Call::new(id, tool, arguments.clone(), Role::Sent, reply, self.turn.number);
+        self.open.insert(id, Call { read_only: builtin::only_looks(tool, arguments), ..call });
+        (self.last_ids.call, self.retry) = (id.0, None);
+    }
+
     pub(super) fn ask_permission(&mut self, id: CallId, request: &str, restated: Option<&Restated>) -> Applied {
         self.process_mut()?.asking.insert(request.to_owned(), id);
         let call = self.open_call(id)?;

@@ -29,7 +29,7 @@ impl Draft<'_> {
                 self.take_check(id)
             }
             Role::Workflow => self.take_steps_call(id),
-            Role::Model | Role::Check | Role::Request | Role::Vendor => {}
+            Role::Model | Role::Check | Role::Request | Role::Vendor | Role::Sent => {}
         }
     }
 

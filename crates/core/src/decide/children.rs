@@ -35,8 +35,7 @@ impl Draft<'_> {
         }
         let children: Vec<JobId> = (0..room).map(|index| self.next_relative(index)).collect();
         self.emit(Event::ChildrenStarted { children, split });
-        let line = |child: &Child| format!("\n- job {} ({}): {}", child.id, child.agent, child.task);
-        let lines: String = self.children.iter().skip(self.children.len() - room).map(line).collect();
+        let lines: String = self.children.iter().skip(self.children.len() - room).map(Child::line).collect();
         Ok(format!(
             "Started {}:{lines}{left_out}\nTo wait for them, end your reply with a line and no call. You are asked again, \
              with their reports, when the last has ended.",

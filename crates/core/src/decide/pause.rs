@@ -126,6 +126,10 @@ impl Draft<'_> {
         let Some(by) = last.and_then(|message| message.writer()).map(|name| By::Person { name: name.into() }) else {
             return;
         };
+        self.resume_for_message(by);
+    }
+
+    pub(super) fn resume_for_message(&mut self, by: By) {
         if let Some(reason) = self.context.missing.access.clone() {
             return self.hold(reason);
         }
@@ -182,9 +186,8 @@ impl Draft<'_> {
     pub(super) fn check_signal(&self, by: &By) -> Result<(), Refusal> {
         let signals = &self.context.policy.signals;
         signals.check_enabled()?;
-        let By::Agent { job, agent } = by else { return Ok(()) };
-        signals.permit(job, agent, &self.head())?;
-        if self.context.agents_signals >= signals.max_per_root {
+        signals.permit(by, &self.head())?;
+        if by.agent().is_some() && self.context.agents_signals >= signals.max_per_root {
             return Err(Refusal::Braked(format!(
                 "agents have signalled this job's root {} in a day; a person can do it, or raise signals.max_per_root",
                 text::count(self.context.agents_signals as usize, "time")
@@ -222,7 +225,7 @@ impl Job {
         )))
     }
 
-    fn check_plan_written(&self, wanted: &str) -> Result<(), Refusal> {
+    pub(super) fn check_plan_written(&self, wanted: &str) -> Result<(), Refusal> {
         if let Phase::Pausing(_) = self.phase {
             return Err(Refusal::Conflict(format!(
                 "job {} cannot be {wanted} while its plan is being written; try again shortly",

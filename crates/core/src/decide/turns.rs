@@ -8,6 +8,14 @@ const MAX_UNHEARD: usize = 1000;
 
 impl Draft<'_> {
     pub(super) fn say(&mut self, by: By, text: String) -> Result<(), Refusal> {
+        // Otherwise a message would be an agent's way around the brake.
+        let is_signal = by.agent().is_some() && self.pause().is_some();
+        if is_signal {
+            self.check_signal(&by)?;
+            self.check_plan_written("resumed")?;
+        } else {
+            self.context.policy.signals.permit(&by, &self.head())?;
+        }
         if matches!(self.phase, Phase::Paused(_) | Phase::Ended(_) | Phase::Idle { .. }) {
             // There is always room, because a message is how such a job gets to hear the rest.
             self.check_folder()?;
@@ -16,6 +24,9 @@ impl Draft<'_> {
             self.check_room(self.inbox.notices.iter().filter(|notice| notice.is_message()).count(), "messages")?;
         }
         self.notify(Priority::Next, Source::Person { name: by.to_string() }, text, false);
+        if is_signal {
+            self.resume_for_message(by);
+        }
         Ok(())
     }
 

@@ -362,6 +362,7 @@ fn tell(event: &Event) -> String {
             Instruction::Permit { request, refusal: Some(_) } => format!("refuse {request}"),
             Instruction::Interrupt => "interrupt".into(),
         },
+        Event::VendorSent { call, .. } => format!("sent {call}"),
         Event::VendorCalled { call, .. } => format!("called {call}"),
         Event::SubagentEnded { subagent, status, .. } => format!("{subagent} {status}"),
         Event::VendorDismissed { .. } => "dismissed".into(),

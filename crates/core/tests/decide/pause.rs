@@ -137,3 +137,18 @@ fn a_refused_signal_names_its_setting() {
         }
     }
 }
+
+#[test]
+fn a_message_through_mcp_needs_the_agents_rights_and_to_a_paused_job_is_a_signal() {
+    let say = |agent: &str| Input::Say { by: By::Mcp { agent: agent.into() }, text: "go on".into() };
+    let mut case = Case::with(|spec| spec.lineage.started_by = Some("editor".into()));
+    assert_has(case.give(say("other")), "forbidden");
+    case.context.agents_signals = 6;
+    assert_eq!(case.give(say("editor")), "notice");
+    case.pause(true);
+    assert_has(case.give(say("editor")), "braked");
+    case.context.agents_signals = 5;
+    assert_has(case.give(say("editor")), "its plan is being written");
+    case.pause(false);
+    assert_has(case.give(say("editor")), "notice, resumed");
+}

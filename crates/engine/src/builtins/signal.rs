@@ -35,7 +35,7 @@ enum Action {
 
 pub(super) async fn run(shared: &Arc<Shared>, job: &Job, call: &Call) -> Result<String, String> {
     let (engine, arguments) = (Engine(shared.clone()), parse::<Arguments>(&call.arguments)?);
-    let by = By::Agent { job: job.id.clone(), agent: job.spec.agent.clone() };
+    let by = by(job);
     let reason = text::one_line(&arguments.reason.unwrap_or_default(), 1000);
     let done = match arguments.action {
         Action::Pause => {
@@ -58,8 +58,12 @@ async fn send(engine: &Engine, job: &Job, call: &Call, target: Option<String>, i
     Ok(format!("Job {} is now {}.", view.head.id, view.state.status))
 }
 
+fn by(job: &Job) -> By {
+    By::Agent { job: job.id.clone(), agent: job.spec.agent.clone() }
+}
+
 fn may_signal(engine: &Engine, job: &Job, target: &JobView) -> bool {
-    engine.0.ports.host.policy().signals.permit(&job.id, &job.spec.agent, &target.head).is_ok()
+    engine.0.ports.host.policy().signals.permit(&by(job), &target.head).is_ok()
 }
 
 async fn list(engine: &Engine, job: &Job) -> Result<String, Error> {

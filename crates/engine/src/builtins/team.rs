@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::parse;
 use crate::Engine;
 use crate::ports::AgentCard;
+use crate::team::find;
 
 /// Each one that is not started gets a sentence.
 const MAX_ASSIGNMENTS: usize = 1000;
@@ -52,13 +53,4 @@ pub(super) async fn prepare(engine: &Engine, job: &Job, call: &Call) -> Result<P
         None => 0,
     };
     Ok(Preparation::Split { split, jobs_in_run })
-}
-
-fn find<'a>(team: &'a [AgentCard], name: &str) -> Result<&'a AgentCard, String> {
-    let name = name.trim().trim_start_matches('@');
-    let exact = team.iter().find(|agent| agent.name == name);
-    exact.or_else(|| team.iter().find(|agent| agent.name.eq_ignore_ascii_case(name))).ok_or_else(|| {
-        let names: Vec<&str> = team.iter().map(|agent| agent.name.as_str()).collect();
-        format!("Nothing was done: `{name}` is not one of your teammates, who are: {}.", names.join(", "))
-    })
 }

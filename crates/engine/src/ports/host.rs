@@ -55,6 +55,8 @@ pub struct AgentCard {
     pub sandbox: Sandbox,
     /// The agents that it may start outside a room, if the settings list them.
     pub teammates: Option<Vec<String>>,
+    /// Those of `start_jobs` and `signal` that its `tools` or a deny rule keeps from it.
+    pub withheld: Vec<&'static str>,
     /// It needs no settings, and has none.
     pub built_in: bool,
 }

@@ -40,6 +40,8 @@ pub struct Exchange {
     pub text_only: bool,
     /// What was left of the cost budget at the launch.
     pub max_cost: Option<f64>,
+    /// The command of the MCP server with abide's own tools, if the process gets any. The port fills it in.
+    pub tool_server: Option<Vec<String>>,
     /// The `place` of the last committed [`Progress`]. Null at first.
     pub place: Arc<Value>,
     /// The last place of the job's process before this one. Null if there was none.

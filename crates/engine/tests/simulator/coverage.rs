@@ -282,6 +282,7 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::VendorTurnBegan
             | Event::VendorSaid { .. }
             | Event::VendorCalled { .. }
+            | Event::VendorSent { .. }
             | Event::VendorAsked { .. }
             | Event::SubagentBegan { .. }
             | Event::SubagentEnded { .. }

@@ -180,7 +180,7 @@ fn details(JobView { head, state }: &JobView) -> Markup {
             dt { "Job" } dd { code { (head.id) } }
             dt { "Model" } dd { (state.model) }
             dt { "Folder" } dd { code { (head.dir.display()) } }
-            dt { "Started" } dd { (time(head.created_at)) @if let Some(name) = &head.requester { " by " (name) } }
+            dt { "Started" } dd { (time(head.created_at)) @if let Some(name) = head.asker() { " by " (name) } }
             dt { "Asks" } dd { (word(serde_json::json!(head.guard.ask))) }
             dt { "Sandbox" } dd { (word(serde_json::json!(head.guard.sandbox))) }
             dt { "Steps" } dd { (state.steps) }

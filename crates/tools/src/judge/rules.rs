@@ -50,6 +50,10 @@ impl Rules {
         Ok(Self { allow: list("allow", allow)?, ask: list("ask", ask)?, deny: list("deny", deny)? })
     }
 
+    pub fn denies(&self, tool: &str) -> bool {
+        self.for_tool(tool).denied.is_some()
+    }
+
     pub(super) fn for_tool(&self, tool: &str) -> Verdict {
         let named = |subject: &Subject| subject.is_tool(tool);
         self.verdict(tool, named, named)

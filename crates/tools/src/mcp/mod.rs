@@ -3,7 +3,7 @@
 mod check;
 mod content;
 mod names;
-mod rpc;
+pub mod rpc;
 mod server;
 mod session;
 mod stdio;
@@ -24,6 +24,7 @@ pub use check::Check;
 pub use names::{check_server_name, server_of};
 pub use server::{McpServer, Transport};
 use session::Session;
+pub use session::VERSIONS;
 
 use crate::net::Fault;
 

@@ -17,7 +17,7 @@ use super::{Transport, content, names, rpc};
 use crate::net::Fault;
 
 /// The first is asked for. The others list and call tools in the same way.
-const VERSIONS: [&str; 4] = ["2025-06-18", "2025-11-25", "2025-03-26", "2024-11-05"];
+pub const VERSIONS: [&str; 4] = ["2025-06-18", "2025-11-25", "2025-03-26", "2024-11-05"];
 /// These two end a list that never would, and keep one from filling every request.
 const MAX_PAGES: usize = 1000;
 const MAX_LIST_BYTES: usize = 4 << 20;

@@ -98,6 +98,14 @@ impl Layout {
         self.links.extend(place.links.iter().cloned());
     }
 
+    pub(super) fn show(&mut self, path: &Path) {
+        let place = Trace::of(path);
+        self.links.extend(place.links);
+        if !self.can_read(&place.real) {
+            self.places.insert(place.real, Access::Read);
+        }
+    }
+
     fn blank(&mut self, path: &Path) {
         let real = Trace::of(path).real;
         // Some service accounts have `/` as their home.

@@ -31,6 +31,14 @@ pub struct Bounds {
     pub writable: Vec<PathBuf>,
 }
 
+/// What one script or program can reach besides what all of its job's commands can.
+#[derive(Default)]
+pub struct Opened {
+    pub writable: Vec<PathBuf>,
+    /// abide's own, which it may read even though the sandbox hides what is around them.
+    pub readable: Vec<PathBuf>,
+}
+
 /// Opens a regular file if the job's file tools may read it. A command has no moment in which to swap it for a link.
 pub fn open_readable(spec: &Spec, bounds: &Bounds, path: &Path) -> io::Result<File> {
     let real = paths::real(&spec.dir.join(path))?;
@@ -61,7 +69,8 @@ impl Sandboxes {
     /// The same, with one more folder that the script may write.
     pub fn order_opening(&self, job: &JobId, spec: &Spec, script: Script, folder: Option<&Path>) -> io::Result<Order> {
         let mut variables = self.job_variables(job, spec);
-        let (mut argv, layout) = self.enter(spec, script.start, folder.map(Path::to_owned), &mut variables)?;
+        let opened = Opened { writable: Vec::from_iter(folder.map(Path::to_owned)), ..Opened::default() };
+        let (mut argv, layout) = self.enter(spec, script.start, opened, &mut variables)?;
         let bash = variables.programs("bash").find(|bash| paths::real(bash).is_ok_and(|real| layout.can_read(&real)));
         let shell = bash.map_or_else(|| "/bin/sh".to_owned(), |bash| bash.display().to_string());
         // Without `--`, a command that begins with a dash would be read as options.
@@ -82,11 +91,11 @@ impl Sandboxes {
         spec: &Spec,
         argv: Vec<String>,
         mut variables: Variables,
-        writable: Vec<PathBuf>,
+        opened: Opened,
     ) -> io::Result<Order> {
         // Otherwise bubblewrap would be the one to complain, and less clearly.
         spec.dir.metadata().map_err(|error| io::Error::other(format!("{}: {error}", spec.dir.display())))?;
-        let (sandbox, _) = self.enter(spec, &spec.dir, writable, &mut variables)?;
+        let (sandbox, _) = self.enter(spec, &spec.dir, opened, &mut variables)?;
         let env = variables.0.into_iter().collect();
         Ok(Order { argv: [sandbox, argv].concat(), dir: spec.dir.clone(), env, timeout: Duration::MAX, dialogue: None })
     }
@@ -96,15 +105,16 @@ impl Sandboxes {
         &self,
         spec: &Spec,
         start: &Path,
-        writable: impl IntoIterator<Item = PathBuf>,
+        opened: Opened,
         variables: &mut Variables,
     ) -> io::Result<(Vec<String>, Layout)> {
         match (spec.guard.sandbox, &spec.guard.sandbox_missing) {
             (Sandbox::Off, _) | (Sandbox::Workspace, Some(_)) => Ok((Vec::new(), Layout::unbounded())),
             (Sandbox::Workspace | Sandbox::Isolated, _) => {
                 let mut bounds = self.bounds(spec);
-                bounds.writable.extend(writable);
-                let layout = Layout::new(spec, &bounds, variables)?;
+                bounds.writable.extend(opened.writable);
+                let mut layout = Layout::new(spec, &bounds, variables)?;
+                opened.readable.iter().for_each(|path| layout.show(path));
                 Ok((bubblewrap::command(spec.guard.sandbox, &layout, start, variables)?, layout))
             }
         }

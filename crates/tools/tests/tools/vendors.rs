@@ -13,8 +13,14 @@ tests![
 
 async fn a_call_that_abide_could_not_make_is_judged_all_the_same(rig: &mut Rig) {
     let models = rig.spec.worker.models().to_vec();
-    rig.spec.worker =
-        Worker::Vendor { vendor: Vendor::Acp, models, reports_cost: true, instructions: String::new(), session: None };
+    rig.spec.worker = Worker::Vendor {
+        vendor: Vendor::Acp,
+        models,
+        reports_cost: true,
+        instructions: String::new(),
+        session: None,
+        tools: Vec::new(),
+    };
     for (tool, arguments, read_only, wanted) in [
         ("http", json!({"url": "http://localhost/a", "prompt": "Sum it up"}), true, None),
         (

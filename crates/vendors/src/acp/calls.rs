@@ -1,6 +1,6 @@
 //! A call as its updates build it up, and as abide's tools would name it.
 
-use abide_core::VendorCall;
+use abide_core::{VendorCall, builtin};
 use abide_engine::ports::Output;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -110,7 +110,7 @@ impl Call {
 
     pub fn report(&mut self, id: &str) -> VendorCall {
         let (tool, arguments) = self.as_own_tool().unwrap_or_else(|| self.as_it_is());
-        let tool = tool.to_owned();
+        let tool = self.as_sent().unwrap_or_else(|| tool.to_owned());
         self.reported = true;
         self.shrink();
         VendorCall {
@@ -141,6 +141,17 @@ impl Call {
         let all = changed.chain(self.argument(&PATH_NAMES)).chain(self.locations.iter().map(String::as_str));
         let mut seen = std::collections::HashSet::new();
         all.filter(|path| seen.insert(*path)).collect()
+    }
+
+    /// The protocol has no name for an MCP tool, so each agent joins the server's and the tool's in its own way.
+    fn as_sent(&self) -> Option<String> {
+        let words = |name: &str| {
+            let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !["", "mcp"].contains(word));
+            words.collect::<Vec<_>>().join(" ")
+        };
+        let given = words(self.name.as_deref().unwrap_or(&self.title));
+        let mut names = builtin::FOR_VENDORS.iter().map(|tool| format!("{}__{tool}", builtin::SERVER));
+        names.find(|name| words(name) == given).filter(|_| self.as_own_tool().is_none())
     }
 
     fn as_own_tool(&self) -> Option<(&'static str, Value)> {

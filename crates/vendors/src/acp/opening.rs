@@ -1,6 +1,6 @@
 //! From the launch to a session that takes prompts.
 
-use abide_core::Happening;
+use abide_core::{Happening, builtin};
 use abide_engine::ports::Exchange;
 use serde_json::{Value, json};
 
@@ -41,6 +41,9 @@ impl Acp {
 
         let offers = &result["agentCapabilities"];
         let mut params = json!({"cwd": exchange.spec.dir.to_string_lossy(), "mcpServers": []});
+        if let Some([command, args @ ..]) = exchange.tool_server.as_deref() {
+            params["mcpServers"] = json!([{"name": builtin::SERVER, "command": command, "args": args, "env": []}]);
+        }
         if offers["sessionCapabilities"]["systemPrompt"].is_object() && !exchange.system.is_empty() {
             params["systemPrompt"] = json!({"mode": "append", "content": [{"type": "text", "text": exchange.system}]});
             self.instructed = true;

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use abide_core::Hash;
+use abide_core::{Hash, builtin};
 use abide_engine::ports::Exchange;
 use serde_json::json;
 
-use crate::driver::{Facts, Launch, Setting};
+use crate::driver::{Facts, Launch, Setting, TOOL_PATIENCE};
 
 pub const FACTS: Facts = Facts {
     command: &["claude"],
@@ -67,6 +67,12 @@ pub fn launch(exchange: &Exchange, setting: &Setting) -> Launch {
         arguments.extend(["--tools=".into(), "--strict-mcp-config".into()]);
     } else if let Some(cost) = exchange.max_cost.filter(|&cost| cost > 0.0) {
         arguments.push(format!("--max-budget-usd={cost}"));
+    }
+    if let Some([command, args @ ..]) = exchange.tool_server.as_deref() {
+        // Without `alwaysLoad`, the model would have to search for the tools before it knew of them.
+        let server =
+            json!({"command": command, "args": args, "timeout": TOOL_PATIENCE.as_millis(), "alwaysLoad": true});
+        arguments.push(format!("--mcp-config={}", json!({"mcpServers": {builtin::SERVER: server}})));
     }
     let chosen = setting.env.iter().rfind(|(name, value)| name == "CLAUDE_CONFIG_DIR" && !value.is_empty());
     let (folder, files) = match chosen {

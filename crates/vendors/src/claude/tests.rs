@@ -34,6 +34,7 @@ impl Program {
             system: String::new(),
             text_only: false,
             max_cost: None,
+            tool_server: None,
             place: Arc::default(),
             earlier_place: Arc::default(),
             instructions: Vec::new(),

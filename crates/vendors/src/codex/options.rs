@@ -1,8 +1,10 @@
 //! How a thread is begun or resumed, so that Codex asks abide before it acts.
 
-use abide_core::Ask;
+use abide_core::{Ask, builtin};
 use abide_engine::ports::Exchange;
 use serde_json::{Value, json};
+
+use crate::driver::TOOL_PATIENCE;
 
 /// `settings` are the user's own, as Codex has merged them for the project.
 pub(super) fn thread(exchange: &Exchange, settings: &Value) -> Value {
@@ -56,6 +58,17 @@ fn overrides(exchange: &Exchange, settings: &Value) -> Value {
         if exchange.text_only {
             config[format!("{key}.enabled")] = false.into();
         }
+    }
+    if let Some([command, args @ ..]) = exchange.tool_server.as_deref() {
+        config[format!("mcp_servers.{}", builtin::SERVER)] = json!({
+            "command": command,
+            "args": args,
+            // Otherwise the first turn may begin before the tools are there.
+            "required": true,
+            "startup_timeout_sec": 60,
+            "tool_timeout_sec": TOOL_PATIENCE.as_secs(),
+            "default_tools_approval_mode": "prompt",
+        });
     }
     // It never asks about these.
     if exchange.text_only || exchange.spec.guard.ask == Ask::Always {

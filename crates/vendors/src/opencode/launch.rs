@@ -4,12 +4,12 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use abide_core::Hash;
+use abide_core::{Hash, builtin};
 use reqwest::Url;
 use serde_json::{Map, Value, json};
 
 use super::api::USER;
-use crate::driver::{Launch, Setting};
+use crate::driver::{Launch, Setting, TOOL_PATIENCE};
 
 /// Settings cannot do its work: a subagent's own rules outrank the general ones, and it inherits only denials.
 const PLUGIN: &str = include_str!("plugin.js");
@@ -17,7 +17,12 @@ const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 /// Before it loads any plugin, opencode installs a package. With no registry in reach, its retries take over a minute.
 const RETRIES: &str = "npm_config_fetch_retries";
 
-pub fn launch(model: Option<&str>, text_only: bool, setting: &Setting) -> Result<Launch, String> {
+pub fn launch(
+    model: Option<&str>,
+    text_only: bool,
+    tool_server: Option<&[String]>,
+    setting: &Setting,
+) -> Result<Launch, String> {
     if let Some(model) = model.filter(|model| !model.contains('/')) {
         return Err(format!("opencode names a model as PROVIDER/MODEL, not `{model}`. `opencode models` lists them."));
     }
@@ -34,6 +39,11 @@ pub fn launch(model: Option<&str>, text_only: bool, setting: &Setting) -> Result
     let options = json!({"textOnly": text_only, "retries": variable(RETRIES)});
     let plugins = config.entry("plugin").or_insert(json!([])).as_array_mut();
     plugins.ok_or(format!("Make `plugin` in {CONFIG} a list."))?.push(json!([plugin.as_str(), options]));
+    if let Some(command) = tool_server {
+        let servers = config.entry("mcp").or_insert(json!({})).as_object_mut();
+        let server = json!({"type": "local", "command": command, "timeout": TOOL_PATIENCE.as_millis()});
+        servers.ok_or(format!("Make `mcp` in {CONFIG} an object."))?.insert(builtin::SERVER.into(), server);
+    }
 
     let mut folders = vec![folder("XDG_DATA_HOME", ".local/share"), folder("XDG_CACHE_HOME", ".cache"), state];
     // The user's settings stay out of the agent's reach, once opencode has written this file, which it insists on.

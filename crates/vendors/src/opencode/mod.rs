@@ -64,7 +64,7 @@ impl Driver for Opencode {
     }
 
     fn launch(&self, exchange: &Exchange, setting: &Setting) -> Result<Launch, String> {
-        launch::launch(exchange.model.as_deref(), exchange.text_only, setting)
+        launch::launch(exchange.model.as_deref(), exchange.text_only, exchange.tool_server.as_deref(), setting)
     }
 
     async fn exchange(&self, exchange: &Exchange, process: &dyn Process) -> io::Result<Option<Progress>> {

@@ -225,7 +225,7 @@ fn the_users_own_config_content_is_added_to_and_the_password_is_no_argument() {
     let home = tempfile::tempdir().expect("a folder");
     let launch = |content: &str| {
         let env = [("OPENCODE_CONFIG_CONTENT".to_owned(), content.to_owned())];
-        launch::launch(None, false, &Setting { user_home: home.path(), env: &env, secret: "hush" })
+        launch::launch(None, false, None, &Setting { user_home: home.path(), env: &env, secret: "hush" })
     };
     let launched = launch(r#"{"model": "mock/m", "plugin": ["theirs"]}"#).expect("a launch");
     let env: HashMap<_, _> = launched.env.into_iter().collect();

@@ -65,11 +65,19 @@ fn a_rate_limit(mut bench: Bench) {
     has(waiting.to_string(), "Rate limit reached");
 }
 
-fn the_sandbox(mut bench: Bench) {
+pub fn bench_for_sandbox() -> Bench {
+    with_writable_folders(bench())
+}
+
+fn the_sandbox(bench: Bench) {
+    scenarios::the_workspace_sandbox_holds_the_program(with_writable_folders(bench));
+}
+
+fn with_writable_folders(mut bench: Bench) -> Bench {
     let folders = [".local", ".config", ".cache"].map(|name| bench.scratch.path().join("user").join(name));
     folders.iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
     bench.set("agents.coder.writable", folders);
-    scenarios::the_workspace_sandbox_holds_the_program(bench);
+    bench
 }
 
 /// Why a job of this program failed.

@@ -8,6 +8,7 @@ mod model;
 mod opencode;
 mod sandbox;
 mod scenarios;
+mod team;
 mod wire;
 
 use bench::{Bench, Program};

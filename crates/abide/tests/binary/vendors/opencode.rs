@@ -232,6 +232,7 @@ fn a_repeated_exchange_doubles_nothing_and_a_prompt_kept_through_a_kill_is_taken
         system: String::new(),
         text_only: false,
         max_cost: None,
+        tool_server: None,
         place: Arc::default(),
         earlier_place: Arc::default(),
         instructions: Vec::new(),

@@ -2,6 +2,7 @@
 
 mod loss;
 mod random;
+mod sent;
 mod turns;
 
 use std::time::Duration;
@@ -16,8 +17,14 @@ impl Case {
     fn launched(change: impl FnOnce(&mut Spec)) -> Self {
         let mut case = Self::created(|spec| {
             let (vendor, models) = (Vendor::Claude, vec![model("claude", 200_000)]);
-            spec.worker =
-                Worker::Vendor { vendor, models, reports_cost: true, instructions: String::new(), session: None };
+            spec.worker = Worker::Vendor {
+                vendor,
+                models,
+                reports_cost: true,
+                instructions: String::new(),
+                session: None,
+                tools: Vec::new(),
+            };
             change(spec)
         });
         case.give(Input::Tick);

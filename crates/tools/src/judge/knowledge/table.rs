@@ -226,6 +226,7 @@ pub const HARMFUL: &[(&str, &[&str])] = &[
         "acts in a person's place on abide itself",
         &[
             "abide approve|decline|review|drop|stop|pause|resume|say|cancel|end|shutdown|run|fork|restore|open|chat|login|logout",
+            "abide mcp",
             "abide user add|set|token|revoke|remove|rm",
             "abide room add|say|clear|remove|rm",
             "abide credits add",

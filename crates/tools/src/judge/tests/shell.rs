@@ -352,7 +352,8 @@ fn a_checkout_is_held_for_a_path_and_runs_for_a_branch() {
 #[test]
 fn abides_own_orders_are_held() {
     for order in
-        "say a b,cancel a,end a,shutdown,run a,fork a,credits add 1,restore a,config set a b,config unset a".split(',')
+        "say a b,cancel a,end a,shutdown,run a,mcp,fork a,credits add 1,restore a,config set a b,config unset a"
+            .split(',')
     {
         check("on abide itself", &format!("abide {order}"));
     }
