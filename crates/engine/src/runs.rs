@@ -68,7 +68,13 @@ impl Engine {
         let JobHead { id, root, workflow, .. } = self.resolve_run(name).await?.head;
         // A step's job may have been paused a moment ago.
         self.await_letters(Some(&root)).await;
-        match workflow.and_then(|run| run.wraps).filter(|_| matches!(input, Input::Resume { .. })) {
+        let wrapped = match workflow.and_then(|run| run.wraps).filter(|_| matches!(input, Input::Resume { .. })) {
+            Some(job) => self.0.ports.store.job(&job).await?,
+            None => None,
+        };
+        // Once its job is over, the run itself says why it cannot go on.
+        let goes_on = |job: &JobView| !job.state.status.is_ended() && job.state.status != Status::Stopping;
+        match wrapped.filter(goes_on).map(|job| job.head.id) {
             Some(job) => {
                 let resumed = self.act(&job, input, receipt).await?;
                 self.await_letters(Some(&root)).await;

@@ -64,11 +64,11 @@ impl Job {
     }
 
     pub(super) fn count_steps_time(&mut self, time: Duration) {
-        let Some(progress) = &mut self.progress else { return };
-        let timed =
-            progress.active().filter(|(_, spec, active)| spec.timeout.is_some() && active.clock_runs(&self.phase));
+        let active = self.progress.iter().flat_map(RunProgress::active);
+        let timed = active.filter(|(_, spec, active)| spec.timeout.is_some() && self.steps_clock_runs(active));
         for place in Vec::from_iter(timed.map(|(place, ..)| place)) {
-            if let Stage::Active(active) = &mut progress.steps[place].stage {
+            if let Some(Stage::Active(active)) = self.progress.as_mut().map(|progress| &mut progress.steps[place].stage)
+            {
                 active.time += time;
             }
         }

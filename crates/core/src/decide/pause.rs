@@ -215,7 +215,7 @@ impl Draft<'_> {
 impl Job {
     pub fn check_may_drop(&self) -> Result<(), Refusal> {
         self.check_plan_written("dropped")?;
-        if matches!(self.phase, Phase::Paused(_) | Phase::Ended(_)) {
+        if matches!(self.phase, Phase::Paused(_) | Phase::Ended(_)) || self.status() == Status::Paused {
             return Ok(());
         }
         Err(Refusal::Conflict(format!(

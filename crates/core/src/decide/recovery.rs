@@ -146,7 +146,10 @@ impl Draft<'_> {
 
     fn too_late(&self, down_since: jiff::Timestamp) -> Option<String> {
         // Time that the job would have spent waiting anyway does not make it stale.
-        let due = if self.only_waits_for_steps() { wake_at(self) } else { self.retry_at() };
+        let due = match self.only_waits_for_steps() {
+            true => Some(self.held().map(|(_, hold)| hold.expires_at).chain(self.steps_due_at()).min()?),
+            false => self.retry_at(),
+        };
         self.too_old(elapsed(down_since.max(due.unwrap_or(down_since)), self.context.now))
     }
 

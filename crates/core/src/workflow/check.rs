@@ -66,6 +66,7 @@ impl Workflow {
     pub fn complete(&self, given: Map<String, Value>) -> Result<Map<String, Value>, String> {
         let mut input = self.defaults.clone();
         input.extend(given);
+        check_value("a run's input", &Value::Object(input.clone()))?;
         let (mut missing, mut tested) = (BTreeSet::new(), BTreeSet::new());
         for (step, key, source) in self.templates() {
             let (names, bare) = (template::names(&source).unwrap_or_default(), source.replace(char::is_whitespace, ""));

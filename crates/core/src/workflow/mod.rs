@@ -33,6 +33,24 @@ pub mod step_tool {
 /// The most that a step's output, a payload or a filled-in template may have. Each is journaled and held in memory.
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
 
+/// JSON is read back only to a depth of 128, and a value is stored some levels inside an event or a run's state.
+const MAX_VALUE_DEPTH: usize = 64;
+
+/// For a value from outside, which is `what`.
+pub(crate) fn check_value(what: &str, value: &Value) -> Result<(), String> {
+    fn fits(value: &Value, levels: usize) -> bool {
+        match value {
+            Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
+            Value::Object(fields) => levels > 0 && fields.values().all(|field| fits(field, levels - 1)),
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => true,
+        }
+    }
+    if fits(value, MAX_VALUE_DEPTH) && value.to_string().len() <= MAX_VALUE_BYTES {
+        return Ok(());
+    }
+    Err(format!("{what} can have at most 1 MiB, nested {MAX_VALUE_DEPTH} levels deep; pass more on in a file"))
+}
+
 /// A request for a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewRun {

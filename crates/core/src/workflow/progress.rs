@@ -132,16 +132,6 @@ impl Active {
     pub fn is_paused(&self) -> bool {
         matches!(self.standing, Status::Pausing | Status::Paused)
     }
-
-    /// A step must not time out because a person has paused it, or has not looked at it yet.
-    pub(crate) fn clock_runs(&self, phase: &Phase) -> bool {
-        match self.work {
-            StepWork::Job { .. } => !self.overdue && matches!(self.standing, Status::Running | Status::Waiting),
-            StepWork::Signal { .. } => *phase == Phase::Working,
-            // A keeper and an approval have times of their own.
-            StepWork::Call { .. } | StepWork::Sleep { .. } => false,
-        }
-    }
 }
 
 impl RunProgress {
@@ -192,13 +182,23 @@ impl RunProgress {
     pub(crate) fn signal_for(&self, place: usize, wanted: &str) -> Option<Arc<Value>> {
         let mut came = self.signals.iter().filter(|(name, _)| name == wanted).peekable();
         came.peek()?;
-        let before = comes_before(&self.edges, place);
-        let took_one = |(at, spec, step): &(usize, &StepSpec, &StepProgress)| {
-            before[*at]
-                && step.stage == Stage::Ended(StepStatus::Done)
-                && matches!(&spec.task, StepTask::WaitSignal { name } if name == wanted)
+        came.nth(self.taken_before(place, wanted, &mut vec![None; self.edges.len()]))
+            .map(|(_, payload)| payload.clone())
+    }
+
+    /// The most waits for this signal that have had one, on any one way to the step.
+    fn taken_before(&self, place: usize, wanted: &str, known: &mut [Option<usize>]) -> usize {
+        if let Some(taken) = known[place] {
+            return taken;
+        }
+        let took_one = |at: usize| {
+            self.steps[at].stage == Stage::Ended(StepStatus::Done)
+                && matches!(&self.workflow.steps[at].task, StepTask::WaitSignal { name } if name == wanted)
         };
-        came.nth(self.all().filter(took_one).count()).map(|(_, payload)| payload.clone())
+        let ways =
+            self.edges[place].iter().map(|need| self.taken_before(*need, wanted, known) + usize::from(took_one(*need)));
+        let taken = ways.max().unwrap_or(0);
+        *known[place].insert(taken)
     }
 
     /// The job that this run only wraps.
@@ -212,19 +212,39 @@ impl Job {
         self.progress.is_some()
     }
 
+    /// A step must not time out because a person has paused something, or has not looked at it yet.
+    pub(crate) fn steps_clock_runs(&self, active: &Active) -> bool {
+        match active.work {
+            StepWork::Job { .. } => !active.overdue && matches!(active.standing, Status::Running | Status::Waiting),
+            // The signal may be due from a step that cannot start.
+            StepWork::Signal { .. } => self.phase == Phase::Working && !self.holds_steps_back(),
+            // A keeper and an approval have times of their own.
+            StepWork::Call { .. } | StepWork::Sleep { .. } => false,
+        }
+    }
+
+    fn holds_steps_back(&self) -> bool {
+        self.needs_review() || self.progress.as_ref().is_some_and(|progress| progress.paused_step().is_some())
+    }
+
     pub(crate) fn step_times_out_at(&self, spec: &StepSpec, active: &Active) -> Option<Timestamp> {
-        let left = spec.timeout.filter(|_| active.clock_runs(&self.phase))?.0.saturating_sub(active.time);
+        let left = spec.timeout.filter(|_| self.steps_clock_runs(active))?.0.saturating_sub(active.time);
         self.updated_at.checked_add(left).ok()
     }
 
     /// When a sleep ends, a step times out, or a retry is due.
     pub(crate) fn steps_wake_at(&self) -> Option<Timestamp> {
         let progress = self.progress.as_ref().filter(|_| self.phase == Phase::Working)?;
-        let due = progress.all().filter_map(|(_, spec, step)| match &step.stage {
+        let timeouts = progress.active().filter_map(|(_, spec, active)| self.step_times_out_at(spec, active));
+        timeouts.chain(self.steps_due_at()).min()
+    }
+
+    /// When a sleep ends or a retry is due. Unlike a timeout, these come nearer while abide is down.
+    pub(crate) fn steps_due_at(&self) -> Option<Timestamp> {
+        let due = self.progress.as_ref()?.all().filter_map(|(_, spec, step)| match &step.stage {
             Stage::Active(Active { work: StepWork::Sleep { until }, .. }) => Some(*until),
-            Stage::Active(active) => self.step_times_out_at(spec, active),
             Stage::Retry { at } => Some(*at).filter(|_| self.may_start_step(spec)),
-            Stage::Pending | Stage::Ended(_) => None,
+            Stage::Pending | Stage::Active(_) | Stage::Ended(_) => None,
         });
         due.min()
     }
@@ -233,8 +253,6 @@ impl Job {
         /// Each is a process, and they take no slots.
         const MAX_COMMANDS: usize = 32;
         let commands = || self.open.values().filter(|call| call.tool == "shell").count();
-        !self.needs_review()
-            && self.progress.as_ref().is_some_and(|progress| progress.paused_step().is_none())
-            && (!matches!(spec.task, StepTask::Shell { .. }) || commands() < MAX_COMMANDS)
+        !self.holds_steps_back() && (!matches!(spec.task, StepTask::Shell { .. }) || commands() < MAX_COMMANDS)
     }
 }

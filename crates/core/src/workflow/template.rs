@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Cursor;
 use std::sync::LazyLock;
 
-use minijinja::machinery::{Instruction, get_compiled_template};
+use minijinja::machinery::{Instruction, Token, get_compiled_template, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, context};
@@ -14,6 +14,11 @@ use crate::Job;
 
 /// A template is filled in while its run decides, so a loop without end must not hold that up.
 const FUEL: u64 = 1_000_000;
+/// A template is parsed, compiled and filled in by recursion, so each of these keeps the stack from overflowing.
+const MAX_TOKENS_IN_TAG: usize = 200;
+const MAX_OPEN_BRACKETS: usize = 12;
+const MAX_BLOCK_TAGS: usize = 80;
+const MAX_RECURSION: usize = 60;
 /// What a condition may come to and be false, since a command's output and a typed input are text.
 const FALSE_WORDS: [&str; 7] = ["", "false", "no", "off", "0", "[]", "{}"];
 
@@ -21,6 +26,9 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
     templates.set_fuel(Some(FUEL));
+    templates.set_recursion_limit(MAX_RECURSION);
+    // With it a loop could nest a value without end, or put one inside itself.
+    templates.remove_global("namespace");
     templates.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().expect("the usual delimiters"));
     templates.set_formatter(|out, _, value| {
         Ok(match value.as_str() {
@@ -45,15 +53,49 @@ pub(super) fn of_condition(condition: &str) -> String {
     format!("{{{{ ({}) }}}}", braced.unwrap_or(condition))
 }
 
+fn check_size(source: &str) -> Result<(), (usize, String)> {
+    let (mut tokens, mut brackets, mut blocks) = (0, 0_usize, 0);
+    for (token, span) in tokenize(source, false, SyntaxConfig::default()).map_while(Result::ok) {
+        match token {
+            Token::TemplateData(_) | Token::VariableStart => (tokens, brackets) = (0, 0),
+            Token::BlockStart => (tokens, brackets, blocks) = (0, 0, blocks + 1),
+            Token::BracketOpen | Token::ParenOpen | Token::BraceOpen => brackets += 1,
+            Token::BracketClose | Token::ParenClose | Token::BraceClose => brackets = brackets.saturating_sub(1),
+            _ => {}
+        }
+        tokens += 1;
+        let limits = [
+            (tokens, MAX_TOKENS_IN_TAG, "words and signs in one tag"),
+            (brackets, MAX_OPEN_BRACKETS, "brackets inside each other"),
+            (blocks, MAX_BLOCK_TAGS, "tags of the form {% … %}"),
+        ];
+        if let Some((_, most, what)) = limits.into_iter().find(|(count, most, _)| count > most) {
+            return Err((span.start_line as usize, format!("it has more than {most} {what}")));
+        }
+    }
+    Ok(())
+}
+
 /// The names that a template reads, such as `input.topic`; or what is wrong, and on which of its lines.
 pub(super) fn names(source: &str) -> Result<BTreeSet<String>, (usize, String)> {
+    check_size(source)?;
     let template = TEMPLATES.template_from_str(source).map_err(|error| (error.line().unwrap_or(1), words(&error)))?;
     // These are otherwise looked up only when they are reached, perhaps hours into a run.
     let instructions = &get_compiled_template(&template).instructions;
+    let mut names = BTreeSet::from_iter(template.undeclared_variables(true));
     for (at, instruction) in (0..).map_while(|at| Some((at, instructions.get(at)?))) {
         let (kind, name) = match instruction {
             Instruction::ApplyFilter(name, ..) => ("filter", *name),
             Instruction::PerformTest(name, ..) => ("test", *name),
+            // An id with a dash can only be written `steps["an-id"]`.
+            Instruction::Lookup("steps") if names.contains("steps") => {
+                if let (Some(Instruction::LoadConst(id)), Some(Instruction::GetItem)) =
+                    (instructions.get(at + 1), instructions.get(at + 2))
+                {
+                    names.insert(format!("steps.{id}"));
+                }
+                continue;
+            }
             _ => continue,
         };
         if TEMPLATES.render_str(&format!("{{{{ name is {kind} }}}}"), context!(name)).is_ok_and(|is| is == "false") {
@@ -61,7 +103,7 @@ pub(super) fn names(source: &str) -> Result<BTreeSet<String>, (usize, String)> {
         }
     }
     let is_global = |name: &String| TEMPLATES.globals().any(|(global, _)| global == name);
-    Ok(template.undeclared_variables(true).into_iter().filter(|name| !is_global(name)).collect())
+    Ok(names.into_iter().filter(|name| !is_global(name)).collect())
 }
 
 fn words(error: &Error) -> String {

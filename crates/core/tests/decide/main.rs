@@ -16,6 +16,7 @@ mod recovery;
 mod repeats;
 mod requests;
 mod review;
+mod runs;
 mod schedules;
 mod units;
 mod vendors;

@@ -14,7 +14,7 @@ pub(super) async fn run(engine: &Engine, run: &Job, call: &Call) -> Result<Strin
     loop {
         // A commit that reports an error may have succeeded, so only this call can safely try again.
         match carry_out(engine, run, call).await {
-            Err(Error::Store(StoreError::Failed(_) | StoreError::Moved | StoreError::KeyTaken)) => {
+            Err(Error::Store(StoreError::Failed(_) | StoreError::Moved | StoreError::KeyTaken) | Error::ShutDown) => {
                 tokio::time::sleep(STORE_RETRY).await
             }
             done => return done.map_err(|error| error.to_string()),

@@ -61,10 +61,10 @@ impl Draft<'_> {
         let not_a_run = || Refusal::Conflict(format!("job {} is not a workflow's run", self.id));
         let kept = self.progress.as_ref().ok_or_else(not_a_run)?.signals.len();
         let name = name.trim().to_owned();
-        if !(1..=MAX_SIGNAL_NAME_CHARS).contains(&name.chars().count()) || payload.to_string().len() > MAX_VALUE_BYTES {
-            let limits = format!("a name of 1 to {MAX_SIGNAL_NAME_CHARS} characters, and a payload of at most 1 MiB");
-            return Err(Refusal::Invalid(format!("a signal has {limits}")));
+        if !(1..=MAX_SIGNAL_NAME_CHARS).contains(&name.chars().count()) {
+            return Err(Refusal::Invalid(format!("a signal has a name of 1 to {MAX_SIGNAL_NAME_CHARS} characters")));
         }
+        check_value("a signal's payload", &payload).map_err(Refusal::Invalid)?;
         if matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) {
             return Err(self.wrong_state("signalled"));
         }
@@ -104,6 +104,8 @@ impl Draft<'_> {
                 }
                 self.go_on_closing(closing);
             }
+            // Its job ended before the pause reached it, so no resume will ever come.
+            Phase::Paused(_) if self.progress().wrapped().is_some() => self.close_if_over(),
             Phase::Idle { .. } | Phase::Paused(_) | Phase::Ended(_) => {}
         }
     }

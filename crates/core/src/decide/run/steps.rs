@@ -110,11 +110,13 @@ impl Draft<'_> {
     }
 
     pub(super) fn take_steps_report(&mut self, job: JobId, usage: Usage, report: Option<ChildReport>) {
-        let progress = self.progress();
-        let (Some((place, spec, active)), Some(report)) = (progress.with_job(&job), report) else { return };
-        let ChildReport { ending, reason, answer, .. } = report;
+        let is_awaited = self.children.iter().any(|child| child.id == job && child.ending.is_none());
+        let Some(ChildReport { ending, reason, answer, .. }) = report.filter(|_| is_awaited) else { return };
         self.emit(Event::ChildSpent { child: job.clone(), usage });
-        self.emit(Event::ChildEnded { child: job, ending });
+        self.emit(Event::ChildEnded { child: job.clone(), ending });
+        let progress = self.progress();
+        // A cancelled run does not wait for its jobs, but what they spent is still its own.
+        let Some((place, spec, active)) = progress.with_job(&job) else { return };
         let reason = reason.unwrap_or_default();
         match ending {
             Ending::Done => self.finish_step(place, Some(answer)),
