@@ -46,6 +46,7 @@ macro_rules! suite {
             queries::an_unknown_job_has_nothing,
             queries::jobs_are_paged_newest_first,
             queries::jobs_are_filtered_by_their_latest_status,
+            queries::runs_are_listed_apart_from_jobs,
             queries::under_way_follows_the_latest_commit,
             queries::a_prefix_is_plain_text,
             queries::a_blob_belongs_to_its_job,

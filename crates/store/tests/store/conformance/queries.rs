@@ -1,7 +1,7 @@
 //! Reading: pages, filters, prefixes and blobs.
 
 use abide_core::*;
-use abide_engine::ports::{Commit, Posting};
+use abide_engine::ports::{Commit, JobFilter, JobQuery, Listing, Posting};
 
 use super::Place;
 use crate::commits::*;
@@ -54,6 +54,34 @@ pub async fn jobs_are_filtered_by_their_latest_status(place: &dyn Place) {
     let (ids, cursor) = list(store, &[Status::NeedsReview], None, 1).await;
     assert_eq!(ids, "d");
     assert_eq!(list(store, &[Status::NeedsReview], cursor, 1).await, ("a".into(), None));
+}
+
+pub async fn runs_are_listed_apart_from_jobs(place: &dyn Place) {
+    let run = |id: &str, name: &str| {
+        let wraps = (name == Wrap::WORKFLOW).then(|| "a".into());
+        let workflow = Some(RunHead { name: name.into(), wraps, ..RunHead::default() });
+        Commit { head: Some(JobHead { workflow, ..JobHead::blank(id.into()) }), ..first(id) }
+    };
+    let store = &*place.open().await;
+    let commits = [first("a"), run("b", "post"), run("c", Wrap::WORKFLOW), first("d"), run("e", "posts")];
+    write(store, commits).await;
+    let all = futures::future::join_all(["e", "d", "c", "b", "a"].map(|id| view(store, id))).await;
+    for (listing, workflow, expected) in [
+        (Listing::Jobs, None, "d a"),
+        (Listing::Runs, None, "e c b"),
+        (Listing::Both, None, "e d b a"),
+        (Listing::Runs, Some("post"), "b"),
+        (Listing::Runs, Some(Wrap::WORKFLOW), "c"),
+        (Listing::Runs, Some("post%"), ""),
+        (Listing::Jobs, Some("post"), ""),
+    ] {
+        let filter = JobFilter { listing, workflow: workflow.map(Into::into), ..JobFilter::default() };
+        let fitting = all.iter().filter(|job| filter.fits(job)).map(|job| job.head.id.clone());
+        assert_eq!(words(fitting), expected, "{filter:?}");
+        let query = JobQuery { filter, limit: 10, ..JobQuery::default() };
+        let found = store.jobs(&query).await.expect("it is readable").jobs;
+        assert_eq!(words(found.into_iter().map(|job| job.head.id)), expected, "{query:?}");
+    }
 }
 
 pub async fn under_way_follows_the_latest_commit(place: &dyn Place) {
