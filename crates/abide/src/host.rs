@@ -205,6 +205,10 @@ impl Host for Workplace {
         self.settings.valid().rooms(self.settings.base())
     }
 
+    fn channel(&self, name: &str) -> Option<Channel> {
+        self.settings.valid().channel(name, self.settings.base())
+    }
+
     fn triggers(&self) -> Vec<Trigger> {
         self.settings.valid().triggers.clone()
     }

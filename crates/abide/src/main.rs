@@ -1,5 +1,6 @@
 //! The abide binary: settings, wiring and the command line.
 
+mod channels;
 mod chat;
 mod cli;
 mod client;

@@ -21,6 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::channels::Channels;
 use crate::exit::Wrong;
 use crate::home::{Home, ServerInfo, open_private, write_private};
 use crate::host::{Machine, Workplace};
@@ -125,6 +126,8 @@ impl Serve {
         let (closing, url) = (CancellationToken::new(), url(listener.local_addr()?, certificate.is_some()));
         let port = listener.local_addr()?.port();
         let lifecycle = Arc::new(Exits { machine: machine.clone(), binary: binary.clone(), port, orders });
+        let channels = Channels::new(engine.clone(), machine.clone());
+        let carrying = tokio::spawn(channels.clone().run());
         let router = abide_server::router(App {
             engine: engine.clone(),
             changes,
@@ -132,6 +135,7 @@ impl Serve {
             public_url: public_url.unwrap_or_else(|| url.clone()).into(),
             listen: listen.trim().into(),
             sessions: sessions.into(),
+            hooks: Arc::new(channels),
             lifecycle,
             metrics,
             settings: machine,
@@ -164,6 +168,7 @@ impl Serve {
             _ = interrupt.recv() => None,
         };
         engine.shut_down();
+        carrying.abort();
         let _ = heartbeat.set_modified(SystemTime::now());
         if order.is_some() {
             closing.cancel();

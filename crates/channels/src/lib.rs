@@ -10,6 +10,7 @@ mod slack;
 pub mod split;
 mod styled;
 mod telegram;
+mod webhook;
 mod whatsapp;
 mod words;
 
@@ -18,4 +19,5 @@ pub use ntfy::Ntfy;
 pub use service::*;
 pub use slack::Slack;
 pub use telegram::Telegram;
+pub use webhook::Webhook;
 pub use whatsapp::WhatsApp;

@@ -20,7 +20,9 @@ pub fn write_up(job: &Job, reason: Option<&str>) -> String {
     lines.extend(children(job).map(|children| format!("The jobs that it started:\n{children}")));
     let reports = job.inbox.notices.iter().filter(|notice| matches!(notice.source, Source::Child { .. }));
     lines.extend(reports.map(|report| size::clip(&report.text, 4000, None).to_string()));
-    if let Some(said) = job.last_reply().map(|reply| reply.text()).filter(|said| !said.trim().is_empty()) {
+    // Before its first step, a later turn has only the earlier turn's answer, which has been given already.
+    let last = job.last_reply().filter(|_| job.turn.number == 0 || job.turn.steps > 0);
+    if let Some(said) = last.map(|reply| reply.text()).filter(|said| !said.trim().is_empty()) {
         lines.push(format!("The agent last said: {}", text::one_line(&said, 1000)));
     }
     lines.join("\n\n")

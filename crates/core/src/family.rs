@@ -29,6 +29,12 @@ pub struct Lineage {
     /// Whether a job above it has a budget, and so must hear of each expense.
     pub budgeted: bool,
     pub seat: Option<Seat>,
+    /// The chat where it, or a job above it, was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chat: Option<Chat>,
+    /// For a job that a user asked for in a chat: the room that gives them the right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub room: Option<String>,
     /// The message that it is to answer. A child has none, since its parent has the last word.
     pub answers: Option<MessageId>,
     /// The person who asked for it, or for a job above it.
@@ -46,6 +52,13 @@ pub struct Lineage {
     /// Whether one-step runs wrap it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub wrapped: bool,
+}
+
+impl Lineage {
+    /// The room whose rights and agents apply to it.
+    pub fn room(&self) -> Option<&String> {
+        self.seat.as_ref().map(|seat| &seat.room).or(self.room.as_ref())
+    }
 }
 
 /// What a job is there for.

@@ -27,6 +27,11 @@ impl JobId {
         Self::from_random(std::array::from_fn(|at| digest[at]))
     }
 
+    /// Whether the text has the form of an id, in any letter case.
+    pub fn is_whole(text: &str) -> bool {
+        text.len() == 12 && text.bytes().all(|byte| Self::ALPHABET.contains(&byte.to_ascii_lowercase()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -219,10 +219,12 @@ pub struct Policy {
     pub max_recoveries_in_a_row: u32,
     pub max_recovery_age: Duration,
     pub signals: SignalPolicy,
-    /// Whether notifications go anywhere.
+    /// Whether notifications go to a command.
     pub notify: bool,
     /// Whether each new job gets a one-step run.
     pub wrap_jobs: bool,
+    /// The chats that they go to.
+    pub destinations: Vec<Chat>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -250,6 +252,7 @@ impl Default for Policy {
             },
             notify: false,
             wrap_jobs: false,
+            destinations: Vec::new(),
         }
     }
 }

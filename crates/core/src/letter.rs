@@ -56,6 +56,8 @@ pub enum Errand {
         room: String,
         by: By,
     },
+    /// A message from a chat, which starts or steers a job, or gives a command.
+    Said(Box<Said>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

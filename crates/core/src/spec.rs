@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::{Ask, Guard, JobId, LimitChanges, Limits, Lineage, Price, Seat, Vendor, Workflow};
+use crate::{Ask, Chat, Guard, JobId, LimitChanges, Limits, Lineage, Price, Seat, Vendor, Workflow};
 
 pub const DEFAULT_AGENT: &str = "default";
 
@@ -102,6 +102,7 @@ pub enum Origin {
         run: JobId,
         step: String,
     },
+    Channel(Chat),
 }
 
 impl Origin {
@@ -112,6 +113,7 @@ impl Origin {
             Self::Parent { .. } => "goes to the agent that started this job",
             Self::Run { .. } => "is the output of a workflow's step",
             Self::Room(_) => "goes to the thread in the room where it was asked for",
+            Self::Channel(_) => "goes to the chat where it was asked for",
         }
     }
 }

@@ -40,6 +40,8 @@ pub struct JobHead {
     pub workflow: Option<RunHead>,
     pub room: Option<String>,
     pub thread: Option<MessageId>,
+    /// The chat where it, or a job above it, was asked for.
+    pub chat: Option<Chat>,
     #[serde(default)]
     pub duty: Duty,
     /// The person who asked for it, or for a job above it.
@@ -139,6 +141,8 @@ pub struct JobState {
     pub updated_at: Timestamp,
     /// Whether its journal was deleted after `retention.logs`. Only the store sets it.
     pub log_expired: bool,
+    /// Why a message about it has not reached its chat or a notification's destination. Only the store sets it.
+    pub undelivered: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -280,7 +284,8 @@ impl Job {
             run,
             step,
             workflow: self.run_head(),
-            room: lineage.seat.as_ref().map(|seat| seat.room.clone()),
+            room: lineage.room().cloned(),
+            chat: lineage.chat.clone(),
             thread: lineage.seat.as_ref().map(|seat| seat.thread.clone()),
             duty: lineage.duty,
             requester: lineage.requester.clone(),
@@ -367,6 +372,7 @@ impl Job {
             recovered_at: self.recoveries.last_at,
             updated_at: self.updated_at,
             log_expired: false,
+            undelivered: None,
         }
     }
 

@@ -184,6 +184,7 @@ impl Driver {
         ports.tools.kill_all(&self.id).await;
         let mut letters = view.letters_for_drop(&by);
         letters.extend(self.journal.job().and_then(|job| job.letter_for_drop(&by, ports.host.now())));
+        let dispatches = Vec::from_iter(view.dispatch_for_drop(&by));
         let signal = Signal {
             at: ports.host.now(),
             what: Signalled::Drop,
@@ -193,7 +194,13 @@ impl Driver {
         };
         let posted = self
             .shared
-            .post(Posting { drop: Some(self.id.clone()), signals: vec![signal], letters, ..Posting::default() })
+            .post(Posting {
+                drop: Some(self.id.clone()),
+                signals: vec![signal],
+                letters,
+                dispatches,
+                ..Posting::default()
+            })
             .await;
         self.journal = Journal::new(ports.store.clone(), self.id.clone());
         if posted.is_err() && ports.store.job(&self.id).await?.is_some() {
@@ -288,6 +295,8 @@ impl Driver {
 
     async fn commit(&mut self, mut change: Change) -> Result<(), StoreError> {
         let policy = self.shared.ports.host.policy();
+        change.dispatches.extend(change.outbox.iter().flat_map(|it| it.dispatches(&policy.destinations)));
+        let dispatches = !change.dispatches.is_empty();
         change.outbox.retain(|_| policy.notify);
         change.letters.extend(self.journal.job().and_then(|before| change.job.letter_of_expenses(before)));
         change.letters.extend(change.job.letter_of_standing(self.journal.job()));
@@ -303,6 +312,9 @@ impl Driver {
         }
         if writes {
             self.shared.letters_queued.notify_one();
+        }
+        if dispatches {
+            self.shared.dispatches_queued.notify_one();
         }
         result?;
         for attempt in finished {

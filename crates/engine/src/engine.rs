@@ -51,6 +51,7 @@ pub(crate) struct Shared {
     slot_queue_filled: Notify,
     pub outbox_filled: Notify,
     pub letters_queued: Notify,
+    pub dispatches_queued: Notify,
     /// One pause-all, or its undoing, at a time.
     pub pause_all: Arc<tokio::sync::Mutex<()>>,
     pub people: crate::people::People,
@@ -77,6 +78,7 @@ impl Engine {
             slot_queue_filled: Notify::new(),
             outbox_filled: Notify::new(),
             letters_queued: Notify::new(),
+            dispatches_queued: Notify::new(),
             pause_all: Arc::default(),
             people: Default::default(),
             drivers: Mutex::default(),
@@ -257,6 +259,10 @@ impl Engine {
         Ok(documents.into_iter().filter_map(|document| serde_json::from_value(document).ok()).collect())
     }
 
+    pub(crate) async fn document<T: DeserializeOwned>(&self, shelf: Shelf, name: &str) -> Result<Option<T>, Error> {
+        Ok(self.0.ports.store.document(shelf, name).await?.and_then(|document| serde_json::from_value(document).ok()))
+    }
+
     /// Some of the events of all jobs after `after`. Empty only at the end.
     pub async fn feed(&self, kind: Option<FeedKind>, after: u64) -> Result<Vec<FeedEntry>, Error> {
         Ok(self.0.ports.store.feed(kind, after).await?)
@@ -290,7 +296,11 @@ impl Shared {
             roots.push(JobId::default());
         }
         let (notifies, writes) = (!posting.outbox.is_empty(), !posting.letters.is_empty());
+        let dispatches = !posting.dispatches.is_empty();
         let posted = self.ports.store.post(posting).await;
+        if dispatches {
+            self.dispatches_queued.notify_one();
+        }
         roots.iter().for_each(|root| self.changed(root));
         if notifies {
             self.outbox_filled.notify_one();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_core::{Blob, Job, JobId, Letter, Notification, Record, Signal, is_under_way};
+use abide_core::{Blob, Dispatch, Job, JobId, Letter, Notification, Record, Signal, is_under_way};
 use bytes::Bytes;
 
 use crate::ports::{Commit, Receipt, Store, StoreError};
@@ -25,18 +25,20 @@ pub(crate) struct Change {
     signals: Vec<Signal>,
     pub outbox: Vec<Notification>,
     pub letters: Vec<Letter>,
+    pub dispatches: Vec<Dispatch>,
 }
 
 impl Change {
     pub fn to(job: &Job) -> Self {
-        let (records, blobs, receipt, signals, outbox, letters) = Default::default();
-        Self { job: job.clone(), records, blobs, receipt, signals, outbox, letters }
+        let (records, blobs, receipt, signals, outbox, letters, dispatches) = Default::default();
+        Self { job: job.clone(), records, blobs, receipt, signals, outbox, letters, dispatches }
     }
 
     pub fn creating(id: JobId, mut records: Vec<Record>) -> Self {
         let rest = records.split_off(1);
         let job = Job::new(id, &records[0]).expect("the first event creates the job");
-        let mut change = Self { letters: job.letters_for(&records[0]), records, ..Self::to(&job) };
+        let dispatches = Vec::from_iter(job.dispatch_for(&records[0]));
+        let mut change = Self { letters: job.letters_for(&records[0]), records, dispatches, ..Self::to(&job) };
         change.add(rest);
         change
     }
@@ -47,6 +49,7 @@ impl Change {
             self.signals.extend(self.job.signal_for(&record));
             self.outbox.extend(self.job.notification_for(&record));
             self.letters.extend(self.job.letters_for(&record));
+            self.dispatches.extend(self.job.dispatch_for(&record));
             self.records.push(record);
         }
     }
@@ -85,7 +88,7 @@ impl Journal {
     }
 
     pub async fn commit(&mut self, change: Change, credits: bool) -> Result<(), StoreError> {
-        let Change { job, records, blobs, receipt, signals, outbox, letters } = change;
+        let Change { job, records, blobs, receipt, signals, outbox, letters, dispatches } = change;
         if records.is_empty() && receipt.is_none() {
             return Ok(());
         }
@@ -103,6 +106,7 @@ impl Journal {
             signals,
             outbox,
             letters,
+            dispatches,
         };
         let result = self.store.append(commit).await;
         self.behind = result.is_err();

@@ -2,6 +2,7 @@
 
 mod acting;
 mod builtins;
+mod channels;
 mod driver;
 mod engine;
 mod error;

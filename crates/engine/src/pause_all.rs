@@ -291,9 +291,18 @@ impl Engine {
             job: None,
             report: Some(report.clone()),
         };
-        let outbox = Vec::from_iter(self.0.ports.host.policy().notify.then_some(notification));
+        let policy = self.0.ports.host.policy();
+        let dispatches = notification.dispatches(&policy.destinations);
+        let outbox = Vec::from_iter(policy.notify.then_some(notification));
         self.0
-            .post(Posting { pause_order: Some(None), signals: vec![signal], outbox, receipt, ..Posting::default() })
+            .post(Posting {
+                pause_order: Some(None),
+                signals: vec![signal],
+                outbox,
+                dispatches,
+                receipt,
+                ..Posting::default()
+            })
             .await?;
         tracing::info!("{text}");
         Ok(report)

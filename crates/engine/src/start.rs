@@ -25,7 +25,7 @@ impl Engine {
         Ok(Posting::default())
     }
 
-    async fn spec_for(&self, root: &JobId, start: Start, restored: bool) -> Result<Spec, Error> {
+    pub(crate) async fn spec_for(&self, root: &JobId, start: Start, restored: bool) -> Result<Spec, Error> {
         let Start { id, mut request, origin, lineage, budget, .. } = start;
         if restored {
             return Err(Error::invalid("the store was restored from a backup, and it may have run since that backup"));

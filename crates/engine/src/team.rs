@@ -15,8 +15,8 @@ impl Engine {
 
     /// In a room, its agents. Elsewhere the agent's `teammates`, or else itself and every agent in the settings.
     pub(crate) async fn teammates(&self, spec: &Spec) -> Result<Vec<AgentCard>, Error> {
-        let in_room = match &spec.lineage.seat {
-            Some(seat) => Some(self.find_room(&seat.room).await?.map(|room| room.agents).unwrap_or_default()),
+        let in_room = match spec.lineage.room() {
+            Some(room) => Some(self.find_room(room).await?.map(|room| room.agents).unwrap_or_default()),
             None => None,
         };
         Ok(self.teammates_of(&spec.agent, spec.guard.sandbox, in_room))
@@ -80,6 +80,11 @@ fn place(spec: &Spec) -> Option<String> {
             "You are {agent}. Another agent has given you one part of a larger request, and others may be working on \
              theirs at the same time. Your answer is your report to that agent."
         ),
+        (Origin::Channel(Chat { channel, .. }), _) => {
+            format!(
+                "You are {agent}. A person has written to you in the channel {channel}, and your answer is posted there."
+            )
+        }
         (Origin::Room(Seat { room, .. }), Duty::Comment) => format!(
             "You are {agent}, the lead of the room {room}. A person asks about work that is under way, and the jobs have \
              been given the same message. Answer it, and start no work."

@@ -7,6 +7,7 @@ mod changes;
 mod credits;
 mod events;
 mod extract;
+mod hooks;
 mod inbox;
 mod jobs;
 mod lifecycle;
@@ -43,6 +44,7 @@ pub use caller::Caller;
 pub use changes::{DIFF_WARNING, Dropped, WorktreeView};
 pub use credits::{Credits, TopUpBody};
 pub use events::EventPage;
+pub use hooks::Hooks;
 pub use inbox::{Inbox, InboxJob};
 pub use jobs::{ForkBody, JobList};
 pub use lifecycle::{Lifecycle, RestartBody};
@@ -70,6 +72,7 @@ pub struct App {
     /// `server.listen`, as HOST:PORT.
     pub listen: Arc<str>,
     pub sessions: Arc<Sessions>,
+    pub hooks: Arc<dyn Hooks>,
     pub lifecycle: Arc<dyn Lifecycle>,
     pub metrics: Arc<dyn Metrics>,
     pub settings: Arc<dyn SettingsFile>,
@@ -153,6 +156,7 @@ pub fn router(app: App) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), access::check))
         .layer(middleware::from_fn_with_state(app.clone(), sign_in::admit))
         .merge(public.route_layer(middleware::from_fn_with_state(app.clone(), safety::guard)))
+        .route("/hooks/channels/{name}", hooks::of_channel())
         .route("/healthz", get(async || Json(serde_json::json!({"status": "ok"}))))
         .layer(middleware::map_response(safety::add_headers))
         .layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES))

@@ -20,7 +20,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default().into();
         Self { r#type: "about:blank".into(), title, status: status.as_u16(), detail: detail.into() }
     }

@@ -122,6 +122,10 @@ impl Host for Scripted {
         Ok(job.models.to_vec())
     }
 
+    fn channel(&self, _: &str) -> Option<Channel> {
+        None
+    }
+
     fn missing(&self, _: &Job) -> Missing {
         Missing::default()
     }

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
 use crate::writer::Written;
-use crate::{ledger, rooms};
+use crate::{dispatches, ledger, rooms};
 
 /// A commit with its JSON already written, which keeps that work off the writer's thread.
 pub(crate) struct Rows {
@@ -40,6 +40,7 @@ impl Rows {
             signals,
             outbox,
             letters,
+            dispatches,
         } = &self.commit;
         if is_taken(connection, receipt)? {
             return Ok(Err(StoreError::KeyTaken));
@@ -105,6 +106,7 @@ impl Rows {
             connection.prepare_cached("INSERT INTO blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING")?.execute(row)?;
         }
         rooms::add_letters(connection, letters)?;
+        dispatches::add(connection, dispatches)?;
         insert_shared(connection, Some(n), receipt, signals, outbox).map(Ok)
     }
 }
@@ -123,6 +125,8 @@ pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
         signals,
         outbox,
         letters,
+        dispatches,
+        delivery,
     } = posting;
     if is_taken(connection, receipt)? {
         return Ok(Err(StoreError::KeyTaken));
@@ -140,6 +144,11 @@ pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
     rooms::add_letters(connection, letters)?;
     if let Some(job) = drop {
         connection.execute("DELETE FROM jobs WHERE id = ?", [job.as_str()])?;
+        connection.execute("DELETE FROM dispatches WHERE job = ?", [job.as_str()])?;
+    }
+    dispatches::add(connection, dispatches)?;
+    if let Some((number, delivery)) = delivery {
+        dispatches::note(connection, *number, delivery)?;
     }
     if let Some(order) = pause_order {
         connection.execute("DELETE FROM pause_order", [])?;

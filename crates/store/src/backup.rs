@@ -69,6 +69,28 @@ pub fn check(path: &Path) -> Result<Contents, FileError> {
     Ok(Contents { version, jobs, unfinished })
 }
 
+/// The dispatches that wait for one channel, or those that it refused.
+#[derive(Debug)]
+pub struct Undelivered {
+    pub channel: String,
+    pub refused: bool,
+    pub count: u32,
+    /// That of the newest one that has any.
+    pub trouble: Option<String>,
+}
+
+pub fn undelivered(path: &Path) -> Result<Vec<Undelivered>, FileError> {
+    let connection = open::for_reading(path)?;
+    // SQLite takes a bare column from the row that has the maximum.
+    let sql =
+        "SELECT channel, refused, count(*), trouble, max(iif(trouble IS NULL, 0, n)) FROM dispatches GROUP BY 1, 2";
+    let mut statement = connection.prepare(sql)?;
+    let rows = statement.query_map([], |row| {
+        Ok(Undelivered { channel: row.get(0)?, refused: row.get(1)?, count: row.get(2)?, trouble: row.get(3)? })
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
 /// Copies one moment of a store into the empty file `to`, and checks the copy. A server may be writing meanwhile.
 ///
 /// The copy is marked, so that however it comes to be a server's store, nothing in it goes on by itself.
@@ -81,7 +103,12 @@ pub fn copy(from: &Path, to: &Path) -> Result<Contents, FileError> {
     copy.execute_batch("PRAGMA journal_mode = DELETE; BEGIN; DELETE FROM pause_order; DELETE FROM outbox;")?;
     copy.execute("INSERT INTO backup VALUES (?)", [Timestamp::now().as_millisecond()])?;
     copy.execute(&format!("UPDATE jobs SET restored = 1, under_way = 1 WHERE {UNFINISHED}"), unfinished())?;
-    copy.execute_batch("UPDATE letters SET restored = 1; COMMIT")?;
+    copy.execute_batch("UPDATE letters SET restored = 1")?;
+    // They may have been sent since. A store of an earlier release has none.
+    if copy.table_exists(None::<&str>, "dispatches")? {
+        copy.execute("DELETE FROM dispatches", [])?;
+    }
+    copy.execute_batch("COMMIT")?;
     check(to)
 }
 

@@ -2,6 +2,7 @@
 
 mod append;
 pub mod backup;
+mod dispatches;
 mod ledger;
 mod open;
 mod read;
@@ -14,10 +15,10 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use abide_core::{Blob, Hash, JobId, JobView, Message, Notification, Record, Status};
+use abide_core::{Blob, Chat, Hash, JobId, JobView, Message, Notification, Record, Status};
 use abide_engine::ports::{
-    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, PauseOrder, Posting, QueuedLetter, Shelf,
-    Store, StoreError,
+    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, PauseOrder, Posting, QueuedDispatch,
+    QueuedLetter, Shelf, Store, StoreError,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -131,6 +132,20 @@ impl Store for SqliteStore {
 
     async fn documents(&self, shelf: Shelf) -> Result<Vec<serde_json::Value>, StoreError> {
         self.read(move |connection| rooms::documents(connection, shelf)).await
+    }
+
+    async fn document(&self, shelf: Shelf, name: &str) -> Result<Option<serde_json::Value>, StoreError> {
+        let name = name.to_owned();
+        self.read(move |connection| rooms::document(connection, shelf, &name)).await
+    }
+
+    async fn waiting_chats(&self) -> Result<Vec<Chat>, StoreError> {
+        self.read(dispatches::waiting_chats).await
+    }
+
+    async fn next_dispatch(&self, chat: &Chat) -> Result<Option<QueuedDispatch>, StoreError> {
+        let chat = chat.clone();
+        self.read(move |connection| dispatches::next(connection, &chat)).await
     }
 
     async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, StoreError> {

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::append::json;
+use crate::dispatches::UNDELIVERED;
 
 /// Bounds the memory of one read of a journal, however long it is.
 const PAGE_BYTES: usize = 1 << 20;
@@ -78,8 +79,9 @@ pub(crate) fn ids(connection: &Connection, prefix: &str) -> Result<Vec<JobId>> {
 }
 
 pub(crate) fn job(connection: &Connection, job: &JobId) -> Result<Option<JobView>> {
-    let sql = "SELECT id, head, state, expired FROM jobs LEFT JOIN job_heads ON job = n WHERE id = ?";
-    connection.prepare_cached(sql)?.query_one([job.as_str()], view).optional()
+    let sql =
+        format!("SELECT id, head, state, expired, {UNDELIVERED} FROM jobs LEFT JOIN job_heads ON job = n WHERE id = ?");
+    connection.prepare_cached(&sql)?.query_one([job.as_str()], view).optional()
 }
 
 pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage> {
@@ -107,7 +109,7 @@ pub(crate) fn jobs(connection: &Connection, query: &JobQuery) -> Result<JobPage>
         .and("n IN (SELECT n FROM jobs WHERE ending_at_ms >= ?)", ended_since.map(|since| since.as_millisecond()));
     let limit = i64::try_from(query.limit.saturating_add(1)).unwrap_or(i64::MAX);
     let mut statement = connection.prepare_cached(&format!(
-        "SELECT id, head, state, n, expired FROM jobs LEFT JOIN job_heads ON job = n
+        "SELECT id, head, state, n, expired, {UNDELIVERED} FROM jobs LEFT JOIN job_heads ON job = n
          WHERE n IN (SELECT n FROM jobs WHERE {conditions} ORDER BY n DESC LIMIT {limit}) ORDER BY n DESC"
     ))?;
     let rows = statement.query_map(conditions.values(), |row| Ok((view(row)?, row.get::<_, i64>(3)?)))?;
@@ -185,8 +187,8 @@ fn view(row: &Row) -> Result<JobView> {
     let id = id(row, 0)?;
     let (head, state) = (parse::<JobHead>(row, 1), parse::<JobState>(row, 2));
     let damage = head.as_ref().err().or(state.as_ref().err()).map(|why| format!("this job's row is unreadable: {why}"));
-    let log_expired = row.get("expired")?;
-    let state = state.ok().filter(|_| damage.is_none()).map(|state| JobState { log_expired, ..state });
+    let (log_expired, undelivered) = (row.get("expired")?, row.get("undelivered")?);
+    let state = state.ok().filter(|_| damage.is_none()).map(|state| JobState { log_expired, undelivered, ..state });
     Ok(JobView {
         head: head.unwrap_or_else(|_| JobHead::blank(id)),
         state: state.unwrap_or_else(|| JobState { status: Status::Failed, reason: damage, ..JobState::default() }),

@@ -2,7 +2,7 @@
 
 use abide_core::{JobId, Letter, Message};
 use abide_engine::ports::{Document, MessageQuery, QueuedLetter, Shelf};
-use rusqlite::{Connection, Result, params};
+use rusqlite::{Connection, OptionalExtension, Result, params};
 use serde_json::Value;
 
 use crate::append::json;
@@ -64,6 +64,11 @@ pub(crate) fn put_document(connection: &Connection, Document { shelf, name, body
         None => connection.execute("DELETE FROM documents WHERE shelf = ? AND name = ?", [shelf.name(), name]),
     }
     .map(drop)
+}
+
+pub(crate) fn document(connection: &Connection, shelf: Shelf, name: &str) -> Result<Option<Value>> {
+    let mut statement = connection.prepare_cached("SELECT body FROM documents WHERE shelf = ? AND name = ?")?;
+    Ok(statement.query_one([shelf.name(), name], |row| Ok(parse(row, 0).ok())).optional()?.flatten())
 }
 
 pub(crate) fn documents(connection: &Connection, shelf: Shelf) -> Result<Vec<Value>> {

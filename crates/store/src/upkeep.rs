@@ -87,6 +87,7 @@ fn trim_shared(connection: &Connection, before_ms: i64) -> rusqlite::Result<bool
     let signals = "DELETE FROM events WHERE n IN (SELECT event FROM signals WHERE at_ms < ? LIMIT ?)";
     let receipts =
         "DELETE FROM receipts WHERE rowid IN (SELECT rowid FROM receipts WHERE job IS NULL AND at_ms < ? LIMIT ?)";
+    let dispatches = "DELETE FROM dispatches WHERE n IN (SELECT n FROM dispatches WHERE at_ms < ? LIMIT ?)";
     let delete = |sql| connection.execute(sql, params![before_ms, ROWS_AT_ONCE]);
-    Ok(delete(signals)? + delete(receipts)? > 0)
+    Ok(delete(signals)? + delete(receipts)? + delete(dispatches)? > 0)
 }

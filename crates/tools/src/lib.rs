@@ -35,6 +35,7 @@ pub use http::{Hosts, HttpPolicy};
 pub use judge::Rules;
 pub use mcp::rpc as mcp_rpc;
 pub use mcp::{Check, Mcp, McpServer, Transport, VERSIONS as MCP_VERSIONS, check_server_name, server_of};
+pub use net::service_client;
 use remote::Remote;
 use request::Request;
 pub use sandbox::{Bounds, Opened, open_readable};

@@ -1,9 +1,12 @@
-//! What the `http` tool and the MCP client share.
+//! What the `http` tool, the MCP client and the channels share.
 
 use std::error::Error;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response, Url, redirect, retry};
+use url::Host;
+
+use crate::http::is_public;
 
 /// Keeps a host that drops packets from using up a request's whole time.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -42,6 +45,21 @@ impl From<reqwest::Error> for Fault {
 
 /// A client that sends each request once, and nowhere else. `timeout` is the time that a request will be given.
 pub fn client(url: &Url, timeout: Duration) -> ClientBuilder {
+    builder(url.scheme() == "https", timeout)
+}
+
+/// The same for an address in the settings, which needs no proxy if it is private. None stands for a public HTTPS one.
+pub fn service_client(url: Option<&Url>, timeout: Duration) -> ClientBuilder {
+    let Some(url) = url else { return builder(true, timeout) };
+    let local = match url.host() {
+        Some(Host::Ipv4(address)) => !is_public(address.into()),
+        Some(Host::Ipv6(address)) => !is_public(address.into()),
+        Some(Host::Domain(_)) | None => url.domain() == Some("localhost"),
+    };
+    if local { client(url, timeout).no_proxy() } else { client(url, timeout) }
+}
+
+fn builder(tls: bool, timeout: Duration) -> ClientBuilder {
     // It fails only if one is installed already.
     #[expect(deprecated, reason = "ring is the one TLS provider in the tree")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -54,7 +72,7 @@ pub fn client(url: &Url, timeout: Duration) -> ClientBuilder {
         .retry(retry::never())
         .redirect(redirect::Policy::none());
     // Loading the system's certificates takes time, and fails on a machine that has none.
-    if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }
+    if tls { builder } else { builder.tls_certs_only([]) }
 }
 
 /// Reads a body into `bytes`, and says whether all of it fitted.

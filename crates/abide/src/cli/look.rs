@@ -119,6 +119,8 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     if let (Some(room), Some(thread)) = (&head.room, &head.thread) {
         field("Room", format!("{room}, in the thread {thread}"));
     }
+    head.chat.iter().for_each(|chat| field("Channel", format!("{}, in the chat {}", chat.channel, chat.id)));
+    state.undelivered.iter().for_each(|trouble| field("Unsent", trouble.clone()));
     head.parent.iter().for_each(|parent| field("Parent", parent.to_string()));
     head.trigger.iter().for_each(|trigger| field("Trigger", trigger.clone()));
     head.asker().into_iter().filter(|name| name != OWNER).for_each(|name| field("Asked by", name));

@@ -1,5 +1,6 @@
 //! `abide doctor`. It starts no server, and asks no model anything.
 
+mod channels;
 mod vendors;
 
 use std::os::unix::fs::PermissionsExt;
@@ -71,6 +72,7 @@ pub async fn run(client: &Client, json: bool) -> Result<ExitCode> {
         checks.extend(providers(machine, has_vendor).await);
         checks.extend(agents);
         checks.extend(sandboxes(machine).await);
+        checks.extend(channels::check(machine).await);
         for server in crate::mcp::examine(&machine.settings.valid(), machine.settings.base()).await {
             checks.push(
                 server.map_or_else(|problem| Level::Problem.of("mcp", problem), |detail| Level::Ok.of("mcp", detail)),

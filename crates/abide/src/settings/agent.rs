@@ -163,7 +163,9 @@ impl AgentSettings {
             return Err(format!("examples: `{}` is not one of this agent's tools", call.tool));
         }
         if let Some(secret) = self.pass_env.iter().find(|name| secrets.contains(*name)) {
-            return Err(format!("pass_env: {secret} is a provider's key, and commands never get those"));
+            return Err(format!(
+                "pass_env: {secret} is a provider's key or a channel's secret, and commands never get those"
+            ));
         }
         if let Some(name) = self.pass_env.iter().chain(self.env.keys()).find(|name| !is_variable_name(name)) {
             return Err(format!("env: `{name}` is not the name of a variable"));

@@ -1,6 +1,7 @@
 //! `abide.toml`: its keys and their defaults.
 
 mod agent;
+mod channel;
 mod edit;
 mod http;
 mod live;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use abide_core::DEFAULT_AGENT;
 pub use agent::{AgentSettings, split_model};
+pub use channel::{Access, ChannelKind};
 pub use edit::{get, set};
 pub use live::LiveSettings;
 use provider::ProviderSettings;
@@ -44,6 +46,7 @@ pub struct Settings {
     agents: BTreeMap<String, AgentSettings>,
     models: BTreeMap<String, model::ModelSettings>,
     rooms: BTreeMap<String, room::RoomSettings>,
+    channels: BTreeMap<String, channel::ChannelSettings>,
     limits: LimitChanges,
     credits: CreditSettings,
     mcp: BTreeMap<String, mcp::McpSettings>,
@@ -100,6 +103,8 @@ impl Default for SignalSettings {
 #[serde(default, deny_unknown_fields)]
 pub struct NotificationSettings {
     pub command: Option<CommandLine>,
+    destination: Option<String>,
+    token_env: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -123,6 +128,7 @@ impl Settings {
             },
             notify: self.notifications.command.is_some(),
             wrap_jobs: self.workflows.wrap_jobs,
+            destinations: self.destination().into_iter().flatten().collect(),
             max_recoveries_in_a_row: self.recovery.max_in_a_row,
             max_recovery_age: self.recovery.max_age.0,
         }
@@ -166,6 +172,7 @@ impl Settings {
         self.telemetry.check()?;
         self.check_mcp()?;
         self.check_rooms()?;
+        self.check_channels()?;
         self.http.policy()?;
         let secrets = self.key_variables();
         for (name, agent) in &self.agents {

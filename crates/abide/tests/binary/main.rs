@@ -8,6 +8,7 @@ mod approvals;
 mod backup;
 mod browser;
 mod changes;
+mod channels;
 mod chat;
 mod children;
 mod commands;

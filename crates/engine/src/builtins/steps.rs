@@ -56,6 +56,11 @@ async fn carry_out(engine: &Engine, run: &Job, call: &Call) -> Result<String, Er
             }
             Ok(Value::as_str(payload).unwrap_or_default().to_owned())
         }
+        step_tool::SEND => {
+            let (channel, message) = (text("channel").unwrap_or_default(), text("text").unwrap_or_default());
+            engine.send_to_channel(channel, text("chat"), message.to_owned(), &run.id, receipt("")).await?;
+            Ok(message.to_owned())
+        }
         other => Err(Error::invalid(format!("this release has no step `{other}`"))),
     }
 }

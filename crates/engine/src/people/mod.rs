@@ -243,14 +243,15 @@ impl Shared {
     /// Why the person who asked for this job may not act now.
     pub async fn missing_access(&self, job: &Job) -> Result<Option<String>, StoreError> {
         let lineage = &job.spec.lineage;
-        let (Some(name), Some(seat)) = (lineage.requester.as_ref().filter(|name| *name != OWNER), &lineage.seat) else {
+        let (Some(name), Some(room)) = (lineage.requester.as_ref().filter(|name| *name != OWNER), lineage.room())
+        else {
             return Ok(None);
         };
         let documents = self.ports.store.documents(Shelf::People).await?;
         let mut people = documents.into_iter().filter_map(|document| serde_json::from_value::<Person>(document).ok());
         Ok(match people.find(|person| person.name == *name) {
             Some(person) => {
-                let checked = person.check_may_act(&seat.room, self.ports.host.now());
+                let checked = person.check_may_act(room, self.ports.host.now());
                 checked.err().map(|why| format!("{name} asked for it, and {why}"))
             }
             None => Some(format!("{name} asked for it, and is no longer a user")),

@@ -2,7 +2,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use abide_core::{
-    Ask, Job, JobId, Missing, Model, NewJob, NewRun, Notification, Policy, Refusal, Room, Sandbox, Spec, Trigger,
+    Ask, Channel, Job, JobId, Missing, Model, NewJob, NewRun, Notification, Policy, Refusal, Room, Sandbox, Spec,
+    Trigger,
 };
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -36,6 +37,8 @@ pub trait Host: Send + Sync {
 
     /// The rooms in the settings.
     fn rooms(&self) -> Vec<Room>;
+
+    fn channel(&self, name: &str) -> Option<Channel>;
 
     fn triggers(&self) -> Vec<Trigger>;
 

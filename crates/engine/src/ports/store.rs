@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
 use abide_core::{
-    Blob, Hash, JobHead, JobId, JobState, JobView, Letter, Message, MessageId, Notification, Record, Signal, Status,
+    Blob, Chat, Dispatch, Hash, JobHead, JobId, JobState, JobView, Letter, Message, MessageId, Notification, Record,
+    Signal, Status,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -62,6 +63,14 @@ pub trait Store: Send + Sync {
 
     /// In the order of their names.
     async fn documents(&self, shelf: Shelf) -> Result<Vec<Value>, StoreError>;
+
+    async fn document(&self, shelf: Shelf, name: &str) -> Result<Option<Value>, StoreError>;
+
+    /// The chats for which a dispatch waits, the one that has waited longest first.
+    async fn waiting_chats(&self) -> Result<Vec<Chat>, StoreError>;
+
+    /// The oldest that waits for this chat.
+    async fn next_dispatch(&self, chat: &Chat) -> Result<Option<QueuedDispatch>, StoreError>;
 }
 
 #[derive(Clone, Debug)]
@@ -82,11 +91,12 @@ pub struct Commit {
     pub signals: Vec<Signal>,
     pub outbox: Vec<Notification>,
     pub letters: Vec<Letter>,
+    pub dispatches: Vec<Dispatch>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Posting {
-    /// Deletes this job for good, with its journal, blobs and receipts. Signal events stay.
+    /// Deletes this job for good, with its journal, blobs, receipts and dispatches. Signal events stay.
     pub drop: Option<JobId>,
     /// Replaces or removes the order.
     pub pause_order: Option<Option<PauseOrder>>,
@@ -104,6 +114,28 @@ pub struct Posting {
     pub signals: Vec<Signal>,
     pub outbox: Vec<Notification>,
     pub letters: Vec<Letter>,
+    pub dispatches: Vec<Dispatch>,
+    /// What has become of the dispatch with this number.
+    pub delivery: Option<(u64, Delivery)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueuedDispatch {
+    pub number: u64,
+    pub parts_sent: u32,
+    pub dispatch: Dispatch,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delivery {
+    /// It leaves the outbox.
+    Whole,
+    /// This many have been sent, and nothing holds it up.
+    Parts(u32),
+    /// The reason shows on each job that has a dispatch waiting for the same chat.
+    HeldUp(String),
+    /// It waits no longer, and the reason shows on its job.
+    Refused(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -139,6 +171,10 @@ pub enum Shelf {
     Rooms,
     People,
     Triggers,
+    /// The job of each chat.
+    Chats,
+    /// Where each polled channel goes on.
+    Cursors,
 }
 
 impl Shelf {
@@ -148,6 +184,8 @@ impl Shelf {
             Self::Rooms => "rooms",
             Self::People => "people",
             Self::Triggers => "triggers",
+            Self::Chats => "chats",
+            Self::Cursors => "cursors",
         }
     }
 }

@@ -127,6 +127,10 @@ impl Host for Server {
         Ok(first.map_or_else(|| job.models.to_vec(), |name| vec![model(name, LARGE_WINDOW)]))
     }
 
+    fn channel(&self, _: &str) -> Option<Channel> {
+        None
+    }
+
     fn missing(&self, job: &Job) -> Missing {
         let mut missing = self.world.missing.lock().clone();
         missing.tools.retain(|tool| job.tools_used().contains(&tool.as_str()));

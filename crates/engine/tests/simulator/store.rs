@@ -2,8 +2,8 @@
 
 use abide_core::*;
 use abide_engine::ports::{
-    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, PauseOrder, Posting, QueuedLetter, Shelf,
-    Store, StoreError,
+    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, PauseOrder, Posting, QueuedDispatch,
+    QueuedLetter, Shelf, Store, StoreError,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -236,6 +236,18 @@ impl Store for Server {
             disk.documents.iter().filter(|(key, _)| key.0 == shelf).map(|(_, body)| body.clone()).collect()
         })
         .await
+    }
+
+    async fn document(&self, shelf: Shelf, name: &str) -> Result<Option<Value>, StoreError> {
+        self.read(|disk| disk.documents.get(&(shelf, name.to_owned())).cloned()).await
+    }
+
+    async fn waiting_chats(&self) -> Result<Vec<Chat>, StoreError> {
+        unreachable!("no job here has a chat")
+    }
+
+    async fn next_dispatch(&self, _: &Chat) -> Result<Option<QueuedDispatch>, StoreError> {
+        unreachable!("no job here has a chat")
     }
 
     async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError> {

@@ -31,6 +31,7 @@ pub fn next(job: &str, expected_seq: u64, texts: &[&str]) -> Commit {
         signals: Vec::new(),
         outbox: Vec::new(),
         letters: Vec::new(),
+        dispatches: Vec::new(),
     }
 }
 

@@ -8,10 +8,8 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, StatusCode, Url};
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
-use url::Host;
 
 use super::rpc;
-use crate::http::is_public;
 use crate::net::{self, Fault};
 use crate::threads::blocking;
 
@@ -36,12 +34,7 @@ impl Endpoint {
             map.insert(name, value);
         }
         map.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        let local = match url.host() {
-            Some(Host::Ipv4(address)) => !is_public(address.into()),
-            Some(Host::Ipv6(address)) => !is_public(address.into()),
-            Some(Host::Domain(_)) | None => url.domain() == Some("localhost"),
-        };
-        let builder = if local { net::client(url, timeout).no_proxy() } else { net::client(url, timeout) };
+        let builder = net::service_client(Some(url), timeout);
         let client = blocking(move || builder.build()).await.map_err(|error| Fault::from(error).why())?;
         Ok(Self { client, url: url.clone(), headers: Mutex::new(map) })
     }

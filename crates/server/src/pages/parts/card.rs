@@ -42,6 +42,7 @@ pub fn facts(JobView { head, state }: &JobView) -> Markup {
             strong { (head.agent) }
             @if let (Some(room), Some(thread)) = (&head.room, &head.thread) { a.place href={ "/rooms/" (room) "#" (thread) } { "in " (room) } }
             @if let Some(parent) = &head.parent { a.place href={ "/jobs/" (parent) } { "for job " (text::head(parent.as_str(), 4)) } }
+            @if let Some(chat) = &head.chat { span { "from the channel " (chat.channel) } }
             @if let Some(trigger) = &head.trigger { span { "by the trigger " (trigger) } }
             span.push.together {
                 @if state.status.is_ended() || matches!(state.status, Status::Idle | Status::Paused) {
@@ -68,6 +69,7 @@ pub fn standing(JobView { head, state }: &JobView, may_act: bool) -> Markup {
         } @else if let Some(reason) = reason.filter(|_| state.approvals.is_empty() && state.uncertain.is_empty()) {
             p.muted { (reason.trim_end_matches('.')) @if let Some(until) = state.until { ". It goes on at " (time(until)) } }
         }
+        @if let Some(trouble) = &state.undelivered { p.callout.warn { (sentence(trouble)) } }
         @if let Some(plan) = &state.plan {
             details.fold.plan id={ "plan-" (head.id) } {
                 summary {

@@ -1,6 +1,7 @@
 //! The contract of the `Store` port. A store joins with a [`Place`] and one use of [`suite`].
 
 pub mod appends;
+pub mod dispatches;
 pub mod ledger;
 pub mod postings;
 pub mod queries;
@@ -32,6 +33,9 @@ macro_rules! suite {
             appends::of_racing_keys_one_wins,
             appends::many_jobs_commit_at_once,
             appends::an_append_outlives_its_caller,
+            dispatches::each_chat_gets_its_dispatches_in_order_and_in_parts,
+            dispatches::a_job_shows_what_holds_up_its_chat_and_what_was_refused,
+            dispatches::a_document_is_found_by_its_shelf_and_name,
             ledger::top_ups_and_spending_add_up_newest_first,
             ledger::a_refused_write_books_nothing,
             ledger::small_amounts_do_not_drift,

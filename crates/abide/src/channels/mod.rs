@@ -1,0 +1,103 @@
+//! Joins the engine to the chat services in the settings.
+
+mod incoming;
+mod outgoing;
+mod services;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_channels::Retry;
+use abide_engine::Engine;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+
+pub use services::connect;
+
+use crate::host::Machine;
+use crate::settings::Settings;
+use services::{Connection, Connections};
+
+/// Nothing else would notice a change of the settings.
+const LOOK: Duration = Duration::from_secs(1);
+const LOOK_WITHOUT_CHANNELS: Duration = Duration::from_secs(5);
+const STORE_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// Services ban a client that keeps trying a wrong token.
+const SELDOM: Duration = Duration::from_mins(5);
+/// Keeps a wrong header from silencing a chat for good.
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
+
+#[derive(Clone)]
+pub struct Channels {
+    engine: Engine,
+    machine: Arc<Machine>,
+    connections: Arc<Connections>,
+    arrivals: Arc<incoming::Arrivals>,
+    settings_changed: watch::Sender<()>,
+}
+
+impl Channels {
+    pub fn new(engine: Engine, machine: Arc<Machine>) -> Self {
+        let (connections, arrivals, settings_changed) = Default::default();
+        Self { engine, machine, connections, arrivals, settings_changed }
+    }
+
+    /// Polls and sends. Only one server of a store may run this, whereas any may take webhooks.
+    pub async fn run(self) {
+        tokio::join!(self.follow_settings(), self.send_for_ever());
+    }
+
+    async fn follow_settings(&self) {
+        let (mut last, mut pollers) = (None::<Arc<Settings>>, HashMap::new());
+        loop {
+            let settings = self.machine.settings.valid();
+            if last.replace(settings.clone()).is_none_or(|last| !Arc::ptr_eq(&last, &settings)) {
+                pollers = self.pollers_for(&settings, pollers);
+                self.settings_changed.send_replace(());
+            }
+            tokio::time::sleep(settings.channel_names().next().map_or(LOOK_WITHOUT_CHANNELS, |_| LOOK)).await;
+        }
+    }
+
+    /// Keeps those of `old` whose account is the same, and ends the rest.
+    fn pollers_for(&self, settings: &Settings, mut old: HashMap<String, Poller>) -> HashMap<String, Poller> {
+        let mut pollers = HashMap::new();
+        for name in settings.channel_names() {
+            match self.connections.get(settings, name) {
+                Ok(connection) if connection.service.polls() => {
+                    let kept = old.remove(name).filter(|poller| Arc::ptr_eq(&poller.connection, &connection));
+                    let poller = kept.unwrap_or_else(|| {
+                        let task = tokio::spawn(self.clone().poll_for_ever(name.to_owned(), connection.clone()));
+                        Poller { task: task.abort_handle(), connection }
+                    });
+                    pollers.insert(name.to_owned(), poller);
+                }
+                Ok(_) => {}
+                Err(why) => tracing::warn!("the channel {name} cannot work: {why}"),
+            }
+        }
+        pollers
+    }
+}
+
+struct Poller {
+    connection: Arc<Connection>,
+    task: AbortHandle,
+}
+
+impl Drop for Poller {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// The wait after a failure that had this many just before it.
+fn backoff(retry: Retry, earlier_failures: u32) -> Duration {
+    match retry {
+        Retry::After(time) => time.clamp(Duration::from_secs(1), LONGEST_WAIT),
+        Retry::Soon => Duration::from_secs(1 << earlier_failures.min(6)).min(LONGEST_BACKOFF),
+        Retry::Seldom | Retry::Never => SELDOM,
+    }
+}

@@ -1,0 +1,147 @@
+//! Sends the outbox's dispatches. Those of one chat wait for each other, and for no other chat's.
+
+use std::collections::HashSet;
+
+use abide_channels::{Button, Outgoing, Retry, Service, Trouble};
+use abide_core::{Chat, Dispatch, Hash, Topic, text};
+use abide_engine::ports::{Delivery, QueuedDispatch};
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::{Channels, STORE_RETRY, backoff};
+use crate::settings::Settings;
+
+/// More would bury a chat under dozens of messages.
+const MAX_TEXT_CHARS: usize = 60_000;
+const MAX_VERBATIM_CHARS: usize = 12_000;
+
+impl Channels {
+    pub(super) async fn send_for_ever(&self) {
+        let (mut busy, mut sending) = (HashSet::new(), JoinSet::new());
+        loop {
+            let Ok(chats) = self.engine.waiting_chats().await else {
+                sleep(STORE_RETRY).await;
+                continue;
+            };
+            for chat in chats.into_iter().filter(|chat| busy.insert(chat.clone())) {
+                sending.spawn(self.clone().send_all(chat));
+            }
+            tokio::select! {
+                Some(ended) = sending.join_next() => ended.iter().for_each(|chat| _ = busy.remove(chat)),
+                () = self.engine.dispatches_queued() => {}
+            }
+        }
+    }
+
+    /// Returns the chat, once nothing waits for it.
+    async fn send_all(self, chat: Chat) -> Chat {
+        let (mut settings_changed, mut failures, mut noted) = (self.settings_changed.subscribe(), 0, None);
+        let mut is_first = true;
+        loop {
+            let queued = match self.engine.next_dispatch(&chat).await {
+                Ok(Some(queued)) => queued,
+                Ok(None) => {
+                    // A damaged dispatch keeps its chat among the waiting ones.
+                    if is_first {
+                        sleep(STORE_RETRY).await;
+                    }
+                    return chat;
+                }
+                Err(_) => {
+                    sleep(STORE_RETRY).await;
+                    continue;
+                }
+            };
+            is_first = false;
+            settings_changed.mark_unchanged();
+            let Err(Trouble { why, retry }) = self.send(&queued).await else {
+                failures = 0;
+                continue;
+            };
+            let why = self.machine.secrets().hide(&text::one_line(&why, 500));
+            if retry == Retry::Never {
+                let trouble = format!("the channel {} refused a message: {why}", chat.channel);
+                tracing::warn!("{trouble}");
+                self.note(&queued, Delivery::Refused(trouble)).await;
+                continue;
+            }
+            let trouble = format!("a message waits for the channel {}: {why}", chat.channel);
+            let state = Some((queued.number, queued.parts_sent, trouble.clone()));
+            if std::mem::replace(&mut noted, state.clone()) != state {
+                tracing::warn!("{trouble}");
+                self.note(&queued, Delivery::HeldUp(trouble)).await;
+            }
+            tokio::select! {
+                () = sleep(backoff(retry, failures)) => {}
+                _ = settings_changed.changed(), if !matches!(retry, Retry::After(_)) => {}
+            }
+            failures += 1;
+        }
+    }
+
+    /// Each part is noted before the next is sent, so a crash doubles one at most.
+    async fn send(&self, queued: &QueuedDispatch) -> Result<(), Trouble> {
+        let (Dispatch { chat, id, .. }, settings) = (&queued.dispatch, self.machine.settings.valid());
+        let connection = self.connections.get(&settings, &chat.channel).map_err(Trouble::lasting)?;
+        let parts = connection.service.parts(&self.outgoing(&queued.dispatch, &settings, &*connection.service));
+        // Other settings may have made more parts of it.
+        if queued.parts_sent as usize >= parts.len() {
+            self.note(queued, Delivery::Whole).await;
+        }
+        for (part, sent) in parts.iter().zip(1..).skip(queued.parts_sent as usize) {
+            connection.take_turn().await;
+            let key = Hash::of(format!("{} {} {id} {sent}", chat.channel, chat.id));
+            let outcome = connection.service.send(&chat.id, part, key.as_str()).await;
+            if let Err(Trouble { retry: retry @ Retry::After(_), .. }) = outcome {
+                connection.note_rate_limit(backoff(retry, 0));
+            }
+            outcome?;
+            self.note(queued, if sent as usize == parts.len() { Delivery::Whole } else { Delivery::Parts(sent) }).await;
+            sleep(connection.chat_gap()).await;
+        }
+        Ok(())
+    }
+
+    /// Nothing more is sent to the chat until it is on disk, or a full disk would send one message again and again.
+    async fn note(&self, queued: &QueuedDispatch, delivery: Delivery) {
+        while self.engine.note_delivery(queued, delivery.clone()).await.is_err() {
+            sleep(STORE_RETRY).await;
+        }
+    }
+
+    /// Secrets are hidden first, since one that is cut in two would not be found.
+    fn outgoing(&self, dispatch: &Dispatch, settings: &Settings, service: &dyn Service) -> Outgoing {
+        let (Dispatch { id, topic, job, chat, .. }, secrets) = (dispatch, self.machine.secrets());
+        let (whole, call) =
+            (secrets.hide(&dispatch.text), dispatch.verbatim.as_ref().map(|call| secrets.hide_known(call)));
+        let (start, verbatim) =
+            (text::head(&whole, MAX_TEXT_CHARS), call.as_ref().map(|call| text::head(call, MAX_VERBATIM_CHARS)));
+        let show = job.as_ref().map(|job| format!(" `abide show {job}` has all of it.")).unwrap_or_default();
+        let remark = if verbatim != call.as_deref() {
+            format!("\n\n**The call is too long for a chat, and only its start follows.**{show}")
+        } else if start != whole {
+            format!("\n\n**The rest is too long for a chat.**{show}")
+        } else if *topic == Topic::Help {
+            format!("\n\nFor example, send `{}`.", service.spell("status"))
+        } else {
+            String::new()
+        };
+        let button = |command: &String| {
+            let verb = command.split(' ').next().unwrap_or_default();
+            Button {
+                label: text::head(verb, 1).to_uppercase() + verb.get(1..).unwrap_or_default(),
+                command: command.clone(),
+            }
+        };
+        // An address on this machine is of no use on a phone.
+        let link = settings.server.public_url().ok().flatten().zip(job.as_ref());
+        Outgoing {
+            text: format!("{start}{remark}"),
+            verbatim: verbatim.map(str::to_owned),
+            buttons: dispatch.commands.iter().map(button).collect(),
+            link: link.map(|(server, job)| format!("{server}/jobs/{job}")),
+            facts: json!({"id": id, "type": topic, "job": job, "channel": chat.channel}),
+        }
+    }
+}

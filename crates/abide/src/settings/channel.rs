@@ -1,0 +1,213 @@
+//! `[channels.NAME]`, and `notifications.destination`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use abide_channels::Account;
+use abide_core::{Channel, Chat, Sender, check_name};
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+
+use super::agent::is_variable_name;
+use super::values::{Word, resolve};
+use super::{DEFAULT_AGENT, Settings, server_url, url_prefix};
+
+/// Stands for the channel of an ntfy destination. No channel in the settings can have this name.
+const NTFY: &str = "(ntfy)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChannelKind {
+    Telegram,
+    Slack,
+    WhatsApp,
+    GitHub,
+    GitLab,
+    Webhook,
+    #[serde(skip_deserializing)]
+    Ntfy,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChannelSettings {
+    kind: Word<ChannelKind>,
+    api_url: Option<String>,
+    url: Option<String>,
+    token_env: Option<String>,
+    secret_env: Option<String>,
+    verify_token_env: Option<String>,
+    phone_number_id: Option<Id>,
+    mention: Option<String>,
+    #[serde(default)]
+    allow: Ids,
+    #[serde(default)]
+    users: BTreeMap<String, String>,
+    agent: Option<String>,
+    dir: PathBuf,
+    room: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a number or a string")]
+enum Id {
+    Number(i64),
+    Text(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a list of ids or logins, such as [12345, \"ada\"]")]
+enum Ids {
+    Many(Vec<Id>),
+    One(Id),
+}
+
+/// All that is needed to talk to a service.
+#[derive(Clone, PartialEq)]
+pub struct Access {
+    pub kind: ChannelKind,
+    pub account: Account,
+}
+
+impl Id {
+    fn text(&self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Text(text) => text.trim().to_owned(),
+        }
+    }
+}
+
+impl Default for Ids {
+    fn default() -> Self {
+        Self::Many(Vec::new())
+    }
+}
+
+impl ChannelSettings {
+    fn variables(&self) -> impl Iterator<Item = &String> {
+        [&self.token_env, &self.secret_env, &self.verify_token_env].into_iter().flatten()
+    }
+
+    fn address(&self) -> Option<&str> {
+        self.url.as_deref().or(self.api_url.as_deref()).map(str::trim)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.url.is_some() && (self.kind.0 != ChannelKind::Webhook || self.api_url.is_some()) {
+            return Err("a webhook channel has a `url`, and the other kinds may have an `api_url`".into());
+        }
+        let is_http = |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        if !self.address().is_none_or(is_http) {
+            return Err("its address is not an http or https URL".into());
+        }
+        check_variables(self.variables())
+    }
+}
+
+fn check_variables<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    let wrong =
+        || "a key that ends in _env takes the name of a variable, such as \"BOT_TOKEN\", and not the secret".into();
+    names.all(|name| is_variable_name(name)).then_some(()).ok_or_else(wrong)
+}
+
+fn read_variable(name: &Option<String>) -> Result<Option<String>, String> {
+    let read = |name: &String| {
+        let value = std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        value.ok_or_else(|| format!("{name} is not set; export it, and run `abide restart`"))
+    };
+    name.as_ref().map(read).transpose()
+}
+
+impl Settings {
+    /// A relative folder starts at `base`.
+    pub fn channel(&self, name: &str, base: &Path) -> Option<Channel> {
+        let set = self.channels.get(name)?;
+        let allow = match &set.allow {
+            Ids::Many(ids) => ids.iter().map(Id::text).collect(),
+            Ids::One(id) => vec![id.text()],
+        };
+        let only_chat = match (set.kind.0, &allow[..]) {
+            // There, the chat with a person has that person's id.
+            (ChannelKind::Telegram | ChannelKind::WhatsApp, [only]) => Sender::number(only),
+            (ChannelKind::Webhook, _) => Some(abide_channels::Webhook::DEFAULT_CHAT.into()),
+            _ => None,
+        };
+        let (agent, dir) = (set.agent.as_deref().unwrap_or(DEFAULT_AGENT).into(), resolve(&set.dir, base));
+        Some(Channel {
+            name: name.into(),
+            agent,
+            dir,
+            room: set.room.clone(),
+            allow,
+            users: set.users.clone(),
+            only_chat,
+        })
+    }
+
+    /// Those of the settings, and that of an ntfy destination.
+    pub fn channel_names(&self) -> impl Iterator<Item = &str> {
+        self.channels.keys().map(String::as_str).chain(self.ntfy().map(|_| NTFY))
+    }
+
+    /// With its secrets from this process's environment.
+    pub fn access(&self, channel: &str) -> Result<Access, String> {
+        if let Some(Ok((server, _))) = self.ntfy().filter(|_| channel == NTFY) {
+            let token = read_variable(&self.notifications.token_env)?;
+            let account = Account { api_url: Some(server), token, ..Account::default() };
+            return Ok(Access { kind: ChannelKind::Ntfy, account });
+        }
+        let set = self.channels.get(channel).ok_or("it is no longer in abide.toml")?;
+        let account = Account {
+            api_url: set.address().map(str::to_owned),
+            token: read_variable(&set.token_env)?,
+            secret: read_variable(&set.secret_env)?,
+            verify_token: read_variable(&set.verify_token_env)?,
+            phone_number_id: set.phone_number_id.as_ref().map(Id::text),
+            mention: set.mention.clone(),
+        };
+        Ok(Access { kind: set.kind.0, account })
+    }
+
+    pub(super) fn channel_variables(&self) -> impl Iterator<Item = String> {
+        self.channels.values().flat_map(ChannelSettings::variables).chain(&self.notifications.token_env).cloned()
+    }
+
+    pub fn channel_addresses(&self) -> impl Iterator<Item = &str> {
+        self.channels.values().filter_map(ChannelSettings::address)
+    }
+
+    /// The server and the topic, if the destination is an address.
+    fn ntfy(&self) -> Option<Result<(String, String), String>> {
+        let destination = self.notifications.destination.as_deref()?.trim();
+        let address = destination.strip_prefix("ntfy:").unwrap_or(destination);
+        address.contains("://").then(|| {
+            let address = url_prefix(&server_url(address)?);
+            let parts = address.rsplit_once('/').filter(|(server, _)| !server.ends_with('/'));
+            let (server, topic) = parts.ok_or("the address needs a topic, as in https://ntfy.sh/TOPIC")?;
+            Ok((server.into(), topic.into()))
+        })
+    }
+
+    /// The chat that notifications go to.
+    pub(super) fn destination(&self) -> Result<Option<Chat>, String> {
+        let Some(destination) = self.notifications.destination.as_deref().map(str::trim) else { return Ok(None) };
+        if let Some(ntfy) = self.ntfy() {
+            return Ok(Some(Chat { channel: NTFY.into(), id: ntfy?.1 }));
+        }
+        let (name, chat) = destination.split_once(':').unwrap_or((destination, ""));
+        let channel = self.channel(name.trim(), Path::new("/"));
+        let channel = channel.ok_or("it is neither a channel in these settings nor the URL of an ntfy topic")?;
+        channel.chat(Some(chat)).map(Some).map_err(|why| format!("{why}, as in \"{name}:CHAT\""))
+    }
+
+    pub(super) fn check_channels(&self) -> Result<(), String> {
+        for (name, channel) in &self.channels {
+            check_name("channel", name).map_err(|problem| format!("channels: {problem}"))?;
+            let agent = self.agent(channel.agent.as_deref().unwrap_or(DEFAULT_AGENT));
+            agent.and(channel.check()).map_err(|problem| format!("channels.{name}: {problem}"))?;
+        }
+        check_variables(self.notifications.token_env.iter()).map_err(|problem| format!("notifications: {problem}"))?;
+        self.destination().map(drop).map_err(|problem| format!("notifications.destination: {problem}"))
+    }
+}

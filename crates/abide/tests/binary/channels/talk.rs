@@ -1,0 +1,107 @@
+//! Messages and commands, and who may give them.
+
+use super::webhook::Receiver;
+use super::*;
+use crate::people::User;
+
+#[test]
+fn a_chat_steers_pauses_and_stops_its_job_and_keeps_its_conversation() {
+    let (hook, gate) = (Receiver::start(), Gate::default());
+    let mut rig = serving(&hook, [gate.before(text("FIRSTANSWER"))]);
+    hook.write(&rig, "Begin.");
+    let job = job_number(&rig, 1);
+    assert_eq!(
+        hook.awaits_in("default", "Started")["buttons"][1],
+        json!({"label": "Stop", "command": format!("stop {job}")})
+    );
+    hook.write(&rig, "stop nginx");
+    hook.write(&rig, "Pause");
+    hook.awaits(&format!("resume {job}"));
+    has(str(&rig.job(&job)["reason"]), "paused by ann on chat");
+    rig.restart();
+    gate.open();
+    hook.write(&rig, &format!("/resume {job}"));
+    hook.awaits("FIRSTANSWER");
+    has(rig.model.told(), "stop nginx");
+
+    let gate = Gate::default();
+    rig.model.script([gate.before(text("Never."))]);
+    rig.model.aside(error(400, "no write-up"));
+    hook.write(&rig, "And more.");
+    gate.awaits(1);
+    has(rig.model.told(), "Begin.");
+    hook.write(&rig, "stop");
+    has(hook.awaits("write_up"), "abide wrote this");
+    assert_eq!(hook.count("FIRSTANSWER"), 1);
+    hook.write(&rig, "stop");
+    hook.awaits("no unfinished job");
+
+    rig.model.script([text("FRESHANSWER")]);
+    hook.write(&rig, "/new Afresh.");
+    hook.awaits("FRESHANSWER");
+    lacks(rig.model.told(), "Begin.");
+    rig.ok(&["drop", &job_number(&rig, 2)]);
+    hook.write(&rig, "After the drop.");
+    let third = job_number(&rig, 2);
+    rig.reaches(&third, "done");
+    rig.set("channels.chat.dir", rig.scratch.path().join("user"));
+    hook.write(&rig, "Elsewhere.");
+    assert_ne!(job_number(&rig, 3), third);
+}
+
+#[test]
+fn a_child_asks_in_its_parents_chat_and_answers_only_its_parent() {
+    let hook = Receiver::start();
+    let script = depending(|asked| match (asked.told().contains("THETASK"), asked.step()) {
+        (true, 0) => call("start_jobs", json!({"jobs": [{"agent": "default", "task": "A part."}]})),
+        (true, _) => text("THEWHOLE"),
+        (false, 0) => shell("echo never >> effects"),
+        (false, _) => text("THEPART"),
+    });
+    let rig = serving(&hook, [script]);
+    hook.write(&rig, "THETASK");
+    hook.awaits("start_jobs");
+    hook.write(&rig, "approve");
+    hook.awaits("echo never >> effects");
+    hook.write(&rig, &format!("decline {} too risky", held(&rig, &job_number(&rig, 2))));
+    hook.awaits("THEWHOLE");
+    assert!(rig.model.asked().iter().any(|asked| asked.told().contains("The reason: too risky")));
+    assert_eq!((hook.count("THEPART"), rig.effects().len()), (0, 0));
+}
+
+#[test]
+fn a_sender_acts_in_their_own_chat_or_with_their_users_rights() {
+    let hook = Receiver::start();
+    let mut rig = serving(&hook, [shell("echo once >> effects"), text("THEANSWER")]);
+    rig.set("channels.chat.users", json!({"bob": "bob", "7": "owner"}));
+    hook.write_as(&rig, "bob", "bobs", "Work.");
+    hook.awaits_in("bobs", "there is no user `bob`");
+    let bob = User::add(&rig, &["bob"]);
+    hook.write_as(&rig, "bob", "bobs", "Work.");
+    hook.awaits_in("bobs", "belongs to none");
+    rig.post("/rooms", json!({"name": "team", "dir": rig.project}));
+    hook.write_as(&rig, "bob", "bobs", "Work.");
+    hook.awaits_in("bobs", "bob may not act in the room team");
+    rig.ok(&["user", "set", "bob", "--act", "team"]);
+    hook.write_as(&rig, "bob", "bobs", "Work.");
+    let job = job_number(&rig, 1);
+    let approve = format!("approve {}", held(&rig, &job));
+    assert_eq!(rig.send(bob.at(&rig, "GET", &format!("/api/v1/jobs/{job}"))).1["requester"], "bob");
+
+    hook.write(&rig, &approve);
+    hook.awaits("names no job that you can act on here");
+    hook.write(&rig, "approve");
+    hook.awaits("nothing here waits");
+    hook.write_as(&rig, "bob", "bobs", "pause");
+    rig.reaches(&job, "paused");
+    rig.ok(&["user", "set", "bob", "--withdraw", "team"]);
+    hook.write_as(&rig, "7", "owners", &format!("resume {job}"));
+    hook.awaits_in("owners", "bob asked for it, and bob may not act");
+    assert_eq!(rig.effects(), [""; 0]);
+
+    rig.ok(&["user", "set", "bob", "--act", "team"]);
+    hook.write_as(&rig, "bob", "bobs", "resume");
+    hook.write_as(&rig, "bob", "bobs", "approve");
+    hook.awaits_in("bobs", "THEANSWER");
+    assert_eq!(rig.events(&job, "approval_decided").pop().unwrap()["by"]["name"], "bob");
+}
