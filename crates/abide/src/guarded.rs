@@ -28,8 +28,8 @@ pub fn guard(ports: Ports, machine: Arc<Machine>, sweeping: Sweeping) -> Ports {
 impl Guarded {
     /// A command that outlived the last server may have printed a key that this one has not asked for yet.
     async fn secrets_for(&self, call: &ToolCall) -> Secrets {
-        let models = call.spec.worker.models();
-        if let Ok(provider) = split_model(&models[0].name).and_then(|(name, _)| self.machine.provider(name))
+        if let Some(model) = call.spec.worker.models().first()
+            && let Ok(provider) = split_model(&model.name).and_then(|(name, _)| self.machine.provider(name))
             && matches!(provider.key, KeySource::Command(_))
             && !abide_agents::keys_read().iter().any(|(name, _)| *name == provider.name)
         {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use abide_agents::{Provider, Providers};
 use abide_core::*;
-use abide_engine::ports::{AgentCard, Host};
+use abide_engine::ports::{AgentCard, Host, WorkflowCard};
 use abide_tools::{Bounds, Changes, Environment, HttpPolicy, McpServer, Rules, Toolbox};
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -15,6 +15,7 @@ use crate::home::{Home, random};
 use crate::prompt;
 use crate::settings::{AgentSettings, LiveSettings, Settings, split_model};
 use crate::sleep::SleepWatch;
+use crate::workflows::WorkflowFile;
 
 pub struct Machine {
     pub settings: LiveSettings,
@@ -41,10 +42,22 @@ impl Workplace {
     async fn guard(&self, ask: Ask, sandbox: Sandbox) -> Result<Guard, String> {
         match self.tools.sandbox_problem(sandbox).await {
             Some(problem) if sandbox == Sandbox::Isolated => {
-                Err(format!("this agent's `isolated` sandbox cannot run. {problem}"))
+                Err(format!("the `isolated` sandbox cannot run. {problem}"))
             }
             sandbox_missing => Ok(Guard { ask, sandbox, sandbox_missing }),
         }
+    }
+
+    async fn spec_of_run(&self, id: &JobId, file: &WorkflowFile, request: NewRun) -> Result<Spec, String> {
+        let settings = self.settings.fresh().map_err(|wrong| wrong.0)?;
+        let problems = file.problems(&settings);
+        if !problems.is_empty() {
+            return Err(problems.join("\n"));
+        }
+        let (input, dir) = (file.workflow.complete(request.input)?, usable_dir(&request.dir)?);
+        let spec = Spec::of_run(id.clone(), (*file.workflow).clone(), input, dir, None);
+        let guard = self.guard(spec.guard.ask, spec.guard.sandbox).await?;
+        Ok(Spec { path: usable_path(request.path)?, guard, limits: settings.limits_of_runs(), ..spec })
     }
 
     /// The model, and then its fallbacks.
@@ -113,6 +126,11 @@ fn plain_name<'a>(what: &str, name: &'a str) -> Result<&'a str, String> {
     plain.then_some(name).ok_or_else(|| format!("`{}` is not a {what}", text::one_line(name, 80)))
 }
 
+fn usable_path(path: Option<String>) -> Result<Option<String>, String> {
+    let has_nul = path.as_ref().is_some_and(|path| path.contains('\0'));
+    if has_nul { Err("the path has a NUL character in it".into()) } else { Ok(path) }
+}
+
 fn usable_dir(dir: &Path) -> Result<PathBuf, String> {
     if !dir.is_absolute() {
         return Err(format!("the folder `{}` is not an absolute path", dir.display()));
@@ -156,15 +174,12 @@ impl Host for Workplace {
                 Worker::Model { models, profile: Arc::default() }
             }
         };
-        if request.path.as_ref().is_some_and(|path| path.contains('\0')) {
-            return Err("the path has a NUL character in it".into());
-        }
         let mut spec = Spec {
             task: request.task,
             agent: name,
             kind: request.kind.unwrap_or_default(),
             dir,
-            path: request.path,
+            path: usable_path(request.path)?,
             origin: Origin::Nobody,
             root: id.clone(),
             guard: self.guard(request.ask.unwrap_or(agent.ask.0), agent.sandbox.0).await?,
@@ -197,6 +212,18 @@ impl Host for Workplace {
         Ok(spec)
     }
 
+    async fn run_spec(&self, id: &JobId, request: NewRun) -> Result<Spec, Refusal> {
+        let file = self.settings.workflows.find(&request.workflow)?;
+        self.spec_of_run(id, &file, request).await.map_err(|why| Refusal::Invalid(self.secrets().hide(&why)))
+    }
+
+    fn workflows(&self) -> Vec<WorkflowCard> {
+        let (settings, secrets) = (self.settings.valid(), std::cell::LazyCell::new(|| self.secrets()));
+        let mut cards = Vec::from_iter(self.settings.workflows.all().iter().map(|file| file.card(&settings)));
+        cards.iter_mut().flat_map(|card| &mut card.problems).for_each(|problem| *problem = secrets.hide(problem));
+        cards
+    }
+
     fn agents(&self) -> Vec<AgentCard> {
         self.settings.valid().agent_cards()
     }
@@ -221,9 +248,8 @@ impl Host for Workplace {
         let settings = self.settings.valid();
         let Some(command) = &settings.notifications.command else { return Ok(()) };
         let notification = &self.secrets().hide_in(notification)?;
-        crate::notify::run(&command.argv(), &settings.key_variables(), notification)
-            .await
-            .map_err(|error| format!("{error:#}"))
+        let withheld = settings.key_variables().into_iter().chain(self.settings.workflows.secret_variables()).collect();
+        crate::notify::run(&command.argv(), &withheld, notification).await.map_err(|error| format!("{error:#}"))
     }
 
     async fn models(&self, job: &Job, first: Option<&str>) -> Result<Vec<Model>, String> {
@@ -268,7 +294,7 @@ impl Providers for Machine {
 
 impl Environment for Machine {
     fn variables(&self, agent: &str) -> Vec<(String, String)> {
-        self.settings.valid().agent(agent).map(|agent| agent.variables()).unwrap_or_default()
+        self.settings.valid().variables_of(agent)
     }
 
     fn bounds(&self, agent: &str) -> Bounds {
@@ -279,8 +305,8 @@ impl Environment for Machine {
         let linked = Some(own[0].join("abide.toml")).filter(|file| file.is_symlink());
         let keys = settings.key_files(base).into_iter().chain(settings.server.tls_key(base));
         Bounds {
-            hidden: own.into_iter().chain(linked).chain(keys).collect(),
-            writable: settings.agent(agent).map(|agent| agent.writable(base)).unwrap_or_default(),
+            hidden: own.into_iter().chain(linked).chain(self.settings.workflows.links()).chain(keys).collect(),
+            writable: settings.writable_for(agent, base),
         }
     }
 

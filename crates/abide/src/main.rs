@@ -27,6 +27,7 @@ mod telemetry;
 mod terminal;
 mod tls;
 mod vendors;
+mod workflows;
 
 use std::process::ExitCode;
 

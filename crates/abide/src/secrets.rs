@@ -39,6 +39,10 @@ impl Machine {
         for (name, value) in settings.all_agents().flat_map(|agent| agent.variables()) {
             values.extend(in_variable(&name, &value));
         }
+        for (name, value) in settings.variables_of(abide_core::Spec::RUNS_AGENT) {
+            values.extend(in_variable(&name, &value));
+        }
+        values.extend(self.settings.workflows.secret_variables().iter().filter_map(|name| std::env::var(name).ok()));
         values.extend(crate::vendors::secrets());
         values.extend(settings.mcp_secrets());
         values.extend(settings.channel_addresses().flat_map(in_url));

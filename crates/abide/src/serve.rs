@@ -78,7 +78,7 @@ impl Lifecycle for Exits {
     }
 
     fn restart(&self, mut order: RestartBody) {
-        let used = self.machine.settings.valid().variables_used();
+        let used = self.machine.settings.variables_used();
         order.env.retain(|name, value| used.contains(name) && !value.contains('\0'));
         let _ = self.orders.send(Exit::Restart(order));
     }

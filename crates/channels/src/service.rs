@@ -124,6 +124,14 @@ pub struct Hook {
     pub now: Timestamp,
 }
 
+impl Hook {
+    /// The body, or its field `payload` if it is a form, as GitHub sends by default. curl calls any body a form.
+    pub fn json(&self) -> Bytes {
+        let field = self.body.starts_with(b"payload=").then(|| form_urlencoded::parse(&self.body).next()).flatten();
+        field.map_or_else(|| self.body.clone(), |(_, json)| json.into_owned().into())
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Received {
     pub messages: Vec<Incoming>,

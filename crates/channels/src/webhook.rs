@@ -40,12 +40,12 @@ impl Webhook {
         Ok(Self { url, secret, client })
     }
 
-    fn verify(&self, request: &Hook) -> Result<(), String> {
+    pub fn verify(secret: &str, request: &Hook) -> Result<(), String> {
         let header = |name| request.headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
         let (timestamp, signature) =
             header(TIMESTAMP).zip(header(SIGNATURE)).ok_or("send the headers Abide-Timestamp and Abide-Signature")?;
         let in_hex = signature.strip_prefix("sha256=").unwrap_or(signature);
-        if !signature::is_right(&self.secret, &signed(timestamp, &request.body), in_hex) {
+        if !signature::is_right(secret, &signed(timestamp, &request.body), in_hex) {
             return Err("Abide-Signature is not the HMAC-SHA256 of the timestamp, a dot and the body".into());
         }
         match timestamp.parse::<i64>() {
@@ -113,7 +113,7 @@ impl Service for Webhook {
         if request.method != Method::POST {
             return Err(Rejection::Unreadable("a message is a POST".into()));
         }
-        self.verify(request).map_err(Rejection::Unproven)?;
+        Self::verify(&self.secret, request).map_err(Rejection::Unproven)?;
         Ok(Received { messages: vec![read(&request.body).map_err(Rejection::Unreadable)?], answer: String::new() })
     }
 

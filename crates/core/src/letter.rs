@@ -47,6 +47,11 @@ pub enum Errand {
         job: JobId,
         continues: Option<JobId>,
     },
+    /// Start the run that a workflow's schedule has fired.
+    Run {
+        id: JobId,
+        request: NewRun,
+    },
     /// It is dropped if its thread is gone.
     Post {
         message: Message,

@@ -20,7 +20,7 @@ pub struct Trigger {
 pub struct LastFire {
     pub at: Timestamp,
     pub job: JobId,
-    /// The note that began its thread.
+    /// The note that began its thread. It is empty for a run.
     pub thread: MessageId,
 }
 

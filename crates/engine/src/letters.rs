@@ -102,6 +102,7 @@ impl Engine {
                 drop(self.act(&to, Input::TakeStanding { job, status, reason }, None).await?)
             }
             Errand::Wrap { run, job, continues } => self.wrap(&run, &job, continues).await?,
+            Errand::Run { id, request } => self.start_by_schedule(&id, request, queued.restored).await?,
             Errand::Clear { room, by } => {
                 for job in self.unfinished_in(JobFilter { rooms: Some(vec![room]), ..JobFilter::default() }).await? {
                     self.stop_if_cleared(&job.head, &by).await?;

@@ -26,6 +26,7 @@ mod timers;
 mod triggers;
 mod vendor;
 mod work;
+mod workflows;
 
 pub use acting::{Acting, AgentsJob};
 pub use builtins::specs as builtin_specs;
@@ -35,3 +36,4 @@ pub use fork::Fork;
 pub use live::Live;
 pub use pause_all::{PauseAllReport, PauseAllVerdict, Remark, UnpausedStep};
 pub use people::{Hours, Person, PersonChange, Right, Token};
+pub use workflows::{ScheduleView, WorkflowView};

@@ -1,14 +1,17 @@
-//! Fires the triggers. A fire's cursor, note and letter are one posting, so none is lost or doubled.
+//! Fires agents' triggers and workflows' schedules.
+//!
+//! A fire's cursor, note and letter are one posting, so none is lost or doubled.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use abide_core::*;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ports::{Document, JobFilter, Posting, Shelf};
-use crate::{Engine, Error};
+use crate::ports::{Document, JobFilter, Posting, RunSchedule, Shelf, WorkflowCard};
+use crate::workflows::BY_SCHEDULE;
+use crate::{Engine, Error, ScheduleView};
 
 /// Nothing else would notice a change of the settings, or of the clock.
 const SLOW_LOOK: Duration = Duration::from_secs(5);
@@ -23,21 +26,55 @@ struct Stored {
     last: Option<LastFire>,
 }
 
-fn key(trigger: &Trigger) -> String {
-    format!("agents/{}/{}", trigger.agent, trigger.name)
+/// What fires at set times.
+#[derive(Clone, Copy)]
+enum Timed<'a> {
+    Job(&'a Trigger),
+    Run(&'a WorkflowCard, &'a RunSchedule),
 }
 
-fn up_to_date(trigger: &Trigger, stored: Option<&Stored>, now: Timestamp) -> Stored {
-    let cursor = trigger.timing.cursor(stored.map(|stored| &stored.cursor), now);
-    Stored { key: key(trigger), cursor, last: stored.and_then(|stored| stored.last.clone()) }
+fn key_of_workflow(card: &WorkflowCard) -> String {
+    format!("workflows/{}", card.name)
+}
+
+impl<'a> Timed<'a> {
+    fn of_workflow(card: &'a WorkflowCard) -> Option<Self> {
+        Some(Self::Run(card, card.schedule.as_ref()?))
+    }
+
+    fn key(self) -> String {
+        match self {
+            Self::Job(trigger) => format!("agents/{}/{}", trigger.agent, trigger.name),
+            Self::Run(card, _) => key_of_workflow(card),
+        }
+    }
+
+    fn timing(self) -> &'a Timing {
+        match self {
+            Self::Job(Trigger { timing, .. }) | Self::Run(_, RunSchedule { timing, .. }) => timing,
+        }
+    }
+
+    fn up_to_date(self, stored: Option<&Stored>, now: Timestamp) -> Stored {
+        let cursor = self.timing().cursor(stored.map(|stored| &stored.cursor), now);
+        Stored { key: self.key(), cursor, last: stored.and_then(|stored| stored.last.clone()) }
+    }
+}
+
+/// Returns the fire, or else the cause of a skip. Only the first skip after a fire is told, so that none floods a room.
+fn advance(timing: &Timing, stored: &mut Stored, circumstances: Circumstances) -> (Option<Fire>, Option<SkipCause>) {
+    let had_skipped = stored.cursor.skipped.is_some();
+    let fire = timing.advance(&mut stored.cursor, circumstances);
+    (fire, stored.cursor.skipped.filter(|_| !had_skipped).map(|skipped| skipped.cause))
 }
 
 impl Engine {
     pub async fn triggers(&self) -> Result<Vec<TriggerView>, Error> {
         let (stored, rooms, now) = (self.stored_triggers().await?, self.rooms().await?, self.0.ports.host.now());
-        let paused = self.0.ports.store.pause_order().await?.map(|_| "a `pause --all` is in force".to_owned());
+        let paused = self.pause_in_force().await?;
         let view = |trigger: Trigger| {
-            let Stored { cursor, last, .. } = up_to_date(&trigger, stored.get(&key(&trigger)), now);
+            let timed = Timed::Job(&trigger);
+            let Stored { cursor, last, .. } = timed.up_to_date(stored.get(&timed.key()), now);
             let room = trigger.room_among(&rooms);
             TriggerView {
                 room: room.as_ref().map_or(trigger.room, |room| Some(room.name.clone())),
@@ -54,6 +91,34 @@ impl Engine {
         Ok(self.0.ports.host.triggers().into_iter().map(view).collect())
     }
 
+    /// One for each card.
+    pub(crate) async fn schedules(&self, cards: &[WorkflowCard]) -> Result<Vec<Option<ScheduleView>>, Error> {
+        let (stored, paused, now) = (self.stored_triggers().await?, self.pause_in_force().await?, self.now());
+        let view = |card: &WorkflowCard| {
+            let schedule = card.schedule.as_ref()?;
+            let timed = Timed::Run(card, schedule);
+            let Stored { cursor, last, .. } = timed.up_to_date(stored.get(&timed.key()), now);
+            Some(ScheduleView {
+                next: schedule.timing.next(&cursor),
+                problem: self.keeps_from_running(card, schedule).or(paused.clone()),
+                last_at: last.as_ref().map(|last| last.at),
+                last_run: last.map(|last| last.job),
+                schedule: cursor.schedule,
+                queued: cursor.queued,
+                skipped: cursor.skipped,
+            })
+        };
+        Ok(cards.iter().map(view).collect())
+    }
+
+    fn keeps_from_running(&self, card: &WorkflowCard, schedule: &RunSchedule) -> Option<String> {
+        card.problems.first().cloned().or_else(|| self.0.ports.host.folder(&schedule.dir).err())
+    }
+
+    async fn pause_in_force(&self) -> Result<Option<String>, Error> {
+        Ok(self.0.ports.store.pause_order().await?.map(|_| "a `pause --all` is in force".to_owned()))
+    }
+
     async fn stored_triggers(&self) -> Result<HashMap<String, Stored>, Error> {
         let stored: Vec<Stored> = self.documents(Shelf::Triggers).await?;
         Ok(stored.into_iter().map(|stored| (stored.key.clone(), stored)).collect())
@@ -63,10 +128,14 @@ impl Engine {
         let host = &self.0.ports.host;
         let (mut watching_since, mut may_have_cursors) = (host.now(), true);
         loop {
-            let (triggers, mut wait) = (host.triggers(), SLOW_LOOK);
-            if may_have_cursors || !triggers.is_empty() {
-                let looked = self.look_at(&triggers, &mut watching_since).await;
-                may_have_cursors = looked.is_err() || !triggers.is_empty();
+            let (triggers, workflows, mut wait) = (host.triggers(), host.workflows(), SLOW_LOOK);
+            let of_workflows = workflows.iter().filter_map(Timed::of_workflow);
+            let all = Vec::from_iter(triggers.iter().map(Timed::Job).chain(of_workflows));
+            // A file that is half edited keeps its cursor.
+            let flawed = Vec::from_iter(workflows.iter().filter(|card| !card.problems.is_empty()).map(key_of_workflow));
+            if may_have_cursors || !all.is_empty() {
+                let looked = self.look_at(&all, &flawed, &mut watching_since).await;
+                may_have_cursors = looked.is_err() || !all.is_empty() || !flawed.is_empty();
                 wait = looked.unwrap_or_else(|error| {
                     tracing::error!(%error, "could not look at the triggers");
                     QUICK_LOOK
@@ -77,15 +146,21 @@ impl Engine {
     }
 
     /// Returns how long to wait. The cursors are read each time, since a posting that failed may have landed.
-    async fn look_at(&self, triggers: &[Trigger], watching_since: &mut Timestamp) -> Result<Duration, Error> {
+    async fn look_at(
+        &self,
+        all: &[Timed<'_>],
+        kept: &[String],
+        watching_since: &mut Timestamp,
+    ) -> Result<Duration, Error> {
         let (host, mut stored) = (&self.0.ports.host, self.stored_triggers().await?);
-        let stored_for = Vec::from_iter(triggers.iter().map(|trigger| stored.remove(&key(trigger))));
+        let stored_for = Vec::from_iter(all.iter().map(|timed| stored.remove(&timed.key())));
+        stored.retain(|key, _| !kept.contains(key));
         // Otherwise a trigger that is put back would make up for the time in which it was gone.
         let documents = Vec::from_iter(stored.keys().map(|gone| Document::remove(Shelf::Triggers, gone)));
         if !documents.is_empty() {
             self.0.post(Posting { documents, ..Posting::default() }).await?;
         }
-        if triggers.is_empty() {
+        if all.is_empty() {
             return Ok(SLOW_LOOK);
         }
 
@@ -99,36 +174,58 @@ impl Engine {
             return Ok(QUICK_LOOK);
         }
         let mut wake = now + SLOW_LOOK;
-        for (trigger, before) in triggers.iter().zip(stored_for) {
-            let mut stored = up_to_date(trigger, before.as_ref(), now);
+        for (&timed, before) in all.iter().zip(stored_for) {
+            let mut stored = timed.up_to_date(before.as_ref(), now);
             let mut posting = Posting::default();
-            if stored.cursor.queued.is_some() || trigger.timing.next(&stored.cursor).is_some_and(|next| next <= now) {
-                posting = self.advance(trigger, &mut stored, now, *watching_since).await?;
+            if stored.cursor.queued.is_some() || timed.timing().next(&stored.cursor).is_some_and(|next| next <= now) {
+                let unfinished = self.unfinished_fires(timed, stored.last.as_ref()).await?;
+                let circumstances = Circumstances { now, watching_since: *watching_since, unfinished, able: true };
+                posting = match timed {
+                    Timed::Job(trigger) => self.fire_job(trigger, &mut stored, circumstances).await?,
+                    Timed::Run(card, schedule) => self.fire_run(card, schedule, &mut stored, circumstances),
+                };
             }
             if before.as_ref() != Some(&stored) {
                 posting.documents.push(Document::put(Shelf::Triggers, &stored.key, &stored));
                 self.0.post(posting).await?;
             }
             let again = stored.cursor.queued.map(|_| now + QUICK_LOOK);
-            wake = trigger.timing.next(&stored.cursor).into_iter().chain(again).fold(wake, Timestamp::min);
+            wake = timed.timing().next(&stored.cursor).into_iter().chain(again).fold(wake, Timestamp::min);
         }
         Ok(Duration::try_from(wake.duration_since(host.now())).unwrap_or_default().min(SLOW_LOOK))
     }
 
     /// Returns what is to be committed with the cursor.
-    async fn advance(
+    fn fire_run(
         &self,
-        trigger: &Trigger,
+        card: &WorkflowCard,
+        schedule: &RunSchedule,
         stored: &mut Stored,
-        now: Timestamp,
-        watching_since: Timestamp,
-    ) -> Result<Posting, Error> {
-        let (rooms, unfinished) = (self.rooms().await?, self.unfinished_fires(trigger, stored.last.as_ref()).await?);
-        let (room, had_skipped) = (trigger.room_among(&rooms), stored.cursor.skipped.is_some());
-        let circumstances = Circumstances { now, watching_since, unfinished, able: room.is_ok() };
-        let fire = trigger.timing.advance(&mut stored.cursor, circumstances);
-        // Only the first skip after a fire is told, so that a stuck job does not flood its room.
-        let skip = stored.cursor.skipped.filter(|_| !had_skipped).map(|skipped| skipped.cause);
+        given: Circumstances,
+    ) -> Posting {
+        let (problem, mut posting) = (self.keeps_from_running(card, schedule), Posting::default());
+        let (workflow, id) = (card.name.clone(), self.0.ports.host.new_id());
+        match advance(&schedule.timing, stored, Circumstances { able: problem.is_none(), ..given }) {
+            (Some(_), _) => {
+                let RunSchedule { dir, input, .. } = schedule.clone();
+                let request = NewRun { workflow, input, dir, path: None, trigger: Some(BY_SCHEDULE.into()) };
+                posting.letters.push(Letter { root: id.clone(), errand: Errand::Run { id: id.clone(), request } });
+                stored.last = Some(LastFire { at: given.now, job: id, thread: "".into() });
+            }
+            (None, Some(cause)) => {
+                let why = problem.unwrap_or_else(|| cause.in_words().into());
+                tracing::warn!("the schedule of the workflow {workflow} was skipped: {why}");
+            }
+            (None, None) => {}
+        }
+        posting
+    }
+
+    /// The same, for an agent's trigger.
+    async fn fire_job(&self, trigger: &Trigger, stored: &mut Stored, given: Circumstances) -> Result<Posting, Error> {
+        let (rooms, now) = (self.rooms().await?, given.now);
+        let room = trigger.room_among(&rooms);
+        let (fire, skip) = advance(&trigger.timing, stored, Circumstances { able: room.is_ok(), ..given });
 
         let (Trigger { agent, name, task, .. }, mut posting) = (trigger, Posting::default());
         let id = self.0.ports.host.new_id();
@@ -160,21 +257,25 @@ impl Engine {
         Ok(posting)
     }
 
-    async fn unfinished_fires(&self, trigger: &Trigger, last: Option<&LastFire>) -> Result<usize, Error> {
+    async fn unfinished_fires(&self, timed: Timed<'_>, last: Option<&LastFire>) -> Result<usize, Error> {
         // The outbox comes first, since a letter leaves it only once its job exists.
-        let is_in_outbox = match last {
-            Some(last) => {
-                let letters = self.0.ports.store.letters(Some(&last.job), 0).await?;
-                letters
-                    .iter()
-                    .any(|queued| matches!(&queued.letter.errand, Errand::Start(start) if start.id == last.job))
+        let mut unfinished = HashSet::new();
+        if let Some(LastFire { job, .. }) = last {
+            let starts_it = |errand: &Errand| match errand {
+                Errand::Start(start) => start.id == *job,
+                other => matches!(other, Errand::Run { .. }),
+            };
+            let letters = self.0.ports.store.letters(Some(job), 0).await?;
+            unfinished.extend(letters.iter().any(|queued| starts_it(&queued.letter.errand)).then(|| job.clone()));
+        }
+        match timed {
+            Timed::Job(Trigger { agent, name, .. }) => {
+                let jobs = self.unfinished_in(JobFilter { agent: Some(agent.clone()), ..JobFilter::default() }).await?;
+                let is_its = |head: &JobHead| head.parent.is_none() && head.trigger.as_ref() == Some(name);
+                unfinished.extend(jobs.into_iter().map(|job| job.head).filter(is_its).map(|head| head.id));
             }
-            None => false,
-        };
-        let jobs = self.unfinished_in(JobFilter { agent: Some(trigger.agent.clone()), ..JobFilter::default() }).await?;
-        let is_its = |head: &&JobHead| head.parent.is_none() && head.trigger.as_ref() == Some(&trigger.name);
-        let is_counted = |head: &&JobHead| is_in_outbox && last.is_some_and(|last| last.job == head.id);
-        let others = jobs.iter().map(|job| &job.head).filter(is_its).filter(|head| !is_counted(head));
-        Ok(others.count() + usize::from(is_in_outbox))
+            Timed::Run(card, _) => unfinished.extend(self.unfinished_by(&card.name, BY_SCHEDULE).await?),
+        }
+        Ok(unfinished.len())
     }
 }

@@ -14,6 +14,8 @@ pub const LOCK: &str = "lock";
 /// A second name for [`LOCK`] if a keeper claimed the attempt, or an empty file if the server voided it.
 pub const CLAIM: &str = "claim";
 pub const OUTPUT: &str = "output";
+/// For an order that keeps it apart. [`OUTPUT`] then holds only stdout.
+pub const STDERR: &str = "stderr";
 /// Locked until the exit record in it is synced.
 pub const EXIT: &str = "exit";
 /// A FIFO. A byte in it asks the keeper to end all that it keeps.

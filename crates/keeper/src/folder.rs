@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use crate::files::{self, CLAIM, INPUT, LOCK, OUTPUT, SECRET, STDOUT, if_present};
+use crate::files::{self, CLAIM, INPUT, LOCK, OUTPUT, SECRET, STDERR, STDOUT, if_present};
 use crate::records::{self, CLAIMED};
 use crate::{Keeper, MODE, Order, system};
 
@@ -104,7 +104,7 @@ impl Folder {
 
     /// Frees the output. The claim stays, and so does whatever the command left running.
     pub fn release(&self) -> io::Result<()> {
-        for name in [OUTPUT, STDOUT, SECRET] {
+        for name in [OUTPUT, STDERR, STDOUT, SECRET] {
             if_present(fs::remove_file(self.path.join(name)))?;
         }
         if_present(fs::remove_dir_all(self.path.join(INPUT))).map(drop)

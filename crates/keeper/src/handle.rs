@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use crate::files::{self, END, EXIT, OUTPUT, STDOUT, if_present};
+use crate::files::{self, END, EXIT, OUTPUT, STDERR, STDOUT, if_present};
 use crate::{Exit, Folder, Spooled, records, spool, system};
 
 /// Keeps a keeper that is itself stopped or stuck from holding a stop for ever.
@@ -30,6 +30,7 @@ pub struct Keeper {
     lock: File,
     exit: Option<File>,
     output: Option<File>,
+    stderr: Option<File>,
     pub(crate) stdout: Option<File>,
     /// `None` if no keeper reads it.
     end_requests: Option<File>,
@@ -39,9 +40,10 @@ impl Keeper {
     pub(crate) fn attach(folder: Folder, lock: File) -> io::Result<Self> {
         let exit = if_present(File::open(folder.path.join(EXIT)))?;
         let output = if_present(File::open(folder.path.join(OUTPUT)))?;
+        let stderr = if_present(File::open(folder.path.join(STDERR)))?;
         let stdout = if_present(File::open(folder.path.join(STDOUT)))?;
         let end_requests = files::open_to_keeper(&folder.path.join(END))?;
-        Ok(Self { folder, lock, exit, output, stdout, end_requests })
+        Ok(Self { folder, lock, exit, output, stderr, stdout, end_requests })
     }
 
     pub fn started_at(&self) -> io::Result<SystemTime> {
@@ -76,6 +78,11 @@ impl Keeper {
     pub fn output(&self, max_bytes: u64) -> io::Result<Spooled> {
         let file = self.output.as_ref().ok_or_else(|| io::Error::other("the output file is gone"))?;
         spool::read(file, max_bytes)
+    }
+
+    /// The same of its stderr, if the order kept that apart.
+    pub fn stderr(&self, max_bytes: u64) -> Option<io::Result<Spooled>> {
+        self.stderr.as_ref().map(|file| spool::read(file, max_bytes))
     }
 
     /// Ends the command and all that it started, and returns once they and the keeper are gone.

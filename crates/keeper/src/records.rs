@@ -22,9 +22,19 @@ pub struct Order {
     pub timeout: Duration,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dialogue: Option<Dialogue>,
+    /// All that the command reads, outside a dialogue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<String>,
+    /// Whether its stderr is spooled apart from its stdout, outside a dialogue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stderr_apart: bool,
 }
 
 impl Order {
+    pub fn new(argv: Vec<String>, dir: PathBuf, env: Vec<(String, String)>, timeout: Duration) -> Self {
+        Self { argv, dir, env, timeout, dialogue: None, stdin: None, stderr_apart: false }
+    }
+
     /// A dialogue lasts for as long as the server wants, so it has no timeout.
     pub fn in_dialogue(self, dialogue: Dialogue) -> Self {
         Self { timeout: Duration::MAX, dialogue: Some(dialogue), ..self }

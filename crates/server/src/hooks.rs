@@ -3,7 +3,7 @@
 use axum::extract::rejection::{BytesRejection, PathRejection};
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::request::Parts;
-use axum::routing::{MethodRouter, get};
+use axum::routing::{MethodRouter, get, post};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
@@ -19,6 +19,10 @@ pub trait Hooks: Send + Sync {
 
 pub(crate) fn of_channel() -> MethodRouter<App> {
     get(receive).post(receive).layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+}
+
+pub(crate) fn of_workflow() -> MethodRouter<App> {
+    post(crate::workflow_hook::receive).layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
 async fn receive(

@@ -62,19 +62,24 @@ pub(crate) async fn list(
     Extension(caller): Extension<Caller>,
     Params(params): Params<ListParams>,
 ) -> Result<Json<JobList>, Problem> {
-    let names = params.status.unwrap_or_default().to_lowercase();
-    let statuses = names.split_terminator(',').map(|name| Status::deserialize(name.trim().into_deserializer()));
-    let statuses = statuses.collect::<Result<_, serde::de::value::Error>>();
     let named = params.room.map(|room| Vec::from_iter(caller.may_watch(&room).then_some(room)));
     let (agent, rooms, parent) = (params.agent, named.or_else(|| caller.rooms()), params.parent);
-    let query = JobQuery {
-        filter: JobFilter { agent, rooms, parent, ..JobFilter::default() },
-        statuses: statuses.map_err(|error| Problem::invalid(format!("wrong status: {error}")))?,
-        cursor: params.after,
-        limit: params.limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE),
-    };
-    let page = app.engine.jobs(&query).await?;
+    let filter = JobFilter { agent, rooms, parent, ..JobFilter::default() };
+    let page = app.engine.jobs(&page_query(filter, params.status, params.after, params.limit)?).await?;
     Ok(Json(JobList { jobs: page.jobs, next: page.next }))
+}
+
+pub(crate) fn page_query(
+    filter: JobFilter,
+    statuses: Option<String>,
+    after: Option<u64>,
+    limit: Option<usize>,
+) -> Result<JobQuery, Problem> {
+    let names = statuses.unwrap_or_default().to_lowercase();
+    let statuses = names.split_terminator(',').map(|name| Status::deserialize(name.trim().into_deserializer()));
+    let statuses = statuses.collect::<Result<_, serde::de::value::Error>>();
+    let statuses = statuses.map_err(|error| Problem::invalid(format!("wrong status: {error}")))?;
+    Ok(JobQuery { filter, statuses, cursor: after, limit: limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE) })
 }
 
 /// Get a job.

@@ -19,12 +19,14 @@ mod pause_all;
 mod problem;
 mod room_events;
 mod rooms;
+mod runs;
 mod safety;
 mod settings;
 mod sign_in;
 mod spending;
 mod triggers;
 mod users;
+mod workflow_hook;
 
 use std::sync::Arc;
 
@@ -54,6 +56,7 @@ pub use pause_all::PauseAllBody;
 pub use problem::Problem;
 pub use room_events::RoomEvent;
 pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
+pub use runs::{RunBody, RunList, SignalBody, WorkflowList};
 pub use settings::{
     AgentView, NotSaved, RoomView, RulesView, SettingChange, SettingsBody, SettingsFile, SettingsView, SignalsView,
 };
@@ -133,6 +136,14 @@ pub fn router(app: App) -> Router {
         .routes(routes!(events::of_job))
         .routes(routes!(events::of_all))
         .routes(routes!(triggers::list))
+        .routes(routes!(runs::list_workflows))
+        .routes(routes!(runs::start_run))
+        .routes(routes!(runs::list_runs))
+        .routes(routes!(runs::show_run))
+        .routes(routes!(runs::signal_run))
+        .routes(routes!(runs::pause_run))
+        .routes(routes!(runs::resume_run))
+        .routes(routes!(runs::cancel_run))
         .routes(routes!(inbox::inbox))
         .routes(routes!(sign_in::make_link))
         .routes(routes!(users::me))
@@ -157,6 +168,7 @@ pub fn router(app: App) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), sign_in::admit))
         .merge(public.route_layer(middleware::from_fn_with_state(app.clone(), safety::guard)))
         .route("/hooks/channels/{name}", hooks::of_channel())
+        .route("/hooks/workflows/{name}", hooks::of_workflow())
         .route("/healthz", get(async || Json(serde_json::json!({"status": "ok"}))))
         .layer(middleware::map_response(safety::add_headers))
         .layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES))

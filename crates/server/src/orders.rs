@@ -128,6 +128,9 @@ pub struct ApprovalBody {
     /// For an approval: also the same command from now on, in this job.
     #[serde(default)]
     pub always: bool,
+    /// For an approval of a workflow's question: its step's output. Default: `approved`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
@@ -144,7 +147,7 @@ pub(crate) async fn decide(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
-    Posted(ApprovalBody { decision, reason, always }, receipt): Posted<ApprovalBody>,
+    Posted(ApprovalBody { decision, reason, always, answer }, receipt): Posted<ApprovalBody>,
 ) -> Answer {
     let unknown =
         || Problem::new(StatusCode::NOT_FOUND, format!("there is no approval `{id}`; `abide inbox` lists them"));
@@ -152,7 +155,11 @@ pub(crate) async fn decide(
     let approval: ApprovalId = approval.parse().map_err(|_| unknown())?;
     let (job, by) = (caller.job(&app.engine, job, Right::Act).await?, caller.by());
     let input = match decision {
-        Choice::Approve => Input::Approve { by, approval, always },
+        Choice::Approve => match answer {
+            Some(text) => Input::Answer { by, approval, text: check_text("answer", text)? },
+            None => Input::Approve { by, approval, always },
+        },
+        Choice::Decline if answer.is_some() => return Err(Problem::invalid("`answer` goes with an approval only")),
         Choice::Decline if always => return Err(Problem::invalid("`always` goes with an approval only")),
         Choice::Decline => Input::Decline { by, approval, reason: Some(check_reason(reason)?) },
     };

@@ -1,7 +1,9 @@
 //! A call's arguments, checked. Each error is written for the model, and names the argument.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use abide_core::Worker;
 use abide_core::text::one_line;
 use abide_engine::ports::ToolCall;
 use serde_json::Value;
@@ -27,6 +29,8 @@ pub enum Request {
 pub struct Command {
     pub text: String,
     pub timeout: Duration,
+    /// Only a workflow's step has them.
+    pub variables: Option<BTreeMap<String, String>>,
 }
 
 pub struct Read {
@@ -60,7 +64,9 @@ impl Request {
                 // What runs in the background is often a server, which is not meant to end.
                 let default_s = if given.flag("background")? == Some(true) { MAX_TIMEOUT_S } else { DEFAULT_TIMEOUT_S };
                 let timeout = Duration::from_secs(given.count("timeout_s", MAX_TIMEOUT_S)?.unwrap_or(default_s));
-                Self::Shell(Command { text: given.command()?, timeout })
+                let variables =
+                    given.get("env", "an object of strings", |env| serde_json::from_value(env.clone()).ok())?;
+                Self::Shell(Command { text: given.command()?, timeout, variables })
             }
             "read_file" => Self::Read(Read {
                 path: given.required_name("path")?,
@@ -92,7 +98,8 @@ impl<'a> Arguments<'a> {
     /// With the checks that every tool shares.
     pub fn of(call: &'a ToolCall) -> Result<Self, String> {
         let given = Self(&call.arguments);
-        if let Some(tool) = specs::find(&call.tool) {
+        // No model writes the call of a workflow's step, which alone has an `env`.
+        if let Some(tool) = specs::find(&call.tool).filter(|_| !matches!(call.spec.worker, Worker::Workflow { .. })) {
             given.refuse_unknown(&tool.name, &tool.parameters["properties"])?;
         }
         given.flag("fresh")?;

@@ -84,7 +84,7 @@ impl Surroundings for Bare {
     }
 
     fn order(&self, exchange: &Exchange, Program { argv, env, .. }: Program) -> io::Result<Order> {
-        Ok(Order { argv, dir: exchange.spec.dir.clone(), env: Vec::from_iter(env), timeout: PATIENCE, dialogue: None })
+        Ok(Order::new(argv, exchange.spec.dir.clone(), Vec::from_iter(env), PATIENCE))
     }
 
     fn hide(&self, _: &str, _: &mut [Happening<Output>]) {}

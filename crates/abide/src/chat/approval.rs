@@ -73,12 +73,12 @@ impl Approval {
             self.reason = Some(Editor::default());
             return None;
         }
-        Some(self.answer(ApprovalBody { decision: Choice::Approve, reason: None, always: choice == 1 }))
+        Some(self.answer(ApprovalBody { decision: Choice::Approve, reason: None, always: choice == 1, answer: None }))
     }
 
     pub fn decline(&mut self) -> Order {
         let reason = self.reason.take().map(|reason| reason.text().trim().to_owned()).filter(|text| !text.is_empty());
-        self.answer(ApprovalBody { decision: Choice::Decline, reason, always: false })
+        self.answer(ApprovalBody { decision: Choice::Decline, reason, always: false, answer: None })
     }
 
     fn answer(&mut self, body: ApprovalBody) -> Order {

@@ -1,6 +1,6 @@
 //! `abide inbox`, `approve` and `decline`, and the question that `run` asks on a terminal.
 
-use abide_core::{ApprovalView, By, JobView, text};
+use abide_core::{ApprovalView, By, JobView, step_tool, text};
 use abide_server::{ApprovalBody, Choice, Inbox, InboxJob};
 use anyhow::Result;
 use tokio::task::JoinHandle;
@@ -20,9 +20,12 @@ pub async fn inbox(client: &Client, json: bool) -> Result<()> {
     }
     for InboxJob { job, link } in inbox.jobs.iter().rev() {
         let id = &job.head.id;
-        say(format!("Job {id}: {}\n{link}", text::one_line(&job.head.task, 80)));
+        let step = job.head.parent.as_ref().zip(job.head.step.as_ref());
+        let step = step.map(|(run, step)| format!(" (step {step} of run {run})")).unwrap_or_default();
+        say(format!("{} {id}{step}: {}\n{link}", look::noun(job), text::one_line(&job.head.task, 80)));
         job.state.approvals.iter().for_each(|approval| {
-            say(format!("{}\nAnswer with `abide approve {1}` or `abide decline {1}`.", held(approval), approval.id))
+            let (id, answer) = (&approval.id, if question(approval).is_some() { " [--answer TEXT]" } else { "" });
+            say(format!("{}\nAnswer with `abide approve {id}{answer}` or `abide decline {id}`.", held(approval)))
         });
         job.state
             .uncertain
@@ -42,8 +45,20 @@ pub async fn inbox(client: &Client, json: bool) -> Result<()> {
     Ok(())
 }
 
+/// What a workflow's step asks.
+fn question(approval: &ApprovalView) -> Option<&str> {
+    approval.arguments["question"].as_str().filter(|_| approval.tool == step_tool::ASK)
+}
+
 pub fn held(approval: &ApprovalView) -> String {
     let ApprovalView { id, tool, arguments, reason, expires_at, .. } = approval;
+    if let Some(question) = question(approval) {
+        return format!(
+            "Approval {id} {reason}, and is open until {}\n{}",
+            time(*expires_at),
+            terminal::indent(question)
+        );
+    }
     format!(
         "Approval {id}: {tool} is held until {}, because it {reason}\n{}",
         time(*expires_at),
@@ -65,11 +80,14 @@ pub struct Approve {
     /// Also approve the same command from now on, in this job.
     #[arg(long)]
     always: bool,
+    /// For a workflow's question: the text that becomes its step's output.
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "always")]
+    answer: Option<String>,
 }
 
 impl Approve {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
-        let body = ApprovalBody { decision: Choice::Approve, reason: None, always: self.always };
+        let body = ApprovalBody { decision: Choice::Approve, reason: None, always: self.always, answer: self.answer };
         order::report(&decide(client, self.id.trim(), &body).await?, json)
     }
 }
@@ -85,7 +103,7 @@ pub struct Decline {
 
 impl Decline {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
-        let body = ApprovalBody { decision: Choice::Decline, reason: self.reason, always: false };
+        let body = ApprovalBody { decision: Choice::Decline, reason: self.reason, always: false, answer: None };
         order::report(&decide(client, self.id.trim(), &body).await?, json)
     }
 }
@@ -97,11 +115,18 @@ pub struct Prompt {
     /// A read cannot be called off, so one that outlasts its question serves the next.
     reading: Option<JoinHandle<Option<String>>>,
     input_ended: bool,
+    /// Whether what is asked is a workflow's question.
+    takes_answer: bool,
 }
 
-const QUESTION: &str = "Approve? y = yes, a = yes and always this command, n [REASON] = no:";
-
 impl Prompt {
+    fn put(&self) {
+        terminal::put(match self.takes_answer {
+            true => "Approve? y [ANSWER] = yes, n [REASON] = no:",
+            false => "Approve? y = yes, a = yes and always this command, n [REASON] = no:",
+        });
+    }
+
     pub fn show(&mut self, job: &JobView) {
         let approval = job.state.approvals.first().filter(|_| !self.input_ended && terminal::can_ask());
         if approval.map(|approval| &approval.id) == self.asking.as_ref() {
@@ -116,7 +141,8 @@ impl Prompt {
             terminal::discard_typed();
             self.reading.take_if(|reading| reading.is_finished());
             note(held(approval));
-            terminal::put(QUESTION);
+            self.takes_answer = question(approval).is_some();
+            self.put();
         }
     }
 
@@ -139,12 +165,14 @@ impl Prompt {
             line.split_once(' ').map_or((line.as_str(), None), |(word, reason)| (word, Some(reason.to_owned())));
         let (decision, always) = match (word.trim_end_matches([',', ':']).to_lowercase().as_str(), &reason) {
             ("y" | "yes", None) => (Choice::Approve, false),
-            ("a" | "always", None) => (Choice::Approve, true),
+            ("y" | "yes", Some(_)) if self.takes_answer => (Choice::Approve, false),
+            ("a" | "always", None) if !self.takes_answer => (Choice::Approve, true),
             ("n" | "no", _) => (Choice::Decline, false),
-            _ => return terminal::put(QUESTION),
+            _ => return self.put(),
         };
         self.asking = None;
-        if let Err(error) = decide(client, &id, &ApprovalBody { decision, reason, always }).await {
+        let (answer, reason) = if matches!(decision, Choice::Approve) { (reason, None) } else { (None, reason) };
+        if let Err(error) = decide(client, &id, &ApprovalBody { decision, reason, always, answer }).await {
             note(format!("abide: {error:#}"));
         }
     }

@@ -1,6 +1,6 @@
 //! `abide ls` and `abide show`.
 
-use abide_core::{Amount, Check, JobView, OWNER, Status, UncertainView, text};
+use abide_core::{Amount, Check, JobView, OWNER, Status, UncertainView, Usage, text};
 use abide_server::JobList;
 use anyhow::Result;
 use jiff::Timestamp;
@@ -50,9 +50,7 @@ impl Ls {
 pub async fn fetch(client: &Client, statuses: &str, after: Option<u64>, limit: usize) -> Result<JobList> {
     let mut list = JobList { jobs: Vec::new(), next: after };
     loop {
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        query.append_pair("status", statuses).append_pair("limit", &(limit - list.jobs.len()).to_string());
-        query.extend_pairs(list.next.map(|after| ("after", after.to_string())));
+        let mut query = page_query(statuses, list.next, limit - list.jobs.len());
         let page: JobList = client.get(&format!("/jobs?{}", query.finish())).await?;
         list.jobs.extend(page.jobs);
         list.next = page.next;
@@ -60,6 +58,13 @@ pub async fn fetch(client: &Client, statuses: &str, after: Option<u64>, limit: u
             return Ok(list);
         }
     }
+}
+
+pub fn page_query(statuses: &str, after: Option<u64>, limit: usize) -> form_urlencoded::Serializer<'static, String> {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.append_pair("status", statuses).append_pair("limit", &limit.to_string());
+    query.extend_pairs(after.map(|after| ("after", after.to_string())));
+    query
 }
 
 fn row(job: &JobView) {
@@ -72,6 +77,9 @@ fn row(job: &JobView) {
         head.agent,
         state.steps
     ));
+    if let (Some(run), Some(step)) = (&head.parent, &head.step) {
+        say(format!("{:12}  step {step} of run {run}", ""));
+    }
     if !state.status.is_ended() && state.reason.is_some() {
         let since = state.paused.as_ref().map(|pause| format!(", since {}", time(pause.at))).unwrap_or_default();
         say(format!("{:12}  {}{since}", "", text::one_line(&status_line(job), 300)));
@@ -87,21 +95,34 @@ fn row(job: &JobView) {
     }
 }
 
+/// What a line about it begins with.
+pub fn noun(job: &JobView) -> &'static str {
+    if job.head.workflow.is_some() { "Run" } else { "Job" }
+}
+
+pub fn status_line(JobView { state, .. }: &JobView) -> String {
+    status_words(state.status, state.until, state.reason.as_deref())
+}
+
 /// The status with its reason, and until when.
-pub fn status_line(job: &JobView) -> String {
-    let until = job.state.until.map(|until| format!(" until {}", time(until))).unwrap_or_default();
-    let status = job.state.status.to_string();
-    let reason = job.state.reason.as_ref().map(|reason| reason.trim_end_matches('.'));
+pub fn status_words(status: Status, until: Option<Timestamp>, reason: Option<&str>) -> String {
+    let until = until.map(|until| format!(" until {}", time(until))).unwrap_or_default();
+    let status = status.to_string();
+    let reason = reason.map(|reason| reason.trim_end_matches('.'));
     let reason = reason
         .map(|reason| reason.strip_prefix(&status).map_or_else(|| format!(" ({reason})"), str::to_owned))
         .unwrap_or_default();
-    format!("{}{until}{reason}", job.state.status)
+    format!("{status}{until}{reason}")
 }
 
 pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     let job = client.job(job).await?;
     if json {
         return say_json(&job);
+    }
+    if let Some(run) = job.clone().into_run() {
+        super::workflow::print(&run);
+        return Ok(());
     }
     let JobView { head, state } = &job;
     let field = |name: &str, value: String| say(format!("{name:8} {value}"));
@@ -121,7 +142,11 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     }
     head.chat.iter().for_each(|chat| field("Channel", format!("{}, in the chat {}", chat.channel, chat.id)));
     state.undelivered.iter().for_each(|trouble| field("Unsent", trouble.clone()));
-    head.parent.iter().for_each(|parent| field("Parent", parent.to_string()));
+    match (&head.parent, &head.step) {
+        (Some(run), Some(step)) => field("Run", format!("{run}, as its step {step}")),
+        (parent, _) => parent.iter().for_each(|parent| field("Parent", parent.to_string())),
+    }
+    state.wrapper.iter().for_each(|run| field("Wrapper", format!("run {run}")));
     head.trigger.iter().for_each(|trigger| field("Trigger", trigger.clone()));
     head.asker().into_iter().filter(|name| name != OWNER).for_each(|name| field("Asked by", name));
     field("Folder", head.dir.display().to_string());
@@ -185,11 +210,14 @@ pub fn no_sandbox(why: &str) -> String {
 }
 
 pub fn usage_line(job: &JobView) -> String {
-    let usage = job.state.usage + job.state.children_usage;
     let with = if job.state.children_usage.tokens() > 0 { ", its jobs included" } else { "" };
+    format!("{}{with}", usage_words(job.state.usage + job.state.children_usage))
+}
+
+pub fn usage_words(usage: Usage) -> String {
     let about = if usage.estimated { "about " } else { "" };
     let cost = usage.cost.map(|cost| format!(", costing {}", Amount(cost))).unwrap_or_default();
-    format!("{about}{} tokens in and {} out{cost}{with}", usage.input_tokens, usage.output_tokens)
+    format!("{about}{} tokens in and {} out{cost}", usage.input_tokens, usage.output_tokens)
 }
 
 pub fn uncertain(call: &UncertainView) -> String {

@@ -22,6 +22,7 @@ mod server;
 mod steps;
 mod triggers;
 mod user;
+mod workflow;
 
 use std::process::ExitCode;
 
@@ -75,7 +76,7 @@ enum Command {
     Say(order::Say),
     /// List your requests that need you, and those that ended in the last 24 hours.
     Inbox,
-    /// Let a held call run.
+    /// Let a held call run, or answer a workflow's question.
     Approve(approve::Approve),
     /// Refuse a held call.
     Decline(approve::Decline),
@@ -96,6 +97,9 @@ enum Command {
     /// Talk with agents in a room, and manage rooms.
     #[command(subcommand)]
     Room(room::Room),
+    /// Check, start and steer workflows.
+    #[command(subcommand)]
+    Workflow(workflow::Workflow),
     /// Manage the people who may use this server.
     #[command(subcommand)]
     User(user::User),
@@ -162,7 +166,8 @@ impl Cli {
             Command::Chat(chat) => return chat.run(&client()?, json).await,
             Command::Fork(fork) => return fork.run(&client()?, json).await,
             Command::Room(room) => return room.run(&client()?, json).await,
-            Command::Wait { job } => return run::wait(&client()?, &job, json).await,
+            Command::Wait { job } => return run::wait(&client()?, &job, run::Form::of_job(json)).await,
+            Command::Workflow(workflow) => return workflow.run(json).await,
             Command::Watch(log) => return log.watch(&client()?, json).await,
             Command::Pause(pause) => return pause.run(&client()?, json).await,
             Command::Resume(resume) => return resume.run(&client()?, json).await,

@@ -19,6 +19,7 @@ pub struct Narrator {
     said: Option<String>,
     /// A vendor program's words are told as they come, and so not again as a reply.
     has_vendor: bool,
+    is_run: bool,
     /// The notices that each prompt to a vendor program carries.
     prompts: HashMap<PromptId, Vec<NoticeId>>,
     subagents: HashMap<SubagentId, String>,
@@ -103,6 +104,7 @@ impl Narrator {
         let job = &self.job;
         match event {
             Event::Created { spec } => {
+                self.is_run = matches!(spec.worker, Worker::Workflow { .. });
                 let warning = spec.guard.sandbox_missing.as_ref().map(|why| format!("\n{}", look::no_sandbox(why)));
                 let by = spec.lineage.started_by.clone().map(|agent| format!(", from {}", By::Mcp { agent }));
                 Detail(format!("task{}: {}{}", by.unwrap_or_default(), spec.task, warning.unwrap_or_default()))
@@ -178,6 +180,10 @@ impl Narrator {
                 self.calls.entry(*call).and_modify(|step| step.unit = Some(*unit));
                 Finished(*call, format!("→ {} goes on as unit {unit}", self.summary(*call)))
             }
+            Event::ApprovalRequested { call, hold: Hold { approval, .. } } if self.is_run => News(format!(
+                "! {} Answer with `abide approve {job}-{approval} [--answer TEXT]` or `abide decline`",
+                self.summary(*call)
+            )),
             Event::ApprovalRequested { call, hold: Hold { approval, reason, .. } } => News(format!(
                 "! {} is held because it {reason}. Answer with `abide approve {job}-{approval}` or `abide decline`",
                 self.summary(*call)

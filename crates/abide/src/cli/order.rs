@@ -5,7 +5,7 @@ use abide_server::{Dropped, MessageBody, StopBody};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::look::status_line;
+use super::look::{noun, status_line};
 use super::run::text_argument;
 use crate::client::{Client, job_path};
 use crate::exit::Wrong;
@@ -20,7 +20,7 @@ pub fn report(job: &JobView, json: bool) -> Result<()> {
     if json {
         return say_json(job);
     }
-    say(format!("Job {}: {}.", job.head.id, status_line(job)));
+    say(format!("{} {}: {}.", noun(job), job.head.id, status_line(job)));
     let when = match job.state.status {
         _ if job.state.unheard == 0 => return Ok(()),
         Status::NeedsApproval => "until the held call is approved or declined",

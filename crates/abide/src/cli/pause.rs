@@ -62,6 +62,10 @@ fn print(report: &PauseAllReport) {
         say("Still running. A restart of abide leaves these alone, but a reboot would cut them:");
         report.commands.iter().for_each(|command| say(format!("    {}  {}", command.job, command.text)));
     }
+    if !report.steps.is_empty() {
+        say("These steps of workflows cannot pause:");
+        report.steps.iter().for_each(|it| say(format!("    {}  {}: {}", it.run, it.step, it.why)));
+    }
     let then =
         format!("The next start resumes {}, and so does `abide resume --all`.", text::count(report.jobs.len(), "job"));
     say(match report.verdict {

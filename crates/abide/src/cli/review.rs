@@ -61,7 +61,7 @@ impl Review {
             let (call, result) = named.map_or_else(|| only().map(|call| (call, given.as_str())), Ok)?;
             if result.trim().is_empty() || result.parse::<CallId>().is_ok() {
                 return Err(Wrong(format!(
-                    "say what you found, since the agent is told it: --completed '{call}=RESULT'"
+                    "say what you found, since it becomes the result: --completed '{call}=RESULT'"
                 )));
             }
             Ok(Decision::Completed { call, result: result.to_owned() })
@@ -78,7 +78,7 @@ fn ask_about(call: &UncertainView) -> Result<Decision> {
     note(format!("{}\n", look::uncertain(call)));
     loop {
         match ask("Check what happened. Did it complete (c), or may it run again (r)?")?.to_lowercase().as_str() {
-            "c" | "completed" => match ask("What did you find? The agent is told this:")? {
+            "c" | "completed" => match ask("What did you find? It becomes the call's result:")? {
                 result if result.is_empty() => note("That cannot be empty."),
                 result => return Ok(Decision::Completed { call: call.call, result }),
             },

@@ -11,7 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::approve::Prompt;
 use super::follow::{Follower, Update};
 use super::limits::LimitFlags;
-use super::look::{no_sandbox, status_line, usage_line};
+use super::look::{no_sandbox, noun, status_line, usage_line};
 use super::steps::Steps;
 use crate::client::{Client, job_path};
 use crate::exit::{INTERRUPTED, Wrong};
@@ -137,7 +137,7 @@ async fn start(
     }
     note(format!("Job {}, with {}, in {}", job.head.id, job.state.model, job.head.dir.display()));
     note(format!("Limits: {}", job.head.limits));
-    attend(client, &job, 0, interrupt, json).await
+    attend(client, &job, 0, interrupt, Form::of_job(json)).await
 }
 
 /// It may begin with a dash, as a list does, but a lone word with one is a misspelt flag.
@@ -156,23 +156,41 @@ fn has_concluded(job: &JobView) -> bool {
     job.state.status.is_ended() || job.state.status == Status::Idle
 }
 
-pub async fn wait(client: &Client, job: &str, json: bool) -> Result<ExitCode> {
+/// What is printed at the end.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Answer,
+    JobAsJson,
+    RunAsJson,
+}
+
+impl Form {
+    pub fn of_job(json: bool) -> Self {
+        if json { Self::JobAsJson } else { Self::Answer }
+    }
+
+    pub fn of_run(json: bool) -> Self {
+        if json { Self::RunAsJson } else { Self::Answer }
+    }
+}
+
+pub async fn wait(client: &Client, job: &str, form: Form) -> Result<ExitCode> {
     let interrupt = signal(SignalKind::interrupt())?;
     let job = client.job(job).await?;
     if has_concluded(&job) {
-        return conclude(&job, json);
+        return conclude(client, &job, form).await;
     }
     let latest = job.state.latest_step.as_ref().map(|step| format!("; the latest step is {step}")).unwrap_or_default();
-    note(format!("Job {}: {}{latest}", job.head.id, status_line(&job)));
-    attend(client, &job, job.state.revision, interrupt, json).await
+    note(format!("{} {}: {}{latest}", noun(&job), job.head.id, status_line(&job)));
+    attend(client, &job, job.state.revision, interrupt, form).await
 }
 
-async fn attend(
+pub async fn attend(
     client: &Client,
     job: &JobView,
     shown_after: u64,
     mut interrupt: Signal,
-    json: bool,
+    form: Form,
 ) -> Result<ExitCode> {
     let id = &job.head.id;
     let mut follower = Follower::new(client, id.clone());
@@ -190,7 +208,7 @@ async fn attend(
         match &update {
             Update::State(job) if has_concluded(job) => {
                 drop(steps);
-                return conclude(job, json);
+                return conclude(client, job, form).await;
             }
             _ => steps.show(&update),
         }
@@ -199,23 +217,27 @@ async fn attend(
         }
     }
     drop(steps);
-    note(format!("\nDetached; the job goes on. Come back with `abide wait {id}`, or end it with `abide stop {id}`."));
+    let noun = noun(job).to_lowercase();
+    note(format!(
+        "\nDetached; the {noun} goes on. Come back with `abide wait {id}`, or end it with `abide stop {id}`."
+    ));
     Ok(ExitCode::from(INTERRUPTED))
 }
 
-fn conclude(job: &JobView, json: bool) -> Result<ExitCode> {
+async fn conclude(client: &Client, job: &JobView, form: Form) -> Result<ExitCode> {
     let state = &job.state;
     note(format!(
-        "Job {}: {}, {}, {}",
+        "{} {}: {}, {}, {}",
+        noun(job),
         job.head.id,
         status_line(job),
-        text::count(state.steps as usize, "step"),
+        text::count(if job.head.workflow.is_some() { state.progress.len() } else { state.steps as usize }, "step"),
         usage_line(job)
     ));
-    match &state.answer {
-        _ if json => say_json(job)?,
-        Some(answer) => say_answer(answer),
-        None => {}
+    match form {
+        Form::Answer => state.answer.iter().for_each(|answer| say_answer(answer)),
+        Form::JobAsJson => say_json(job)?,
+        Form::RunAsJson => say_json(&super::workflow::fetch(client, job.head.id.as_str()).await?)?,
     }
     Ok(
         if state.status == Status::Done || state.status == Status::Idle && state.answer.is_some() && !state.interrupted

@@ -9,7 +9,7 @@ use reqwest::Method;
 use crate::client::{Client, is_passing};
 use crate::launch;
 use crate::serve::STARTED_AT;
-use crate::settings::Settings;
+use crate::settings::LiveSettings;
 use crate::terminal::{note, say_json};
 
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ pub async fn restart(client: &Client, json: bool) -> Result<()> {
         return if json { say_json(&serde_json::json!({"url": login.url})) } else { Ok(()) };
     }
     let home = &client.home;
-    let used = Settings::load(&home.settings())?.variables_used();
+    let used = LiveSettings::open(home.settings())?.variables_used();
     let was_running = home.has_server();
     let mut server = launch::find_or_start(home).await?;
     if was_running {

@@ -2,6 +2,7 @@
 
 mod channels;
 mod vendors;
+mod workflows;
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
@@ -72,6 +73,7 @@ pub async fn run(client: &Client, json: bool) -> Result<ExitCode> {
         checks.extend(providers(machine, has_vendor).await);
         checks.extend(agents);
         checks.extend(sandboxes(machine).await);
+        checks.extend(workflows::check(&machine.settings));
         checks.extend(channels::check(machine).await);
         for server in crate::mcp::examine(&machine.settings.valid(), machine.settings.base()).await {
             checks.push(

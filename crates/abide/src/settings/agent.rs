@@ -73,8 +73,20 @@ fn all_tools() -> Vec<ToolSpec> {
     abide_tools::specs().into_iter().chain(abide_engine::builtin_specs()).collect()
 }
 
-pub(super) fn is_variable_name(name: &str) -> bool {
+pub fn is_variable_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+pub(super) fn passed_on(names: &[String]) -> impl Iterator<Item = (String, String)> {
+    names.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
+}
+
+pub(super) fn check_pass_env(names: &[String], secrets: &BTreeSet<String>) -> Result<(), String> {
+    if let Some(secret) = names.iter().find(|name| secrets.contains(*name)) {
+        return Err(format!("pass_env: {secret} is a provider's key, and commands never get those"));
+    }
+    let wrong = names.iter().find(|name| !is_variable_name(name));
+    wrong.map_or(Ok(()), |name| Err(format!("pass_env: `{name}` is not the name of a variable")))
 }
 
 impl AgentSettings {
@@ -130,8 +142,7 @@ impl AgentSettings {
 
     /// What its commands get, besides the basics.
     pub fn variables(&self) -> Vec<(String, String)> {
-        let passed_on = self.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
-        passed_on.chain(self.env.clone()).collect()
+        passed_on(&self.pass_env).chain(self.env.clone()).collect()
     }
 
     pub fn rules(&self) -> Result<Rules, String> {
@@ -162,12 +173,8 @@ impl AgentSettings {
         if let Some(call) = calls().find(|call| !names().any(|name| name == call.tool && self.has_tool(name))) {
             return Err(format!("examples: `{}` is not one of this agent's tools", call.tool));
         }
-        if let Some(secret) = self.pass_env.iter().find(|name| secrets.contains(*name)) {
-            return Err(format!(
-                "pass_env: {secret} is a provider's key or a channel's secret, and commands never get those"
-            ));
-        }
-        if let Some(name) = self.pass_env.iter().chain(self.env.keys()).find(|name| !is_variable_name(name)) {
+        check_pass_env(&self.pass_env, secrets)?;
+        if let Some(name) = self.env.keys().find(|name| !is_variable_name(name)) {
             return Err(format!("env: `{name}` is not the name of a variable"));
         }
         for (key, value) in [("temperature", self.temperature), ("top_p", self.top_p)] {

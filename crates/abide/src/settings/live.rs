@@ -1,5 +1,7 @@
 //! The settings of a running server, which follow the file without a restart.
 
+use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,11 +11,25 @@ use parking_lot::Mutex;
 
 use super::{Settings, parse};
 use crate::exit::Wrong;
+use crate::workflows::Workflows;
 
 /// A file this new may be in the middle of being saved, or change again within one tick of the file system's clock.
 const SETTLING: Duration = Duration::from_secs(2);
 
+/// It is another after any change of its file.
+pub type Stamp = (u64, i64, i64);
+
+/// None for a file that has not settled.
+pub fn stamp(file: &Metadata) -> Option<Stamp> {
+    (age(file) > Some(SETTLING)).then(|| (file.ino(), file.ctime(), file.ctime_nsec()))
+}
+
+fn age(file: &Metadata) -> Option<Duration> {
+    file.modified().ok()?.elapsed().ok()
+}
+
 pub struct LiveSettings {
+    pub workflows: Workflows,
     path: PathBuf,
     last: Mutex<Last>,
 }
@@ -22,14 +38,20 @@ struct Last {
     text: String,
     settings: Arc<Settings>,
     /// Of the file that `text` came from. While it is the same, a decision costs a `stat` and no read.
-    stamp: Option<(u64, i64, i64)>,
+    stamp: Option<Stamp>,
 }
 
 impl LiveSettings {
     pub fn open(path: PathBuf) -> Result<Self, Wrong> {
         let text = parse::read(&path)?;
         let settings = Arc::new(Settings::parse(&text, &path)?);
-        Ok(Self { path, last: Mutex::new(Last { text, settings, stamp: None }) })
+        let workflows = Workflows::beside_settings(path.parent().unwrap_or(Path::new("/")));
+        Ok(Self { workflows, path, last: Mutex::new(Last { text, settings, stamp: None }) })
+    }
+
+    /// The variables that a server reads from its environment.
+    pub fn variables_used(&self) -> BTreeSet<String> {
+        self.valid().variables_used().into_iter().chain(self.workflows.secret_variables()).collect()
     }
 
     /// Where relative paths in the file start.
@@ -40,8 +62,7 @@ impl LiveSettings {
     /// The file as it is now, for what a person is starting and can be told about.
     pub fn fresh(&self) -> Result<Arc<Settings>, Wrong> {
         let (mut last, file) = (self.last.lock(), self.path.metadata().ok());
-        let age = file.as_ref().and_then(|file| file.modified().ok()?.elapsed().ok());
-        let stamp = file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec())).filter(|_| age > Some(SETTLING));
+        let (age, stamp) = (file.as_ref().and_then(age), file.as_ref().and_then(stamp));
         if stamp.is_some() && stamp == last.stamp {
             return Ok(last.settings.clone());
         }

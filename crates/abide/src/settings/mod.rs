@@ -15,6 +15,7 @@ mod server;
 mod shown;
 mod trigger;
 mod values;
+mod workflows;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -23,14 +24,16 @@ use abide_core::{LimitChanges, Limits, Policy, SignalPolicy, Span, Vendor};
 use serde::{Deserialize, Serialize};
 
 pub use abide_core::DEFAULT_AGENT;
-pub use agent::{AgentSettings, split_model};
+pub use agent::{AgentSettings, is_variable_name, split_model};
 pub use channel::{Access, ChannelKind};
 pub use edit::{get, set};
-pub use live::LiveSettings;
+pub use live::{LiveSettings, Stamp, stamp};
+pub use parse::{located, nearest, read_within};
 use provider::ProviderSettings;
 pub use server::{ServerSettings, server_url, url_prefix};
-pub use values::word;
-use values::{CommandLine, Names};
+pub use trigger::timing;
+use values::CommandLine;
+pub use values::{Names, Word, resolve, word};
 
 /// The agents that need no settings.
 static BUILT_IN: LazyLock<BTreeMap<String, AgentSettings>> = LazyLock::new(|| {
@@ -54,7 +57,7 @@ pub struct Settings {
     recovery: RecoverySettings,
     signals: SignalSettings,
     pub notifications: NotificationSettings,
-    pub workflows: WorkflowSettings,
+    workflows: workflows::WorkflowSettings,
     pub retention: operations::RetentionSettings,
     pub telemetry: operations::TelemetrySettings,
     /// Those of all agents.
@@ -107,12 +110,6 @@ pub struct NotificationSettings {
     token_env: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct WorkflowSettings {
-    wrap_jobs: bool,
-}
-
 impl Settings {
     pub fn policy(&self) -> Policy {
         let SignalSettings { enabled, wind_down, ref allow_agents, max_per_root, save_work } = self.signals;
@@ -153,6 +150,7 @@ impl Settings {
     /// The variables that a server reads from its environment because of these settings.
     pub fn variables_used(&self) -> BTreeSet<String> {
         let passed_on = self.agents.values().flat_map(|agent| agent.pass_env.iter().cloned());
+        let passed_on = passed_on.chain(self.workflows.pass_env.iter().cloned());
         let passed_on = passed_on.chain(crate::telemetry::VARIABLES.map(str::to_owned));
         let passed_on = passed_on.chain(self.mcp.values().flat_map(|server| server.variables().cloned()));
         self.key_variables().into_iter().chain(passed_on).collect()
@@ -175,6 +173,7 @@ impl Settings {
         self.check_channels()?;
         self.http.policy()?;
         let secrets = self.key_variables();
+        self.workflows.check(&secrets)?;
         for (name, agent) in &self.agents {
             agent.check(&secrets).map_err(|problem| format!("agents.{name}.{problem}"))?;
         }

@@ -12,9 +12,13 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// The file's text, which is empty if there is no file.
 pub(super) fn read(path: &Path) -> Result<String, Wrong> {
+    read_within(path, MAX_BYTES)
+}
+
+pub fn read_within(path: &Path, max_bytes: u64) -> Result<String, Wrong> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    check_size(bytes.len(), path)?;
+    let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
+    check_within(bytes.len(), path, max_bytes)?;
     match read {
         Err(error) if error.kind() != ErrorKind::NotFound => {
             Err(Wrong(format!("cannot read {}: {error}", path.display())))
@@ -29,8 +33,12 @@ pub(super) fn read(path: &Path) -> Result<String, Wrong> {
 }
 
 pub(super) fn check_size(size_bytes: usize, path: &Path) -> Result<(), Wrong> {
-    let too_large = || Wrong(format!("{} is over {} MiB", path.display(), MAX_BYTES >> 20));
-    (size_bytes as u64 <= MAX_BYTES).then_some(()).ok_or_else(too_large)
+    check_within(size_bytes, path, MAX_BYTES)
+}
+
+fn check_within(size_bytes: usize, path: &Path, max_bytes: u64) -> Result<(), Wrong> {
+    let too_large = || Wrong(format!("{} is over {} MiB", path.display(), max_bytes >> 20));
+    (size_bytes as u64 <= max_bytes).then_some(()).ok_or_else(too_large)
 }
 
 impl Settings {
@@ -57,7 +65,7 @@ impl Settings {
 }
 
 /// The line itself is not quoted, because it may hold a secret.
-pub(super) fn located(path: &Path, text: &str, span: Option<std::ops::Range<usize>>, message: &str) -> Wrong {
+pub fn located(path: &Path, text: &str, span: Option<std::ops::Range<usize>>, message: &str) -> Wrong {
     let line =
         span.map(|span| format!(", line {}", text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1));
     let message = without_value(message.trim()).unwrap_or_else(|| with_suggestion(message.trim()));
@@ -87,7 +95,7 @@ fn with_suggestion(message: &str) -> String {
     }
 }
 
-pub(super) fn nearest<'a>(wrong: &str, valid: impl Iterator<Item = &'a str>) -> &'a str {
+pub fn nearest<'a>(wrong: &str, valid: impl Iterator<Item = &'a str>) -> &'a str {
     let wrong = abide_core::text::head(wrong, 100).to_lowercase();
     valid.max_by(|a, b| strsim::jaro_winkler(&wrong, a).total_cmp(&strsim::jaro_winkler(&wrong, b))).unwrap_or_default()
 }

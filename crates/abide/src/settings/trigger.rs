@@ -29,28 +29,33 @@ pub struct TriggerSettings {
     overlap: Word<Overlap>,
 }
 
-impl TriggerSettings {
-    /// A problem starts with its key.
-    fn schedule(&self) -> Result<Schedule, String> {
-        match (&self.cron, &self.time_zone, self.every) {
-            (Some(_), _, Some(_)) => Err("every: set either `cron` or `every`, not both".into()),
-            (None, _, None) => Err("cron: say when it fires, with `cron` and `time_zone` or with `every`".into()),
-            (None, Some(_), Some(_)) => Err("time_zone: an interval has none; for a time of day, use `cron`".into()),
-            (None, None, Some(every)) => Schedule::every(every.0).map_err(|why| format!("every: {why}")),
-            (Some(_), None, None) => Err("time_zone: `cron` needs one, such as \"Europe/Berlin\" or \"UTC\"".into()),
-            (Some(line), Some(name), None) => {
-                let zone = TimeZone::get(&name.trim().replace(' ', "_")).ok().filter(|zone| !zone.is_unknown());
-                let zone = zone.ok_or_else(|| {
-                    let name = text::one_line(name, 80);
-                    format!(
-                        "time_zone: this machine's tzdata has no zone `{name}`; use a name such as \"Europe/Berlin\""
-                    )
-                })?;
-                Schedule::cron(line, zone).map_err(|why| format!("cron: {why}"))
-            }
+/// A problem starts with its key.
+pub fn timing(
+    cron: Option<&str>,
+    time_zone: Option<&str>,
+    every: Option<Span>,
+    missed: Missed,
+    overlap: Overlap,
+) -> Result<Timing, String> {
+    let schedule = match (cron, time_zone, every) {
+        (Some(_), _, Some(_)) => Err("every: set either `cron` or `every`, not both".into()),
+        (None, _, None) => Err("cron: say when it fires, with `cron` and `time_zone` or with `every`".into()),
+        (None, Some(_), Some(_)) => Err("time_zone: an interval has none; for a time of day, use `cron`".into()),
+        (None, None, Some(every)) => Schedule::every(every.0).map_err(|why| format!("every: {why}")),
+        (Some(_), None, None) => Err("time_zone: `cron` needs one, such as \"Europe/Berlin\" or \"UTC\"".into()),
+        (Some(line), Some(name), None) => {
+            let zone = TimeZone::get(&name.trim().replace(' ', "_")).ok().filter(|zone| !zone.is_unknown());
+            let zone = zone.ok_or_else(|| {
+                let name = text::one_line(name, 80);
+                format!("time_zone: this machine's tzdata has no zone `{name}`; use a name such as \"Europe/Berlin\"")
+            })?;
+            Schedule::cron(line, zone).map_err(|why| format!("cron: {why}"))
         }
-    }
+    };
+    Ok(Timing { schedule: schedule?, missed, overlap })
+}
 
+impl TriggerSettings {
     fn trigger(&self, agent: &str) -> Result<Trigger, String> {
         let (name, room) = (self.name.trim(), self.room.as_deref().map(str::trim));
         check_name("trigger", name).map_err(|why| format!("name: {why}"))?;
@@ -58,7 +63,8 @@ impl TriggerSettings {
         if self.task.trim().is_empty() {
             return Err("task: it is empty; say what the agent is to do".into());
         }
-        let timing = Timing { schedule: self.schedule()?, missed: self.missed.0, overlap: self.overlap.0 };
+        let timing =
+            timing(self.cron.as_deref(), self.time_zone.as_deref(), self.every, self.missed.0, self.overlap.0)?;
         Ok(Trigger {
             agent: agent.into(),
             name: name.into(),

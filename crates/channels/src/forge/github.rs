@@ -68,17 +68,8 @@ impl Service for GitHub {
 
     async fn receive(&self, request: &Hook) -> Result<Received, Rejection> {
         let header = |name| request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let signed = header("x-hub-signature-256").strip_prefix("sha256=");
-        if !signed.is_some_and(|signed| signature::is_right(&self.0.secret, &request.body, signed)) {
-            let why = "X-Hub-Signature-256 is missing or wrong; give the webhook the secret that `secret_env` names";
-            return Err(Rejection::Unproven(why.into()));
-        }
-        let event = if header("content-type").starts_with("application/x-www-form-urlencoded") {
-            let field = form_urlencoded::parse(&request.body).find(|(name, _)| name == "payload");
-            payload(field.unwrap_or_default().1.as_bytes())?
-        } else {
-            payload(&request.body)?
-        };
+        signature::check_github(&self.0.secret, request).map_err(|why| Rejection::Unproven(why.into()))?;
+        let event = payload(&request.json())?;
         let message = self.0.message(post(header("x-github-event"), &event)?, self.user()).await?;
         Ok(Received { messages: message.into_iter().collect(), ..Received::default() })
     }

@@ -2,11 +2,8 @@
 //! `/THREAD` follows.
 
 use async_trait::async_trait;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::RequestBuilder;
-use ring::hmac;
 use serde_json::Value;
-use subtle::ConstantTimeEq;
 
 use super::{Forge, Post, is_path, no_chat, number, payload, user_name, wait_for_limit, words};
 use crate::{Account, Hook, Outgoing, Received, Rejection, Retry, Service, Trouble, request};
@@ -14,8 +11,6 @@ use crate::{Account, Hook, Outgoing, Received, Rejection, Retry, Service, Troubl
 const NAME: &str = "GitLab";
 /// GitLab refuses more characters than this.
 const MAX_NOTE_BYTES: usize = 1_000_000;
-/// An older signed request may be a recording.
-const MAX_SIGNATURE_AGE_S: u64 = 300;
 
 pub struct GitLab(Forge);
 
@@ -47,27 +42,6 @@ impl GitLab {
     async fn user(&self) -> Result<String, Trouble> {
         user_name(NAME, &self.call(self.0.client.get(format!("{}/user", self.0.api_url))).await?["username"])
     }
-
-    /// The secret is the webhook's signing token, or its older secret token.
-    fn verify(&self, request: &Hook) -> Result<(), &'static str> {
-        let header = |name| request.headers.get(name).map_or(&[][..], |value| value.as_bytes());
-        let Some(key) = self.0.secret.strip_prefix("whsec_").and_then(|key| BASE64_STANDARD.decode(key).ok()) else {
-            let is_right = header("x-gitlab-token").ct_eq(self.0.secret.as_bytes()).into();
-            let why = "X-Gitlab-Token is missing or wrong; give the webhook the secret token that `secret_env` names";
-            return if is_right { Ok(()) } else { Err(why) };
-        };
-        let (key, time) = (hmac::Key::new(hmac::HMAC_SHA256, &key), header("webhook-timestamp"));
-        let right = hmac::sign(&key, &[header("webhook-id"), time, &request.body].join(&b'.'));
-        let right = format!("v1,{}", BASE64_STANDARD.encode(right));
-        if !header("webhook-signature").split(|c| *c == b' ').any(|given| given.ct_eq(right.as_bytes()).into()) {
-            return Err(
-                "webhook-signature is missing or wrong; give the webhook the signing token that `secret_env` names",
-            );
-        }
-        let time = str::from_utf8(time).ok().and_then(|time| time.parse().ok());
-        let is_fresh = time.is_some_and(|time| request.now.as_second().abs_diff(time) <= MAX_SIGNATURE_AGE_S);
-        is_fresh.then_some(()).ok_or("webhook-timestamp is over 5 minutes from now; check this server's clock")
-    }
 }
 
 #[async_trait]
@@ -83,7 +57,7 @@ impl Service for GitLab {
     }
 
     async fn receive(&self, request: &Hook) -> Result<Received, Rejection> {
-        self.verify(request).map_err(|why| Rejection::Unproven(why.into()))?;
+        crate::signature::check_gitlab(&self.0.secret, request).map_err(|why| Rejection::Unproven(why.into()))?;
         let event = payload(&request.body)?;
         let message = self.0.message(post(&event)?, self.user()).await?;
         Ok(Received { messages: message.into_iter().collect(), ..Received::default() })

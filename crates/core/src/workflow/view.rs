@@ -104,7 +104,8 @@ impl JobView {
     }
 }
 
-pub(crate) fn as_text(value: &Value) -> std::borrow::Cow<'_, str> {
+/// A value as a template puts it in.
+pub fn as_text(value: &Value) -> std::borrow::Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
         Value::Null => "".into(),

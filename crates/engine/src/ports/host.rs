@@ -1,12 +1,14 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::{
     Ask, Channel, Job, JobId, Missing, Model, NewJob, NewRun, Notification, Policy, Refusal, Room, Sandbox, Spec,
-    Trigger,
+    Timing, Trigger, Workflow,
 };
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde_json::{Map, Value};
 
 /// The machine and its settings.
 #[async_trait]
@@ -42,6 +44,10 @@ pub trait Host: Send + Sync {
 
     fn triggers(&self) -> Vec<Trigger>;
 
+    fn workflows(&self) -> Vec<WorkflowCard> {
+        Vec::new()
+    }
+
     /// The real path of a folder that jobs can work in.
     fn folder(&self, dir: &Path) -> Result<PathBuf, String>;
 
@@ -62,4 +68,28 @@ pub struct AgentCard {
     pub withheld: Vec<&'static str>,
     /// It needs no settings, and has none.
     pub built_in: bool,
+}
+
+/// What is known of a workflow before it has a run.
+pub struct WorkflowCard {
+    pub name: String,
+    /// As much of it as could be read.
+    pub workflow: Arc<Workflow>,
+    /// What keeps it from running.
+    pub problems: Vec<String>,
+    pub schedule: Option<RunSchedule>,
+    pub webhook: Option<Webhook>,
+}
+
+#[derive(Clone)]
+pub struct RunSchedule {
+    pub timing: Timing,
+    pub dir: PathBuf,
+    pub input: Map<String, Value>,
+}
+
+pub struct Webhook {
+    /// None if the server was not given it.
+    pub secret: Option<String>,
+    pub dir: PathBuf,
 }

@@ -6,8 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::relay::Relay;
-use crate::files::{self, CLAIM, END, EXIT, LOCK, OUTPUT};
-use crate::records::{self, ClaimRecord, Dialogue, Exit};
+use crate::files::{self, CLAIM, END, EXIT, LOCK, OUTPUT, STDERR};
+use crate::records::{self, ClaimRecord, Exit, Order};
 use crate::spool::Spool;
 
 /// Room for the exit record, taken beforehand so that a command which fills the disk still gets one.
@@ -16,7 +16,8 @@ const EXIT_ROOM_BYTES: usize = 1024;
 pub struct Claimed {
     pub lock: File,
     pub exit: ExitFile,
-    pub spool: Spool,
+    /// That of the output, and then that of stderr if it is kept apart.
+    pub spools: Vec<Spool>,
     pub end_requests: File,
     pub relay: Option<Relay>,
     /// An error if the claim might not survive a power cut. The command must not run then.
@@ -25,7 +26,7 @@ pub struct Claimed {
 
 impl Claimed {
     /// Creates no folder, so a keeper whose folder was removed fails here.
-    pub fn take(site: &Path, folder: &Path, dialogue: Option<Dialogue>) -> io::Result<Self> {
+    pub fn take(site: &Path, folder: &Path, order: &Order) -> io::Result<Self> {
         let mut lock = files::create_new(&folder.join(LOCK)).map_err(lost_race)?;
         lock.lock()?;
         lock.write_all(&records::encode(&ClaimRecord { pid: std::process::id() })?)?;
@@ -34,15 +35,16 @@ impl Claimed {
         let mut exit = files::create_new(&folder.join(EXIT))?;
         exit.lock()?;
         exit.write_all(&[b' '; EXIT_ROOM_BYTES])?;
-        let spool = Spool::new(files::create_new(&folder.join(OUTPUT))?)?;
+        let names = [OUTPUT].into_iter().chain(order.stderr_apart.then_some(STDERR));
+        let spools = names.map(|name| Spool::new(files::create_new(&folder.join(name))?)).collect::<io::Result<_>>()?;
         let end_requests = files::create_fifo(&folder.join(END))?;
-        let relay = dialogue.map(|dialogue| Relay::create(folder, dialogue)).transpose()?;
+        let relay = order.dialogue.map(|dialogue| Relay::create(folder, dialogue)).transpose()?;
 
         // A link is exclusive, and appears with its content, so it is never mistaken for the server's empty claim.
         fs::hard_link(folder.join(LOCK), folder.join(CLAIM)).map_err(lost_race)?;
         let mut folders = folder.ancestors().take_while(|folder| folder.starts_with(site));
         let synced = lock.sync_all().and_then(|()| folders.try_for_each(files::sync_folder));
-        Ok(Self { lock, exit: ExitFile(exit), spool, end_requests, relay, synced })
+        Ok(Self { lock, exit: ExitFile(exit), spools, end_requests, relay, synced })
     }
 }
 

@@ -45,7 +45,7 @@ fn keep(site: &Path, folder: &Path) -> io::Result<()> {
 
     let order = read_order()?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
-    let claimed = Claimed::take(site, folder, order.dialogue).map_err(files::at(folder))?;
+    let claimed = Claimed::take(site, folder, &order).map_err(files::at(folder))?;
     tell(CLAIMED);
     // The launcher waits for these pipes to close.
     rustix::stdio::dup2_stdin(&null)?;

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -33,9 +34,9 @@ const SHUTDOWN_SPAN: Duration = Duration::from_secs(90);
 const LONGEST_POLL: Duration = Duration::from_secs(86_400);
 
 pub fn run(order: Order, site: &Path, folder: &Path, claimed: Claimed, signals: Signals) -> io::Result<()> {
-    let Claimed { lock: _lock, exit: exit_file, spool, end_requests, mut relay, synced } = claimed;
+    let Claimed { lock: _lock, exit: exit_file, spools, end_requests, mut relay, synced } = claimed;
     let timeout = order.timeout;
-    let (leader, pipe) = match synced.map_err(files::at(folder)).and_then(|()| spawn(order, folder, relay.as_mut())) {
+    let (leader, pipes) = match synced.map_err(files::at(folder)).and_then(|()| spawn(order, folder, relay.as_mut())) {
         Ok(spawned) => spawned,
         Err(error) => {
             let ending = Ending::NotStarted(error.to_string());
@@ -53,8 +54,11 @@ pub fn run(order: Order, site: &Path, folder: &Path, claimed: Claimed, signals: 
     let mut watch = Watch {
         tree: Tree::new(leader, site),
         leader,
-        pipe: Some(pipe),
-        spool: Some(spool),
+        streams: pipes
+            .into_iter()
+            .zip(spools)
+            .map(|(pipe, spool)| Stream { pipe: Some(pipe), spool: Some(spool) })
+            .collect(),
         end_requests,
         relay,
         signals,
@@ -74,11 +78,13 @@ pub fn run(order: Order, site: &Path, folder: &Path, claimed: Claimed, signals: 
     recorded
 }
 
-fn spawn(order: Order, folder: &Path, relay: Option<&mut Relay>) -> io::Result<(Pid, PipeReader)> {
+fn spawn(order: Order, folder: &Path, relay: Option<&mut Relay>) -> io::Result<(Pid, Vec<PipeReader>)> {
     let (program, args) = order.argv.split_first().ok_or_else(|| io::Error::other("the order names no program"))?;
     // Otherwise a missing folder would be reported as a missing program.
     order.dir.metadata().map_err(files::at(&order.dir))?;
     let (reader, writer) = io::pipe()?;
+    let (stderr_reader, stderr_writer) = order.stderr_apart.then(io::pipe).transpose()?.unzip();
+    let stdin = order.stdin.map_or_else(|| Ok(Stdio::null()), |text| readable(&text, folder))?;
     let mut command = Command::new(program);
     command
         .args(args)
@@ -86,14 +92,21 @@ fn spawn(order: Order, folder: &Path, relay: Option<&mut Relay>) -> io::Result<(
         .env_clear()
         .envs(order.env)
         .env(MARKER, folder)
-        .stdin(Stdio::null())
+        .stdin(stdin)
         .stdout(writer.try_clone()?)
-        .stderr(writer)
+        .stderr(stderr_writer.unwrap_or(writer))
         // Its own group keeps a script's `kill 0` away from the keeper.
         .process_group(0);
     relay.map_or(Ok(()), |relay| relay.connect(&mut command))?;
     let child = command.spawn().map_err(files::at(Path::new(program)))?;
-    Ok((Pid::from_child(&child), reader))
+    Ok((Pid::from_child(&child), [reader].into_iter().chain(stderr_reader).collect()))
+}
+
+/// A file with no name, since a pipe would hold the keeper up until the command had read it.
+fn readable(text: &str, folder: &Path) -> io::Result<Stdio> {
+    let file = tempfile::tempfile_in(folder)?;
+    file.write_all_at(text.as_bytes(), 0)?;
+    Ok(file.into())
 }
 
 /// Signals are caught, not ignored, because a command would inherit the ignoring.
@@ -117,13 +130,43 @@ impl Signals {
     }
 }
 
-struct Watch {
-    tree: Tree,
-    leader: Pid,
+/// One of the command's pipes, and where it is kept.
+struct Stream {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
     /// `None` once the command has ended. Later output is read and dropped, so that its writers do not block.
     spool: Option<Spool>,
+}
+
+impl Stream {
+    fn read(&mut self) -> usize {
+        let mut chunk = [0; CHUNK_BYTES];
+        match self.pipe.as_mut().map(|pipe| pipe.read(&mut chunk)) {
+            Some(Ok(count @ 1..)) => {
+                if let Some(spool) = &mut self.spool {
+                    spool.append(&chunk[..count]);
+                }
+                return count;
+            }
+            Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
+            _ => self.pipe = None,
+        }
+        0
+    }
+
+    /// What is in the pipe now is the command's own, and is kept however slow the disk is.
+    fn drain(&mut self) {
+        let mut waiting_bytes = self.pipe.as_ref().map_or(0, |pipe| rustix::io::ioctl_fionread(pipe).unwrap_or(0));
+        while waiting_bytes > 0 && self.pipe.is_some() {
+            waiting_bytes = waiting_bytes.saturating_sub(self.read() as u64);
+        }
+    }
+}
+
+struct Watch {
+    tree: Tree,
+    leader: Pid,
+    streams: Vec<Stream>,
     end_requests: File,
     relay: Option<Relay>,
     signals: Signals,
@@ -146,16 +189,13 @@ impl Watch {
         }
         let ending = self.ending.clone().unwrap_or(Ending::Unkillable);
 
-        // What is in the pipe now is the command's own, and is kept however slow the disk is.
-        let mut waiting_bytes = self.pipe.as_ref().map_or(0, |pipe| rustix::io::ioctl_fionread(pipe).unwrap_or(0));
-        while waiting_bytes > 0 && self.pipe.is_some() {
-            waiting_bytes = waiting_bytes.saturating_sub(self.read_output() as u64);
-        }
-        self.step_until(LAST_OUTPUT_WAIT, |watch| watch.pipe.is_none());
+        self.streams.iter_mut().for_each(Stream::drain);
+        self.step_until(LAST_OUTPUT_WAIT, |watch| watch.streams.iter().all(|stream| stream.pipe.is_none()));
         if cut.is_none() && ending.is_termination() {
             self.step_until(SHUTDOWN_WAIT, Self::was_signalled);
         }
-        let spool_error = self.spool.take().and_then(Spool::finish).map(|error| error.to_string());
+        let spool_errors = Vec::from_iter(self.streams.iter_mut().filter_map(|stream| stream.spool.take()?.finish()));
+        let spool_error = spool_errors.first().map(|error| error.to_string());
         self.step(Some(Duration::ZERO));
         let left_running = self.tree.has_leftovers(self.has_children);
         Exit { ending, cut, keeper_signalled: self.was_signalled(), left_running, spool_error, fault: self.fault() }
@@ -204,7 +244,7 @@ impl Watch {
     fn step(&mut self, limit: Option<Duration>) {
         let sources = [self.signals.wake.as_fd(), self.end_requests.as_fd()].into_iter();
         let mut sources: Vec<PollFd> = sources
-            .chain(self.pipe.as_ref().map(AsFd::as_fd))
+            .chain(self.streams.iter().filter_map(|stream| Some(stream.pipe.as_ref()?.as_fd())))
             .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
             .collect();
         let own_count = sources.len();
@@ -212,7 +252,7 @@ impl Watch {
         let _ = poll(&mut sources, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
         let is_ready = |source: &PollFd| !source.revents().is_empty();
         let (own, relayed) = sources.split_at(own_count);
-        let [woken, asked, has_output] = [0, 1, 2].map(|index| own.get(index).is_some_and(is_ready));
+        let [woken, asked, have_output @ ..] = [0, 1, 2, 3].map(|index| own.get(index).is_some_and(is_ready));
         if relayed.iter().any(is_ready)
             && let Some(relay) = &mut self.relay
         {
@@ -226,28 +266,14 @@ impl Watch {
         if asked {
             self.asked_to_end |= self.end_requests.read(&mut discard).is_ok_and(|count| count > 0);
         }
-        if has_output {
-            self.read_output();
+        let open = self.streams.iter_mut().filter(|stream| stream.pipe.is_some());
+        for (stream, _) in open.zip(have_output).filter(|(_, has_output)| *has_output) {
+            stream.read();
         }
         self.reap();
         if self.signals.terminated.swap(false, Ordering::SeqCst) {
             self.signalled_at = Some(Instant::now());
         }
-    }
-
-    fn read_output(&mut self) -> usize {
-        let mut chunk = [0; CHUNK_BYTES];
-        match self.pipe.as_mut().map(|pipe| pipe.read(&mut chunk)) {
-            Some(Ok(count @ 1..)) => {
-                if let Some(spool) = &mut self.spool {
-                    spool.append(&chunk[..count]);
-                }
-                return count;
-            }
-            Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
-            _ => self.pipe = None,
-        }
-        0
     }
 
     fn reap(&mut self) {

@@ -89,6 +89,8 @@ fn order(dir: &Path, script: &str) -> Order {
         env: vec![("PATH".into(), "/usr/bin:/bin".into())],
         timeout: Duration::from_secs(120),
         dialogue: None,
+        stdin: None,
+        stderr_apart: false,
     }
 }
 

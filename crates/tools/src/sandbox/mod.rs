@@ -76,13 +76,7 @@ impl Sandboxes {
         // Without `--`, a command that begins with a dash would be read as options.
         argv.extend([shell, "-c".into(), "--".into(), script.text.to_owned()]);
         argv.extend(script.arguments);
-        Ok(Order {
-            argv,
-            dir: script.start.to_owned(),
-            env: variables.0.into_iter().collect(),
-            timeout: script.timeout,
-            dialogue: None,
-        })
+        Ok(Order::new(argv, script.start.to_owned(), variables.0.into_iter().collect(), script.timeout))
     }
 
     /// What a keeper needs to run a whole program in the job's folder and sandbox, for as long as it takes.
@@ -97,7 +91,7 @@ impl Sandboxes {
         spec.dir.metadata().map_err(|error| io::Error::other(format!("{}: {error}", spec.dir.display())))?;
         let (sandbox, _) = self.enter(spec, &spec.dir, opened, &mut variables)?;
         let env = variables.0.into_iter().collect();
-        Ok(Order { argv: [sandbox, argv].concat(), dir: spec.dir.clone(), env, timeout: Duration::MAX, dialogue: None })
+        Ok(Order::new([sandbox, argv].concat(), spec.dir.clone(), env, Duration::MAX))
     }
 
     /// The start of a command line that runs the rest in the job's sandbox, and what the rest can reach.

@@ -1,5 +1,6 @@
 //! The `shell` tool: each attempt runs under a keeper, in a folder of its own.
 
+mod step;
 mod words;
 
 use std::io;
@@ -9,7 +10,7 @@ use std::time::SystemTime;
 
 use abide_core::{Finding, Intent, JobId, text};
 use abide_engine::ports::{Attempt, Output, Peek, ToolCall};
-use abide_keeper::{Claim, Ending, Exit, Folder, Keeper, Order, Site, Spooled, State};
+use abide_keeper::{Claim, Ending, Exit, Folder, Keeper, OUTPUT_CAP_BYTES, Order, Site, Spooled, State};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
@@ -98,7 +99,11 @@ impl Shell {
     fn order(&self, call: &ToolCall, command: &Command) -> io::Result<Order> {
         let script =
             Script { text: &command.text, arguments: Vec::new(), start: &call.spec.dir, timeout: command.timeout };
-        self.sandboxes.order(&call.job, &call.spec, script)
+        let order = self.sandboxes.order(&call.job, &call.spec, script)?;
+        Ok(match &command.variables {
+            Some(variables) => step::order(order, variables),
+            None => order,
+        })
     }
 
     /// Runs a short script of abide's own for a job, after ending any that an earlier server left. Returns its output.
@@ -160,7 +165,10 @@ impl Shell {
                 Ok(Finding::Refused(words::not_started(&cause)))
             }
             State::Exited(exit) if exit.looks_like_shutdown() => self.uncertain(attempt, SHUT_DOWN, Some(keeper)),
-            State::Exited(exit) => Ok(Finding::Finished(words::result(keeper, &exit))),
+            State::Exited(exit) => Ok(Finding::Finished(match keeper.stderr(OUTPUT_CAP_BYTES) {
+                Some(stderr) => step::result(keeper.output(OUTPUT_CAP_BYTES), stderr, &exit),
+                None => words::result(keeper, &exit),
+            })),
             State::Lost => self.uncertain(attempt, KEEPER_LOST, Some(keeper)),
         }
     }
@@ -173,7 +181,9 @@ impl Shell {
     pub fn peek(&self, attempt: &Attempt, max_chars: usize) -> io::Result<Peek> {
         let Claim::Held(keeper) = self.folder(attempt, attempt.number)?.claim()? else { return Ok(Peek::default()) };
         // Half of what is read is the tail, and a character has up to four bytes.
-        let spooled = keeper.output(max_chars as u64 * 8)?;
+        let max_bytes = max_chars as u64 * 8;
+        let (output, stderr) = (keeper.output(max_bytes)?, keeper.stderr(max_bytes).transpose()?);
+        let spooled = stderr.filter(|stderr| stderr.last_output_at > output.last_output_at).unwrap_or(output);
         let end = if spooled.dropped_bytes > 0 { spooled.tail } else { spooled.head };
         let tail = text::tail(&String::from_utf8_lossy(&end), max_chars).to_owned();
         Ok(Peek { tail, last_output_at: spooled.last_output_at.and_then(|at| at.try_into().ok()) })

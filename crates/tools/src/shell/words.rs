@@ -14,11 +14,8 @@ use crate::time;
 const EVIDENCE_BYTES: u64 = 4000;
 
 pub fn result(keeper: &Keeper, exit: &Exit) -> Output {
-    let mut text = match keeper.output(OUTPUT_CAP_BYTES) {
-        Ok(spooled) => output(&spooled, "dropped here, because output is capped at 16 MiB"),
-        Err(error) => format!("[The command's output could not be read: {error}.]"),
-    };
-    let ending = ending(exit);
+    let mut text = whole(keeper.output(OUTPUT_CAP_BYTES));
+    let ending = ending(exit, "timeout_s");
     let failed = ending.is_some();
     if text.is_empty() && !failed {
         text.push_str("[The command succeeded, with no output.]");
@@ -39,12 +36,20 @@ pub fn result(keeper: &Keeper, exit: &Exit) -> Output {
     Output { text, failed, media: Vec::new() }
 }
 
-/// `None` for success.
-fn ending(exit: &Exit) -> Option<String> {
+pub fn whole(spooled: io::Result<Spooled>) -> String {
+    match spooled {
+        Ok(spooled) => output(&spooled, "dropped here, because output is capped at 16 MiB"),
+        Err(error) => format!("[The command's output could not be read: {error}.]"),
+    }
+}
+
+/// `None` for success. `timeout` is the key that sets its time.
+pub fn ending(exit: &Exit, timeout: &str) -> Option<String> {
     Some(match (exit.cut, &exit.ending) {
         (Some(Cut::Timeout), _) => {
-            "The command timed out, and was ended with all that it started. Raise `timeout_s` if it needs longer."
-                .into()
+            format!(
+                "The command timed out, and was ended with all that it started. Raise `{timeout}` if it needs longer."
+            )
         }
         (Some(Cut::Request), _) => "The command was stopped before it finished.".into(),
         (None, Ending::Status(0)) => return None,
@@ -90,6 +95,8 @@ pub fn evidence(cause: &str, started_at: Timestamp, folder: &Folder, keeper: Opt
         None => "The command may still be running: this system cannot tell without its keeper.".to_owned(),
     });
     lines.extend(keeper.map(|keeper| partial_output(keeper.output(EVIDENCE_BYTES))));
+    let stderr = keeper.and_then(|keeper| keeper.stderr(EVIDENCE_BYTES)?.ok()).filter(|it| it.last_output_at.is_some());
+    lines.extend(stderr.map(|stderr| format!("Its stderr so far:\n{}", output(&stderr, "left out here"))));
     lines.join("\n")
 }
 
@@ -117,7 +124,7 @@ fn output(spooled: &Spooled, why_dropped: &str) -> String {
     text
 }
 
-fn add_note(text: &mut String, note: &str) {
+pub fn add_note(text: &mut String, note: &str) {
     if !text.is_empty() && !text.ends_with('\n') {
         text.push('\n');
     }

@@ -229,6 +229,7 @@ pub const HARMFUL: &[(&str, &[&str])] = &[
             "abide mcp",
             "abide user add|set|token|revoke|remove|rm",
             "abide room add|say|clear|remove|rm",
+            "abide workflow run|signal|pause|resume|cancel",
             "abide credits add",
             "abide config set|unset",
         ],
