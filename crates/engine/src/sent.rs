@@ -32,10 +32,14 @@ impl Engine {
             let records = self.events(job, seq).await?;
             for record in &records {
                 seq = record.seq;
-                match &record.event {
-                    Event::VendorSent { call, key, .. } if *key == own_key => id = Some(*call),
-                    Event::CallFinished { call, outcome, .. } if id == Some(*call) => return Ok(outcome.clone()),
-                    _ => {}
+                if let Event::VendorSent { call, key, .. } = &record.event
+                    && *key == own_key
+                {
+                    id = Some(*call);
+                } else if let Event::CallFinished { call, outcome, .. } = &record.event
+                    && id == Some(*call)
+                {
+                    return Ok(outcome.clone());
                 }
             }
             if !records.is_empty() {

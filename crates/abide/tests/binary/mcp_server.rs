@@ -1,6 +1,7 @@
 //! `abide mcp`, over its stdin and stdout.
 
 use std::io::{BufRead, BufReader, Lines, Write};
+use std::os::unix::net::UnixStream;
 use std::process::{Child, ChildStdout, Stdio};
 
 use crate::children::{jobs_of, team, workers_reach};
@@ -225,6 +226,12 @@ fn a_vendor_jobs_pass_is_good_for_its_own_calls_and_each_has_its_effect_once() {
     rig.ok(&["approve", str(&held["approvals"][0]["id"])]);
     has(peer.result(false), "Started 1 job");
     gate.awaits(1);
+
+    // What `abide mcp` sends if the server dies between the call's effect and its answer.
+    rig.restart();
+    let mut socket = UnixStream::connect(rig.home.join("mcp/socket")).unwrap();
+    writeln!(socket, "{}", json!({"bearer": pass["bearer"], "call": rig.events(&job, "vendor_sent")[2]})).unwrap();
+    has(BufReader::new(&socket).lines().next().unwrap().unwrap(), "Started 1 job");
     has(str(&peer.call("signal", json!({"action": "list"}))), "running (worker)");
     rig.go();
     has(str(&rig.reaches(&job, "waiting")["reason"]), "1 of its 1 job");
