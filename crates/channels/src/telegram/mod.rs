@@ -107,8 +107,7 @@ impl Service for Telegram {
             Some(bot) => bot,
             None => self.who_am_i().await.map(|bot| self.bot.get_or_init(|| bot))?,
         };
-        // Another bot's offset would make Telegram forget updates that nobody has read.
-        let offset = cursor.and_then(|cursor| cursor.strip_prefix(&format!("{}:", bot.id))?.parse::<i64>().ok());
+        let offset = cursor.and_then(|cursor| cursor.parse::<i64>().ok());
         let kinds = ["message", "callback_query"];
         let body = json!({"offset": offset.unwrap_or(0), "timeout": POLL_WAIT.as_secs(), "allowed_updates": kinds});
         let result = self.call("getUpdates", &body).await?;
@@ -116,7 +115,7 @@ impl Service for Telegram {
         let next = updates.last().and_then(|update| update["update_id"].as_i64()?.checked_add(1));
         Ok(Polled {
             messages: updates.iter().filter_map(|update| update::read(update, bot)).collect(),
-            cursor: next.or(offset).map(|offset| format!("{}:{offset}", bot.id)),
+            cursor: next.or(offset).map(|offset| offset.to_string()),
         })
     }
 

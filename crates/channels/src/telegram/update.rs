@@ -38,7 +38,7 @@ pub fn read(update: &Value, bot: &Bot) -> Option<Incoming> {
     }
     Some(Incoming {
         // Unlike an update's number, which starts afresh after a quiet week, this is never used again.
-        id: format!("{}:{}:{}", bot.id, message["chat"]["id"], message["message_id"].as_i64()?),
+        id: format!("{}:{}", message["chat"]["id"], message["message_id"].as_i64()?),
         chat: chat(message)?,
         sender: person(message)?,
         text,

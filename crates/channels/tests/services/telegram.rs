@@ -56,17 +56,17 @@ async fn a_poll_keeps_what_people_say_to_abide() {
     let service = serving(updates.into(), "").await;
     let telegram = at(&service.url);
 
-    let polled = telegram.poll(Some("8:500")).await.unwrap();
+    let polled = telegram.poll(None).await.unwrap();
     let heard: Vec<_> =
         polled.messages.iter().map(|m| format!("{} {} {} {}", m.id, m.chat, m.sender, m.text)).collect();
     let expected = [
-        "9:5:0 5 5 hello",
-        "9:5:1 5 5 ",
-        "9:5:2 5 5 this",
-        "9:-7:3 -7 5 /stop now",
-        "9:-7:4 -7:3 5 look",
-        "9:-7:5 -7 5 😀 so go",
-        "9:-7:6 -7 5 yes",
+        "5:0 5 5 hello",
+        "5:1 5 5 ",
+        "5:2 5 5 this",
+        "-7:3 -7 5 /stop now",
+        "-7:4 -7:3 5 look",
+        "-7:5 -7 5 😀 so go",
+        "-7:6 -7 5 yes",
         "press:77 -7 5 approve a1",
     ];
     assert_eq!(heard, expected);
@@ -76,7 +76,7 @@ async fn a_poll_keeps_what_people_say_to_abide() {
         telegram.acknowledge(message).await;
     }
     let asked: Vec<_> = service.seen().iter().skip(1).map(|seen| seen.json()).collect();
-    assert_eq!([&asked[0]["offset"], &asked[1]["offset"]], [0, 22], "another bot's cursor is not used");
+    assert_eq!([&asked[0]["offset"], &asked[1]["offset"]], [0, 22]);
     assert_eq!(asked[2..], [json!({"callback_query_id": "77"})]);
 }
 
