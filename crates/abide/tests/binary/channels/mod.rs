@@ -1,6 +1,7 @@
 //! Chat channels, against local stand-ins for their services.
 
 mod delivery;
+mod messengers;
 mod talk;
 mod webhook;
 
