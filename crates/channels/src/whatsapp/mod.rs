@@ -109,11 +109,7 @@ impl Service for WhatsApp {
         if request.method == http::Method::GET {
             return self.handshake(&request.query);
         }
-        let given = request.headers.get("x-hub-signature-256").and_then(|value| value.to_str().ok());
-        let given = given.and_then(|given| given.strip_prefix("sha256="));
-        if !given.is_some_and(|given| signature::is_right(&self.secret, &request.body, given)) {
-            return Err(Rejection::Unproven("X-Hub-Signature-256 is missing or wrong; check the app secret".into()));
-        }
+        signature::check_github(&self.secret, request).map_err(|why| Rejection::Unproven(why.into()))?;
         let notification = serde_json::from_slice(&request.body)
             .map_err(|error| Rejection::Unreadable(format!("the body is not WhatsApp's JSON: {error}")))?;
         let messages = notification::read(&notification, &self.phone_number_id);
