@@ -62,7 +62,7 @@ async fn only_a_persons_own_mention_is_a_message() {
     for (text, expected) in [
         ("@helper fix it", Some("fix it")),
         ("@Helper, fix\r\n**it**", Some("fix\n**it**")),
-        ("> old\n\nthen **@helper** é, @helper.", Some("> old\n\nthen **** é, .")),
+        ("> old\n\nthen **@helper** é, @helper.", Some("> old\n\nthen é, .")),
         ("> @helper a\nlazy @helper", None),
         (">>>\n@helper a\n>>>", None),
         ("`@helper`\n\n    @helper\n\n```\n@helper\n```", None),
