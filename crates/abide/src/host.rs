@@ -28,6 +28,7 @@ pub struct Workplace {
     pub tools: Arc<Toolbox>,
     pub sleep: SleepWatch,
     pub changes: Arc<Changes>,
+    pub sessions: Arc<abide_server::Sessions>,
 }
 
 impl std::ops::Deref for Workplace {
@@ -155,7 +156,9 @@ impl Host for Workplace {
     }
 
     fn policy(&self) -> Policy {
-        self.settings.valid().policy()
+        let mut policy = self.settings.valid().policy();
+        policy.destinations.extend(self.sessions.push_chats());
+        policy
     }
 
     async fn spec(&self, id: &JobId, request: NewJob) -> Result<Spec, String> {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use abide_agents::HttpModels;
 use abide_engine::ports::Ports;
 use abide_engine::{Engine, Startup};
-use abide_server::{App, Lifecycle, RestartBody};
+use abide_server::{App, Lifecycle, Pushes, RestartBody, Sessions};
 use abide_store::SqliteStore;
 use abide_tools::{Changes, Toolbox};
 use anyhow::{Context, Result};
@@ -115,9 +115,9 @@ impl Serve {
             ))
         })?;
         let token = home.token_or_new()?;
-        let sessions = abide_server::Sessions::open(home.sessions());
-        let sessions = sessions.with_context(|| format!("cannot read {}", home.sessions().display()))?;
-        let (engine, metrics, changes, store) = self.start_engine(home, &machine).await?;
+        let sessions = Sessions::open(home.sessions());
+        let sessions = Arc::new(sessions.with_context(|| format!("cannot read {}", home.sessions().display()))?);
+        let (engine, metrics, changes, store) = self.start_engine(home, &machine, sessions.clone()).await?;
         let heartbeat = Arc::new(open_private(&home.heartbeat())?);
         tokio::spawn(beat(heartbeat.clone(), machine.clone()));
 
@@ -126,7 +126,9 @@ impl Serve {
         let (closing, url) = (CancellationToken::new(), url(listener.local_addr()?, certificate.is_some()));
         let port = listener.local_addr()?.port();
         let lifecycle = Arc::new(Exits { machine: machine.clone(), binary: binary.clone(), port, orders });
-        let channels = Channels::new(engine.clone(), machine.clone());
+        let pushes = Pushes::new(engine.clone(), sessions.clone(), machine.clone(), &token, public_url.as_deref());
+        let pushes = Arc::new(pushes);
+        let channels = Channels::new(engine.clone(), machine.clone(), pushes.clone());
         let carrying = tokio::spawn(channels.clone().run());
         let router = abide_server::router(App {
             engine: engine.clone(),
@@ -134,7 +136,8 @@ impl Serve {
             token: token.into(),
             public_url: public_url.unwrap_or_else(|| url.clone()).into(),
             listen: listen.trim().into(),
-            sessions: sessions.into(),
+            sessions,
+            pushes,
             hooks: Arc::new(channels),
             lifecycle,
             metrics,
@@ -188,6 +191,7 @@ impl Serve {
         &self,
         home: &Home,
         machine: &Arc<Machine>,
+        sessions: Arc<Sessions>,
     ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>, Arc<SqliteStore>)> {
         abide_store::backup::set_aside_stale_wal(&home.store())?;
         let (observer, commits) = crate::telemetry::channel();
@@ -211,6 +215,7 @@ impl Serve {
                 machine: machine.clone(),
                 tools: tools.clone(),
                 changes: changes.clone(),
+                sessions,
                 sleep: Default::default(),
             }),
             models: Arc::new(HttpModels::new(machine.clone())),

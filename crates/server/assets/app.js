@@ -5,6 +5,7 @@ import { listenToComposers, restoreDrafts } from "./composer.js";
 import { listenToFolds } from "./folds.js";
 import { listenToForms } from "./forms.js";
 import { keepLive, scrollToEnd } from "./live.js";
+import { showPushSwitch } from "./push.js";
 import { listenToSettings } from "./settings.js";
 
 showTimes();
@@ -14,6 +15,7 @@ listenToFolds();
 listenToComposers();
 listenToSettings();
 restoreDrafts();
+void showPushSwitch();
 keepLive();
 // A visit to the Live page lasts for as long as it is looked at.
 if (location.pathname === "/") setInterval(() => document.hidden || fetch("/", { method: "HEAD" }).catch(() => {}), 300000);

@@ -1,4 +1,4 @@
-// Shows a page when the server cannot be reached. It keeps that page's style sheet, and nothing else.
+// Shows pushes, and a page when the server cannot be reached. It keeps that page's style sheet, and nothing else.
 
 const worker = /** @type {ServiceWorkerGlobalScope} */ (/** @type {unknown} */ (self));
 const STYLE = "/assets/base.css";
@@ -36,6 +36,33 @@ worker.addEventListener("fetch", (event) => {
     event.respondWith(reach(request).then(async (style) => style ?? (await caches.match(STYLE)) ?? Response.error()));
   }
 });
+
+worker.addEventListener("push", (event) => {
+  // One that a crash doubled has the same tag, and silently takes the first one's place.
+  const { title, body, tag, path } = event.data?.json() ?? {};
+  event.waitUntil(worker.registration.showNotification(title ?? "abide", { body, tag, data: path, icon: "/assets/icon-192.png" }));
+});
+
+worker.addEventListener("notificationclick", (event) => {
+  event.notification.close();
+  event.waitUntil(visit(new URL(event.notification.data ?? "/", worker.location.origin).href));
+});
+
+// A browser may replace a subscription at any time.
+worker.addEventListener("pushsubscriptionchange", (event) => {
+  const { oldSubscription, newSubscription } = event;
+  const renew = async () => {
+    const body = JSON.stringify(newSubscription ?? (await worker.registration.pushManager.subscribe(oldSubscription?.options)));
+    await fetch("/api/v1/push", { method: "POST", headers: { "content-type": "application/json" }, body });
+  };
+  event.waitUntil(renew());
+});
+
+/** @param {string} url */
+async function visit(url) {
+  const tabs = await worker.clients.matchAll({ type: "window", includeUncontrolled: true });
+  await (tabs.find((tab) => tab.url === url)?.focus() ?? worker.clients.openWindow(url));
+}
 
 /** @param {Request} request */
 async function reach(request) {

@@ -35,6 +35,7 @@ fn need(method: &Method, route: &str) -> Need {
         ("GET", "/jobs/{id}/live") => Need::Job(Right::Watch),
         ("GET", "/me" | "/inbox" | "/jobs" | "/rooms" | "/events" | "/triggers" | "/openapi.json")
         | ("POST", "/approvals/{id}" | "/sign-in-links") => Need::Token,
+        (_, "/push") => Need::Token,
         (
             "GET",
             "/jobs/{id}" | "/jobs/{id}/events" | "/jobs/{id}/blobs/{hash}" | "/jobs/{id}/diff" | "/jobs/{id}/worktree",

@@ -22,11 +22,16 @@ pub enum Caller {
 impl Caller {
     /// Whose token has this hash.
     pub async fn with_token(app: &App, hash: &Hash) -> Result<Option<Self>, Error> {
+        Self::among(&app.engine, &Hash::of(&*app.token), hash).await
+    }
+
+    /// `owner` is the hash of the owner's token.
+    pub(crate) async fn among(engine: &Engine, owner: &Hash, hash: &Hash) -> Result<Option<Self>, Error> {
         let fits = |known: &Hash| bool::from(known.as_str().as_bytes().ct_eq(hash.as_str().as_bytes()));
-        if fits(&Hash::of(&*app.token)) {
+        if fits(owner) {
             return Ok(Some(Self::Owner));
         }
-        let mut people = app.engine.people().await?.into_iter();
+        let mut people = engine.people().await?.into_iter();
         let person = people.find(|person| person.tokens.iter().any(|token| fits(&token.hash)));
         Ok(person.map(|person| Self::Person(person.into())))
     }

@@ -17,6 +17,7 @@ mod orders;
 mod pages;
 mod pause_all;
 mod problem;
+mod push;
 mod room_events;
 mod rooms;
 mod runs;
@@ -54,6 +55,7 @@ pub use metrics::Metrics;
 pub use orders::{ApprovalBody, Choice, MessageBody, PauseBody, ResumeBody, ReviewBody, StopBody};
 pub use pause_all::PauseAllBody;
 pub use problem::Problem;
+pub use push::{PUSH_CHANNEL, Pushes};
 pub use room_events::RoomEvent;
 pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
 pub use runs::{RunBody, RunList, SignalBody, WorkflowList};
@@ -77,6 +79,7 @@ pub struct App {
     pub sessions: Arc<Sessions>,
     pub hooks: Arc<dyn Hooks>,
     pub lifecycle: Arc<dyn Lifecycle>,
+    pub pushes: Arc<Pushes>,
     pub metrics: Arc<dyn Metrics>,
     pub settings: Arc<dyn SettingsFile>,
     pub spending: Arc<dyn Spending>,
@@ -146,6 +149,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(runs::cancel_run))
         .routes(routes!(inbox::inbox))
         .routes(routes!(sign_in::make_link))
+        .routes(routes!(push::show, push::subscribe, push::unsubscribe))
         .routes(routes!(users::me))
         .routes(routes!(users::list_users, users::add_user))
         .routes(routes!(users::show_user, users::set_user, users::remove_user))

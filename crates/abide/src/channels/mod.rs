@@ -2,6 +2,7 @@
 
 mod incoming;
 mod outgoing;
+mod push;
 mod services;
 
 use std::collections::HashMap;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use abide_channels::Retry;
 use abide_engine::Engine;
+use abide_server::Pushes;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
@@ -35,13 +37,15 @@ pub struct Channels {
     machine: Arc<Machine>,
     connections: Arc<Connections>,
     arrivals: Arc<incoming::Arrivals>,
+    pushes: Arc<Pushes>,
+    failing: Arc<push::Failing>,
     settings_changed: watch::Sender<()>,
 }
 
 impl Channels {
-    pub fn new(engine: Engine, machine: Arc<Machine>) -> Self {
-        let (connections, arrivals, settings_changed) = Default::default();
-        Self { engine, machine, connections, arrivals, settings_changed }
+    pub fn new(engine: Engine, machine: Arc<Machine>, pushes: Arc<Pushes>) -> Self {
+        let (connections, arrivals, failing, settings_changed) = Default::default();
+        Self { engine, machine, connections, arrivals, pushes, failing, settings_changed }
     }
 
     /// Polls and sends. Only one server of a store may run this, whereas any may take webhooks.

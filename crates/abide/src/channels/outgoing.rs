@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use abide_channels::{Button, Outgoing, Retry, Service, Trouble};
 use abide_core::{Chat, Dispatch, Hash, Topic, text};
 use abide_engine::ports::{Delivery, QueuedDispatch};
+use abide_server::PUSH_CHANNEL;
 use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -54,6 +55,11 @@ impl Channels {
                 }
             };
             is_first = false;
+            if chat.channel == PUSH_CHANNEL {
+                self.push(&queued.dispatch).await;
+                self.note(&queued, Delivery::Whole).await;
+                continue;
+            }
             settings_changed.mark_unchanged();
             let Err(Trouble { why, retry }) = self.send(&queued).await else {
                 failures = 0;

@@ -15,7 +15,7 @@ pub(super) async fn check(machine: &Machine) -> Vec<Check> {
         backup::undelivered(&machine.home.store()).unwrap_or_default()
     {
         let (title, count) = (format!("channel {channel}"), text::count(count as usize, "message"));
-        let is_known = settings.channel_names().any(|name| name == channel);
+        let is_known = channel == abide_server::PUSH_CHANNEL || settings.channel_names().any(|name| name == channel);
         checks.extend(match trouble {
             Some(why) if refused => {
                 Some(Level::Warning.of(&title, format!("{count} will not be sent, and each job keeps its answer. Latest: {why}.")))

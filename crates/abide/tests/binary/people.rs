@@ -25,7 +25,7 @@ pub fn held(rig: &Rig, job: &str) -> String {
 
 pub struct User {
     pub name: String,
-    token: String,
+    pub token: String,
 }
 
 impl User {

@@ -40,7 +40,7 @@ fn cookie_of(response: &Response) -> String {
     header(response, "set-cookie").split(';').next().unwrap().to_owned()
 }
 
-fn sign_in(rig: &Rig, token: &str) -> String {
+pub fn sign_in(rig: &Rig, token: &str) -> String {
     cookie_of(&send(request(rig, "GET", &link(rig, token))))
 }
 

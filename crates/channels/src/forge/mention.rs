@@ -11,7 +11,8 @@ pub fn without_mentions(text: &str, name: &str) -> Option<String> {
         for at in text[range.clone()].match_indices('@').map(|(at, _)| range.start + at) {
             if let Some(after) = after_mention(text, at, name) {
                 let before = &text[from..at];
-                let (before, after) = before.strip_suffix("**").zip(after.strip_prefix("**")).unwrap_or((before, after));
+                let (before, after) =
+                    before.strip_suffix("**").zip(after.strip_prefix("**")).unwrap_or((before, after));
                 rest += before;
                 from = text.len() - after.trim_start_matches([',', ':']).trim_start_matches(' ').len();
             }

@@ -86,6 +86,17 @@ impl Engine {
         Ok(self.0.post(Posting { documents, ..Posting::default() }).await?)
     }
 
+    /// The key for Web Push. If there is none yet, `new` is kept as that.
+    pub async fn push_key(&self, new: String) -> Result<String, Error> {
+        if let Some(key) = self.document(Shelf::Keys, "push").await? {
+            return Ok(key);
+        }
+        self.0
+            .post(Posting { documents: vec![Document::put(Shelf::Keys, "push", &new)], ..Posting::default() })
+            .await?;
+        Ok(new)
+    }
+
     /// Returns when a dispatch may have been queued since it last did. It serves one caller.
     pub async fn dispatches_queued(&self) {
         self.0.dispatches_queued.notified().await

@@ -175,6 +175,8 @@ pub enum Shelf {
     Chats,
     /// Where each polled channel goes on.
     Cursors,
+    /// The installation's own.
+    Keys,
 }
 
 impl Shelf {
@@ -186,6 +188,7 @@ impl Shelf {
             Self::Triggers => "triggers",
             Self::Chats => "chats",
             Self::Cursors => "cursors",
+            Self::Keys => "keys",
         }
     }
 }

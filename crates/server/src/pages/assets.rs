@@ -30,6 +30,7 @@ const ASSETS: &[(&str, &[u8])] = &assets![
     "manifest.webmanifest",
     "morph.js",
     "owner.css",
+    "push.js",
     "settings.js",
     "worker.js",
 ];

@@ -23,6 +23,11 @@ impl Page for Inbox {
         let body = html! {
             .stack.roomy.narrow {
                 h1 { "Inbox" }
+                // Only the browser knows its state, so push.js fills it in.
+                #push .stack data-keep {
+                    label.choice { input type="checkbox" role="switch" disabled; "Notify me on this device" }
+                    p.muted role="status" hidden {}
+                }
                 @if held.is_empty() { p.empty { "None of your requests needs you." } }
                 (section("needs", "Needs you", held.iter().rev().map(|job| card(viewer, job)).collect()))
                 (section("ended", "Ended in the last 24 hours", ended.iter().map(|job| card(viewer, job)).collect()))

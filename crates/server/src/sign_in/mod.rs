@@ -14,7 +14,8 @@ use axum::routing::{get, post};
 use axum::{Form, Json, Router};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use sessions::Kind;
+pub(crate) use sessions::Kind;
+use sessions::Pass;
 pub use sessions::Sessions;
 use utoipa::ToSchema;
 
@@ -98,6 +99,11 @@ fn session(app: &App, headers: &HeaderMap) -> Option<(String, Hash)> {
     Some((secret.to_owned(), app.sessions.find(Kind::Session, secret)?.token))
 }
 
+/// The id of the session that the request is let in by.
+pub(crate) fn session_id(app: &App, headers: &HeaderMap) -> Option<Hash> {
+    session(app, headers).filter(|_| credential(headers).is_none()).map(|(secret, _)| Hash::of(secret))
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LinkBody {
@@ -129,7 +135,7 @@ pub(crate) async fn make_link(
         query =
             format!("?to={}", form_urlencoded::byte_serialize(to.as_bytes()).collect::<String>().replace("%2F", "/"));
     }
-    let code = app.sessions.issue(Kind::Link, token).await.map_err(unsaved)?;
+    let code = app.sessions.issue(Kind::Link, token, None).await.map_err(unsaved)?;
     let url = format!("{}{LINK_PATH}{code}{query}", app.public_url);
     Ok((StatusCode::CREATED, Json(Link { url, expires_in_s: Kind::Link.lifetime().as_secs().unsigned_abs() })))
 }
@@ -202,15 +208,15 @@ async fn begin(
 ) -> Result<Option<Response>, Problem> {
     let Some(token) = valid(app, token).await? else { return Ok(None) };
     // Its cookie is about to be replaced, after which nobody could sign it out.
-    end(app, headers).await?;
-    let secret = app.sessions.issue(Kind::Session, token).await.map_err(unsaved)?;
+    let push = end(app, headers).await?.filter(|earlier| earlier.token == token).and_then(|earlier| earlier.push);
+    let secret = app.sessions.issue(Kind::Session, token, push).await.map_err(unsaved)?;
     let cookie = cookie(app, headers, &secret, Kind::Session.lifetime().as_secs());
     Ok(Some(([(header::SET_COOKIE, cookie)], Redirect::to(&to.0)).into_response()))
 }
 
-async fn end(app: &App, headers: &HeaderMap) -> Result<(), Problem> {
-    let Some((secret, _)) = session(app, headers) else { return Ok(()) };
-    app.sessions.take(Kind::Session, &secret).await.map(drop).map_err(unsaved)
+async fn end(app: &App, headers: &HeaderMap) -> Result<Option<Pass>, Problem> {
+    let Some((secret, _)) = session(app, headers) else { return Ok(None) };
+    app.sessions.take(Kind::Session, &secret).await.map_err(unsaved)
 }
 
 async fn sign_out(State(app): State<App>, headers: HeaderMap) -> Result<Response, Problem> {
@@ -225,7 +231,7 @@ fn cookie(app: &App, headers: &HeaderMap, secret: &str, max_age_s: i64) -> Strin
     format!("{}={secret}; Path=/; Max-Age={max_age_s}; HttpOnly; SameSite=Lax{secure}", app.sessions.cookie_name())
 }
 
-fn unsaved(error: std::io::Error) -> Problem {
+pub(crate) fn unsaved(error: std::io::Error) -> Problem {
     let detail = format!("cannot save sessions.json in abide's home: {error}. Check the server's disk, and try again");
     Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
 }

@@ -10,6 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
+use crate::push::Subscription;
+
 /// Of each kind, for one token. A script that signs in for ever pushes out only its own oldest.
 const MAX_PASSES: usize = 50;
 
@@ -36,6 +38,9 @@ pub(crate) struct Pass {
     /// The token that it stands for.
     pub token: Hash,
     expires_at: Timestamp,
+    /// Kept here, so that it ends in the same write as its session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub push: Option<Subscription>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -69,12 +74,40 @@ impl Sessions {
     }
 
     pub(crate) fn find(&self, kind: Kind, secret: &str) -> Option<Pass> {
-        let pass = self.table.borrow().passes.get(&Hash::of(secret)).cloned();
+        self.with_id(kind, &Hash::of(secret))
+    }
+
+    /// Its id is the hash of its secret.
+    pub(crate) fn with_id(&self, kind: Kind, id: &Hash) -> Option<Pass> {
+        let pass = self.table.borrow().passes.get(id).cloned();
         pass.filter(|pass| pass.kind == kind && pass.expires_at > Timestamp::now())
     }
 
+    /// The ids of the sessions that asked for pushes.
+    pub(crate) fn subscribed(&self) -> Vec<Hash> {
+        self.table.borrow().passes.iter().filter(|(_, pass)| pass.push.is_some()).map(|(id, _)| id.clone()).collect()
+    }
+
+    /// A browser that lost its cookie still has its endpoint, which then moves to its new session.
+    pub(crate) async fn subscribe(self: &Arc<Self>, id: Hash, push: Subscription) -> io::Result<()> {
+        self.change(move |passes| {
+            forget_endpoint(passes, &push.endpoint);
+            passes.entry(id).and_modify(|pass| pass.push = Some(push));
+        })
+        .await
+    }
+
+    pub(crate) async fn unsubscribe(self: &Arc<Self>, endpoint: String) -> io::Result<()> {
+        self.change(move |passes| forget_endpoint(passes, &endpoint)).await
+    }
+
     /// Returns its secret.
-    pub(crate) async fn issue(self: &Arc<Self>, kind: Kind, token: Hash) -> io::Result<String> {
+    pub(crate) async fn issue(
+        self: &Arc<Self>,
+        kind: Kind,
+        token: Hash,
+        push: Option<Subscription>,
+    ) -> io::Result<String> {
         let (secret, expires_at) = (secret()?, Timestamp::now() + kind.lifetime());
         let hash = Hash::of(&secret);
         self.change(move |passes| {
@@ -83,7 +116,7 @@ impl Sessions {
             if let Some(oldest) = oldest.filter(|_| own().count() >= MAX_PASSES) {
                 passes.remove(&oldest);
             }
-            passes.insert(hash, Pass { kind, token, expires_at });
+            passes.insert(hash, Pass { kind, token, expires_at, push });
         })
         .await?;
         Ok(secret)
@@ -123,6 +156,12 @@ impl Sessions {
             Ok(result)
         };
         tokio::task::spawn_blocking(write).await?
+    }
+}
+
+fn forget_endpoint(passes: &mut BTreeMap<Hash, Pass>, endpoint: &str) {
+    for pass in passes.values_mut() {
+        pass.push.take_if(|push| push.endpoint == endpoint);
     }
 }
 

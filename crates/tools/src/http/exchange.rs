@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use abide_engine::ports::Output;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION};
-use reqwest::{Method, Response, Url};
+use reqwest::{Client, Method, Response, Url};
 use tokio::time::{Instant, timeout};
 use url::Host;
 
@@ -25,11 +25,7 @@ pub async fn send(request: &Request, policy: &HttpPolicy) -> Result<Response, Fa
     let (mut url, mut headers, began) = (request.url.clone(), request.headers.clone(), Instant::now());
     let left = || policy.timeout.saturating_sub(began.elapsed());
     for _ in 0..=MAX_REDIRECTS {
-        let addresses = allowed_addresses(&url, policy, left()).await.map_err(Fault::Unsent)?;
-        // A second look-up, or a proxy's own, could give an address that was not checked.
-        let builder = net::client(&url, left()).no_proxy();
-        let builder = builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
-        let client = blocking(move || builder.build()).await?;
+        let client = client(&url, policy, left()).await?;
         let sending = client.request(request.method.clone(), url.clone()).headers(headers.clone()).timeout(left());
         let sending = if request.body.is_empty() { sending } else { sending.body(request.body.clone()) };
         let response = sending.send().await?;
@@ -43,6 +39,14 @@ pub async fn send(request: &Request, policy: &HttpPolicy) -> Result<Response, Fa
         url = next;
     }
     Err(Fault::Lost(format!("it was redirected more than {MAX_REDIRECTS} times")))
+}
+
+/// It reaches the URL's host only at addresses that the policy allows, and follows no redirect.
+pub async fn client(url: &Url, policy: &HttpPolicy, time: Duration) -> Result<Client, Fault> {
+    let addresses = allowed_addresses(url, policy, time).await.map_err(Fault::Unsent)?;
+    // A second look-up, or a proxy's own, could give an address that was not checked.
+    let builder = net::client(url, time).no_proxy().resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
+    Ok(blocking(move || builder.build()).await?)
 }
 
 async fn allowed_addresses(url: &Url, policy: &HttpPolicy, time: Duration) -> Result<Vec<SocketAddr>, String> {

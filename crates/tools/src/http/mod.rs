@@ -12,7 +12,7 @@ use abide_core::{CallId, Finding, JobId};
 use abide_engine::ports::{Attempt, Output, ToolCall};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
-use reqwest::StatusCode;
+use reqwest::{Client, StatusCode, Url};
 use tokio_util::sync::CancellationToken;
 
 pub use addresses::Hosts;
@@ -48,6 +48,14 @@ impl Default for HttpPolicy {
 }
 
 impl HttpPolicy {
+    /// A client for an address that a user gave: https to a public host, or any host in `allow_private`.
+    pub async fn client_for(&self, url: &Url) -> Result<Client, String> {
+        if url.scheme() != "https" && !(url.scheme() == "http" && self.allow_private.names(url)) {
+            return Err("it is not https, and the setting http.allow_private does not list its host".into());
+        }
+        exchange::client(url, self, self.timeout).await.map_err(Fault::why)
+    }
+
     fn may_send_again(&self, request: &Request, attempt: &Attempt) -> bool {
         self.idempotent_hosts.names(&request.url) && Timestamp::now().duration_since(attempt.started_at) < KEY_LIFE
     }

@@ -1,7 +1,9 @@
 //! Chat channels, against local stand-ins for their services.
 
 mod delivery;
+mod forges;
 mod messengers;
+mod notified;
 mod talk;
 mod webhook;
 
