@@ -1,5 +1,13 @@
 //! Channels that are down or removed, and notifications' destination.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use parking_lot::Mutex;
+
 use super::webhook::Receiver;
 use super::*;
 
@@ -77,4 +85,54 @@ fn the_destination_hears_of_every_job_once_and_may_act_on_it() {
     hook.awaits("Pause-all report");
     assert_eq!([r#""type":"ended""#, "OWNANSWER", "THEANSWER"].map(|part| hook.count(part)), [1, 1, 0]);
     has(rig.wrong(&["config", "set", "notifications.destination", "phone"]), "neither a channel");
+}
+
+#[test]
+fn a_restart_in_a_long_message_repeats_none_of_its_sent_parts() {
+    let (parts, limited) = (Arc::new(Mutex::new(Vec::<Value>::new())), Arc::new(AtomicBool::new(true)));
+    let (taken, is_limited) = (parts.clone(), limited.clone());
+    let ntfy = async move |Json(part): Json<Value>| {
+        if is_limited.load(Ordering::SeqCst) && !taken.lock().is_empty() {
+            return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response();
+        }
+        taken.lock().push(part);
+        "{}".into_response()
+    };
+    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let mut rig = Rig::new();
+    rig.set("notifications.destination", format!("ntfy:http://{}/alerts", listener.local_addr().unwrap()));
+    RUNTIME.spawn(axum::serve(listener, axum::Router::new().route("/", axum::routing::post(ntfy))).into_future());
+    rig.set("agents.default.ask", "always");
+    let job = rig.begin([shell(&format!("echo THESTART {}THEEND", "word ".repeat(1000)))]);
+    awaits_trouble(&rig, &job, "429");
+    rig.crash();
+    limited.store(false, Ordering::SeqCst);
+    rig.start();
+    let count = |word| parts.lock().iter().filter(|part| str(&part["message"]).contains(word)).count();
+    until("the rest is sent", || count("THEEND") > 0);
+    assert_eq!(count("THESTART"), 1);
+    assert_eq!(parts.lock()[0]["topic"], "alerts");
+}
+
+#[test]
+fn a_workflows_step_sends_once_and_fails_for_an_unknown_channel() {
+    let hook = Receiver::start();
+    let mut rig = serving(&hook, []);
+    let steps = "[[steps]]\nid = 'tell'\nsend = 'chat'\ntext = 'About {{ input.topic }}'\n\
+                 [[steps]]\nid = 'gate'\nwait_signal = 'go'\n\
+                 [[steps]]\nid = 'lost'\nsend = 'nowhere'\ntext = 'Lost'\n";
+    std::fs::create_dir(rig.home.join("workflows")).unwrap();
+    std::fs::write(rig.home.join("workflows/tell.toml"), steps).unwrap();
+    hook.refuse("default", Some(503));
+    let run = rig.post("/workflows/tell/runs", json!({"input": {"topic": "THETOPIC"}, "dir": rig.project}));
+    let path = format!("/runs/{}", str(&run["id"]));
+    until("it is tried", || !hook.refused_keys.lock().is_empty());
+    rig.restart();
+    hook.refuse("default", None);
+    rig.post(&format!("{path}/signals"), json!({"name": "go"}));
+    until("the run fails", || rig.get(&path)["status"] == "failed");
+    has(rig.get(&path).to_string(), "there is no channel `nowhere`");
+    hook.write(&rig, "help");
+    hook.awaits("afresh");
+    assert_eq!(hook.count("About THETOPIC"), 1);
 }

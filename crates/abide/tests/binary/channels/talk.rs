@@ -40,7 +40,7 @@ fn a_chat_steers_pauses_and_stops_its_job_and_keeps_its_conversation() {
     hook.write(&rig, "/new Afresh.");
     hook.awaits("FRESHANSWER");
     lacks(rig.model.told(), "Begin.");
-    rig.ok(&["drop", &job_number(&rig, 2)]);
+    rig.ok(&["drop", "--yes", &job_number(&rig, 2)]);
     hook.write(&rig, "After the drop.");
     let third = job_number(&rig, 2);
     rig.reaches(&third, "done");
