@@ -1,35 +1,21 @@
 //! A store that the release with format 1 wrote.
 
 use abide_core::*;
-use abide_engine::ports::{JobFilter, JobQuery, Store};
-use abide_store::{FORMAT_VERSION, SqliteStore};
+use abide_engine::ports::{JobFilter, Store};
 use jiff::Timestamp;
 use tempfile::TempDir;
 
-use crate::commits::*;
+use crate::released::*;
 
 /// Newest first.
 const STATUSES: [Status; 4] = [Status::NeedsApproval, Status::Idle, Status::Paused, Status::Done];
 
-fn migrated(folder: &TempDir) -> SqliteStore {
-    let path = folder.path().join("store.db");
-    let connect = || rusqlite::Connection::open(&path).expect("the file opens");
-    let version = || connect().pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).ok();
-    connect().execute_batch(include_str!("format_1.sql")).expect("the dump loads");
-    assert_eq!(version(), Some(1));
-    let store = SqliteStore::open(&path).expect("the store migrates");
-    assert_eq!(version(), Some(FORMAT_VERSION as u32));
-    store
-}
-
-async fn found(store: &dyn Store, filter: JobFilter) -> Vec<JobView> {
-    store.jobs(&JobQuery { filter, limit: 10, ..JobQuery::default() }).await.expect("the list is readable").jobs
-}
+const DUMP: &str = include_str!("format_1.sql");
 
 #[tokio::test]
 async fn its_jobs_are_listed_and_found_by_the_later_filters() {
     let folder = TempDir::new().unwrap();
-    let (store, any) = (migrated(&folder), JobFilter::default);
+    let (store, any) = (migrated(&folder, 1, DUMP), JobFilter::default);
     let all = found(&store, any()).await;
     assert_eq!(store.under_way().await, Ok(vec![all[0].head.id.clone()]));
     for (filter, expected) in [
@@ -50,23 +36,18 @@ async fn its_jobs_are_listed_and_found_by_the_later_filters() {
 #[tokio::test]
 async fn each_journal_replays_to_what_was_stored_and_goes_on() {
     let folder = TempDir::new().unwrap();
-    let store = migrated(&folder);
+    let store = migrated(&folder, 1, DUMP);
     let all = found(&store, JobFilter::default()).await;
     assert_eq!(all.len(), STATUSES.len());
     assert_eq!(all[2].state.plan.as_ref().and_then(|plan| plan.next_action.as_deref()), Some("PLAN-MARK"));
     for stored in all {
-        let records = journal(&store, stored.head.id.as_str()).await;
-        let mut job = Job::new(stored.head.id.clone(), &records[0]).unwrap();
-        records[1..].iter().for_each(|record| job.apply(record).unwrap());
-        assert_eq!(job.view(), stored);
-
+        let mut job = replayed(&store, &stored).await;
         let by = By::Person { name: OWNER.into() };
         let input = match stored.state.status {
             Status::NeedsApproval => Input::Approve { by, approval: ApprovalId(1), always: false },
             _ => Input::Say { by, text: "Go on.".into() },
         };
-        let context = Context { now: stored.state.updated_at, ..Context::default() };
-        decide(&job, input, &context).unwrap().iter().for_each(|record| job.apply(record).unwrap());
+        give(&mut job, input);
         assert!(matches!(job.status(), Status::Running | Status::Queued), "{}", job.status());
     }
 }

@@ -3,5 +3,7 @@
 mod commits;
 mod conformance;
 mod format_1;
+mod format_2;
 mod full_disk;
+mod released;
 mod sqlite;
