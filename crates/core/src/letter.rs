@@ -65,6 +65,17 @@ pub enum Errand {
     Said(Box<Said>),
 }
 
+impl Errand {
+    /// The job or the run that it brings into being.
+    pub fn creates(&self) -> Option<&JobId> {
+        match self {
+            Self::Start(start) => Some(&start.id),
+            Self::Wrap { run, .. } => Some(run),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub id: JobId,

@@ -176,7 +176,7 @@ impl Driver {
         let view = ports.store.job(&self.id).await?.ok_or_else(|| Error::no_job(&self.id))?;
         // While its letter is in the outbox, only the job's own row keeps that letter from starting it again.
         let first = ports.store.letters(Some(&view.head.root), 0).await?.into_iter().next();
-        if first.is_some_and(|first| matches!(first.letter.errand, Errand::Start(start) if start.id == self.id)) {
+        if first.is_some_and(|first| first.letter.errand.creates() == Some(&self.id)) {
             return Err(Refusal::Conflict(format!("job {} is still being started; try again shortly", self.id)).into());
         }
         self.running.values().for_each(|operation| operation.kill.cancel());

@@ -22,6 +22,7 @@ pub enum Fact {
     Settings {
         max_running: usize,
         credits: bool,
+        wrap_jobs: bool,
     },
     Crashed,
     /// The ledger has a new line.
@@ -217,6 +218,11 @@ impl<'a> Story<'a> {
     /// Each event but the first, with the job as it was before.
     pub fn steps(&self) -> impl Iterator<Item = (&Job, &'a Record)> {
         self.replayed.iter().zip(self.facts().flat_map(Fact::records).skip(1))
+    }
+
+    /// As the run began with it. None for a job.
+    pub fn workflow(&self) -> Option<&Workflow> {
+        Some(&self.replayed.first()?.progress.as_ref()?.workflow)
     }
 
     pub fn was_dropped(&self) -> bool {

@@ -15,7 +15,7 @@ use crate::lies::Lie;
 use crate::model::{FALLBACK, NAME};
 use crate::server::Server;
 use crate::world::World;
-use crate::{team, tools};
+use crate::{runs, team, tools};
 
 /// An agent that may signal any job.
 pub const TRUSTED: &str = "trusted";
@@ -88,7 +88,8 @@ impl Host for Server {
             credits: self.world.credits,
             signals: SignalPolicy { allow_agents, max_per_root: MAX_PER_ROOT, ..usual.signals },
             // Each costs a commit, and a fair run is repeated for each of its commits.
-            notify: self.world.setup.stormy && !self.world.setup.team,
+            notify: self.world.setup.stormy && !self.world.setup.has_letters(),
+            wrap_jobs: self.world.setup.wraps_jobs(),
             ..usual
         }
     }
@@ -100,7 +101,7 @@ impl Host for Server {
         // Room for nothing, for a few rounds, or for all.
         let fixed = serde_json::to_vec(&profile).expect("it is JSON").len() as u32 / 4;
         let window = || match world.number(0..=19) {
-            _ if world.setup.team => LARGE_WINDOW,
+            _ if world.setup.has_letters() => LARGE_WINDOW,
             0 if world.setup.stormy => fixed,
             1..8 => fixed * 3 / 2 + world.number(100..=900),
             _ => LARGE_WINDOW,
@@ -120,7 +121,13 @@ impl Host for Server {
             check: world.chance(25).then(|| CHECK.into()),
             lineage: Lineage::default(),
         };
-        if world.setup.team { team::settings::adapt(world, spec) } else { Ok(spec) }
+        if world.setup.has_letters() { team::settings::adapt(world, spec) } else { Ok(spec) }
+    }
+
+    async fn run_spec(&self, id: &JobId, request: NewRun) -> Result<Spec, Refusal> {
+        self.spend(&[3]).await;
+        let workflow = runs::workflows::draw(&self.world, request.workflow);
+        Ok(Spec { limits: limits(&self.world), ..Spec::of_run(id.clone(), workflow, request.input, request.dir, None) })
     }
 
     async fn models(&self, job: &Job, first: Option<&str>) -> Result<Vec<Model>, String> {

@@ -9,6 +9,7 @@ use crate::checks::{
     Check, approvals, calls, ending, journal, messages, orders, pauses, progress, requests, slots, spending,
 };
 use crate::run::run;
+use crate::runs::lies::RunLie;
 use crate::server::Server;
 use crate::setup::Setup;
 use crate::team::lies::TeamLie;
@@ -57,6 +58,7 @@ pub enum Lie {
     ModelLosesResults,
     AsideLosesResults,
     Team(TeamLie),
+    Runs(RunLie),
 }
 
 /// Takes the place of an event that is lost, and changes nothing that a check looks at.

@@ -1,7 +1,7 @@
 //! Runs the real engine on a paused clock against simulated ports, and checks the promises on what happened.
 //!
 //! A run follows from its [`Setup`] alone. The ports and the person write [`history`], and [`checks`] read it.
-//! [`team`] is a second scenario in the same world, with children and a room.
+//! [`team`] is a second scenario in the same world, with children and a room, and [`runs`] a third, with workflows.
 //! `ABIDE_SEEDS=0..5000` runs other seeds, and `ABIDE_CRASH=after:12` beside it picks one crash point, or
 //! `ABIDE_THROW=Say:12` one order and its boundary.
 
@@ -17,6 +17,7 @@ mod model;
 mod operator;
 mod person;
 mod run;
+mod runs;
 mod server;
 mod setup;
 mod store;

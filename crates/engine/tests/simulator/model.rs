@@ -16,6 +16,7 @@ use crate::world::World;
 pub const NAME: &str = "simulated/scripted";
 pub const FALLBACK: &str = "simulated/fallback";
 pub const LARGER: &str = "simulated/larger";
+pub const PLAN: &str = "So far, so good, says";
 const MAX_REPLIES: usize = 9;
 /// A fair run is repeated for each of its commits, so it has to be short.
 const MAX_FAIR_REPLIES: usize = 4;
@@ -48,7 +49,7 @@ impl Models for Server {
         if let Some(failure) = failure(world, &request.job) {
             return Err(failure);
         }
-        let (parts, finish) = if request.calls_allowed { work(world, &request) } else { write_up(world) };
+        let (parts, finish) = if request.calls_allowed { work(world, &request) } else { write_up(world, &request.job) };
         let cost = world.chance(30).then_some(0.1 / 3.0);
         let usage = Usage { input_tokens: 100, output_tokens: 7, cost, ..Usage::default() };
         Ok(Reply { model: request.model, api: "simulated".into(), parts, finish, usage, warning: None })
@@ -74,15 +75,19 @@ fn failure(world: &World, job: &JobId) -> Option<Failure> {
     } else {
         &[Transient, Network, Limited]
     });
-    let kind = if kind == Overflow && world.setup.team { Rejected } else { kind };
+    let kind = if kind == Overflow && world.setup.has_letters() { Rejected } else { kind };
     let retry_at = (kind == Limited).then(|| world.now() + world.time(&[5_000, 300_000]));
     let usage = Usage { input_tokens: if kind == Transient { 100 } else { 0 }, ..Usage::default() };
     Some(Failure { retry_at, usage, ..Failure::new(kind, "the provider said no") })
 }
 
-fn write_up(world: &World) -> (Vec<Part>, Finish) {
-    let part =
-        if world.chance(25) { call(SHELL, new_target(world).to_string()) } else { Part::text("So far, so good.") };
+/// No other job has a reason to be told these words.
+pub fn plan_of(job: &JobId) -> String {
+    format!("{PLAN} {job}.")
+}
+
+fn write_up(world: &World, job: &JobId) -> (Vec<Part>, Finish) {
+    let part = if world.chance(25) { call(SHELL, new_target(world).to_string()) } else { Part::text(plan_of(job)) };
     (vec![part], Finish::Complete)
 }
 
@@ -91,6 +96,11 @@ fn work(world: &World, request: &ModelRequest) -> (Vec<Part>, Finish) {
         return (crate::team::model::work(world, request), Finish::Complete);
     }
     let (conversation, so_far) = (&request.conversation, replies_so_far(world, &request.job));
+    if world.setup.runs {
+        let goes_on = so_far < 2 && world.chance(50);
+        let part = if goes_on { call(SHELL, new_target(world).to_string()) } else { Part::text("All done.") };
+        return (vec![part], Finish::Complete);
+    }
     let replies: Vec<&Reply> = conversation
         .iter()
         .filter_map(|entry| if let Entry::Reply { reply, .. } = &**entry { Some(&**reply) } else { None })

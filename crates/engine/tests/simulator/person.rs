@@ -168,13 +168,16 @@ impl<'a> Errand<'a> {
             // Some are never answered, and expire.
             Status::NeedsApproval if job.approvals[0].call.0.is_multiple_of(5) => return,
             Status::NeedsApproval => world.pick(&[Throw::Approve, Throw::Approve, Throw::Decline]),
-            Status::Paused | Status::Idle if !world.setup.team && world.mishap(30) => Throw::Say,
+            Status::Paused | Status::Idle if !world.setup.has_letters() && world.mishap(30) => Throw::Say,
             Status::Paused if !is_ordered && job.reason.as_ref().is_some_and(|why| why.contains("do not fit")) => {
                 return self.order(key.clone(), Input::ResumeWith { by: person(&key), model: LARGER.into() }).await;
             }
             Status::Paused if !is_ordered => Throw::ResumeTwice,
             Status::Idle => Throw::End,
             Status::Stopping if world.mishap(10) => Throw::Stop,
+            _ if let Some(wait) = job.progress.iter().find(|step| is_waiting_for_signal(step)) => {
+                return self.signal(&wait.what, key).await;
+            }
             _ => return,
         };
         self.throw(throw, job, key).await;
@@ -224,11 +227,29 @@ impl<'a> Errand<'a> {
         self.order(key, input).await;
     }
 
+    /// Its payload is the key, so that it can be followed.
+    pub async fn signal(&self, name: &str, key: String) {
+        self.order(key.clone(), Input::Signal { by: person(&key), name: name.into(), payload: key.into() }).await
+    }
+
     async fn order(&self, key: String, input: Input) {
-        let act = async |engine: Engine| engine.act(&self.job, input.clone(), receipt(&key)).await;
-        let result = insist(self.world, act).await.map(|view| (view.state.revision, view.state.status));
+        let is_run = self.world.disk.lock().row(&self.job).is_some_and(|row| row.view.head.workflow.is_some());
+        let act = async |engine: Engine| {
+            if is_run {
+                // Unboxed, its future would be part of every order's, and overflow the stack.
+ let run = Box::pin(engine.act_on_run(self.job.as_str(), input.clone(), receipt(&key))).await?;
+                return Ok((run.revision, run.status));
+            }
+            let job = engine.act(&self.job, input.clone(), receipt(&key)).await?;
+            Ok((job.state.revision, job.state.status))
+        };
+        let result = insist(self.world, act).await;
         self.world.note(Some(&self.job), Fact::Answered { key, input: Box::new(input), result });
     }
+}
+
+pub fn is_waiting_for_signal(step: &StepView) -> bool {
+    step.kind == "wait_signal" && step.status == StepStatus::Waiting
 }
 
 fn person(key: &str) -> By {

@@ -7,7 +7,7 @@ use crate::checks::{CHECKS, Check, WITHOUT_CHILDREN};
 use crate::history::{Fact, Moment, Seen, Story};
 use crate::setup::Setup;
 use crate::world::World;
-use crate::{coverage, operator, person, server, team, treasurer};
+use crate::{coverage, operator, person, runs, server, team, treasurer};
 
 /// Longer than any storm and all the work after it, so only a server that hangs gets this far.
 const LONGEST_RUN: Duration = Duration::from_secs(48 * 3600);
@@ -24,22 +24,30 @@ pub struct Run {
 pub fn run(setup: Setup) -> Run {
     let running = catch_unwind(|| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        runtime.expect("a runtime").block_on(simulate(setup))
+        runtime.expect("a runtime").block_on(Box::pin(simulate(setup)))
     });
     running.unwrap_or_else(|_| panic!("the run panicked. Repeat it with\n    {setup}"))
 }
 
 async fn simulate(setup: Setup) -> Run {
     let world = World::new(setup);
-    world.note(None, Fact::Settings { max_running: world.max_running, credits: world.credits });
+    world.note(
+        None,
+        Fact::Settings { max_running: world.max_running, credits: world.credits, wrap_jobs: setup.wraps_jobs() },
+    );
     tokio::spawn(server::supervise(world.clone()));
     // A fair run is repeated twice for each of its commits, so its cost is the square of its length.
     let errands = if setup.stormy { world.number(2..=4) } else { 2 - u32::from(setup.lone) };
     let errands = (0..errands).map(|errand| person::see_through(&world, errand));
     let whole = async {
         let (errands, thrower) = (futures::future::join_all(errands), person::throw_when_aimed(&world));
-        let errands =
-            async { if setup.team { team::people::work_together(&world).await } else { drop(errands.await) } };
+        let errands = async {
+            match setup {
+                Setup { team: true, .. } => team::people::work_together(&world).await,
+                Setup { runs: true, .. } => Box::pin(runs::people::run_workflows(&world)).await,
+                _ => drop(errands.await),
+            }
+        };
         let (operator, treasurer) = (operator::deploy_now_and_then(&world), treasurer::top_up_now_and_then(&world));
         let people = futures::future::join4(thrower, errands, operator, treasurer);
         let _ = tokio::time::timeout(LONGEST_RUN, people).await;
@@ -62,7 +70,11 @@ impl Run {
         seen.add_all(&self.seen);
         for story in Story::all(&self.history) {
             coverage::note_events(&story, seen);
-            let own = if self.setup.team { team::CHECKS } else { WITHOUT_CHILDREN };
+            let own = match self.setup {
+                Setup { team: true, .. } => team::CHECKS,
+                Setup { runs: true, .. } => runs::CHECKS,
+                _ => WITHOUT_CHILDREN,
+            };
             let broken = CHECKS.iter().chain(own).filter_map(|(rule, check)| Some((rule, check(&story, seen).err()?)));
             let broken: String = broken.map(|(rule, why)| format!("Broken: {rule}: {why}\n")).collect();
             assert!(

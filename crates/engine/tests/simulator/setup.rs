@@ -19,6 +19,8 @@ pub struct Setup {
     pub lone: bool,
     /// Whether it is the scenario with children and a room.
     pub team: bool,
+    /// Whether it is the scenario with workflows.
+    pub runs: bool,
     pub crash: Option<CrashPoint>,
     /// What is thrown as the commit of this number is written.
     pub throw: Option<(Throw, u32)>,
@@ -27,7 +29,7 @@ pub struct Setup {
 
 impl Setup {
     pub fn fair(seed: u64) -> Self {
-        Self { seed, stormy: false, lone: false, team: false, crash: None, throw: None, lie: None }
+        Self { seed, stormy: false, lone: false, team: false, runs: false, crash: None, throw: None, lie: None }
     }
 
     pub fn lone(seed: u64) -> Self {
@@ -36,6 +38,23 @@ impl Setup {
 
     pub fn stormy_team(seed: u64) -> Self {
         Self { team: true, ..Self::stormy(seed) }
+    }
+
+    pub fn fair_runs(seed: u64) -> Self {
+        Self { runs: true, ..Self::fair(seed) }
+    }
+
+    pub fn stormy_runs(seed: u64) -> Self {
+        Self { runs: true, ..Self::stormy(seed) }
+    }
+
+    /// Whether jobs reach each other by letters, and so are many.
+    pub fn has_letters(&self) -> bool {
+        self.team || self.runs
+    }
+
+    pub fn wraps_jobs(&self) -> bool {
+        self.runs && self.seed % 2 == 1
     }
 
     pub fn stormy(seed: u64) -> Self {
@@ -51,6 +70,8 @@ impl fmt::Display for Setup {
             _ => (String::new(), if self.stormy { "random_faults" } else { "every_commit_boundary" }),
         };
         let test = match (self.team, self.stormy) {
+            (_, true) if self.runs => "workflows_in_a_storm",
+            (_, false) if self.runs => "workflows_at_every_commit_boundary",
             (true, true) => "fan_out_in_a_storm",
             (true, false) => "fan_out_at_every_commit_boundary",
             (false, _) => test,

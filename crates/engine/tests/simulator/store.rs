@@ -16,7 +16,7 @@ use crate::history::{Fact, Written};
 use crate::lies::{self, Lie};
 use crate::server::Server;
 use crate::setup::CrashPoint;
-use crate::team;
+use crate::{runs, team};
 
 /// Small, so that most journals take several reads.
 const PAGE_EVENTS: usize = 16;
@@ -70,6 +70,7 @@ impl Server {
 
     fn put_on_disk(&self, mut commit: Commit) {
         team::lies::garble_commit(&self.world, &mut commit);
+        runs::lies::garble_commit(&self.world, &mut commit);
         let (job, state, under_way) = (commit.job.clone(), commit.state.clone(), commit.under_way);
         let blobs = commit.blobs.iter().map(|(blob, _)| blob.hash.clone()).collect();
         let outbox = commit.outbox.iter().map(|notification| notification.id.clone()).collect();

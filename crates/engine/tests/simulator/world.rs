@@ -61,7 +61,7 @@ impl World {
         Arc::new(Self {
             setup,
             max_running: [1, 2, 4][dice.usize(..3)],
-            credits: !setup.lone && !setup.team && dice.u32(..4) == 0,
+            credits: !setup.lone && !setup.has_letters() && dice.u32(..4) == 0,
             disk: Mutex::default(),
             machine: Mutex::default(),
             provider: Mutex::default(),
@@ -76,7 +76,7 @@ impl World {
             overrun: CancellationToken::new(),
             began: Instant::now(),
             faults: Faults::draw(&mut dice, setup.stormy),
-            storm_commits: dice.u32(if setup.stormy { 30..200 } else { 10..25 }) * (1 + u32::from(setup.team)),
+            storm_commits: dice.u32(if setup.stormy { 30..200 } else { 10..25 }) * (1 + u32::from(setup.has_letters())),
             dice: Mutex::new(dice),
         })
     }
@@ -104,7 +104,7 @@ impl World {
     /// Once it is calm nothing new goes wrong, and every job must finish.
     pub fn is_calm(&self) -> bool {
         self.disk.lock().commits >= self.storm_commits
-            || self.began.elapsed() >= if self.setup.team { LONGEST_TEAM_STORM } else { LONGEST_STORM }
+            || self.began.elapsed() >= if self.setup.has_letters() { LONGEST_TEAM_STORM } else { LONGEST_STORM }
             || self.storm_over.is_cancelled()
     }
 

@@ -26,7 +26,9 @@ pub fn started_first(story: &Story, seen: &mut Seen) -> Verdict {
         if let Fact::Began(Deed { call, attempt, action }) = fact {
             ensure!(started.get(call) == Some(attempt), "attempt {attempt} of {call} ran without a committed start");
             ensure!(began.insert((call, attempt)), "attempt {attempt} of {call} ran twice on one start");
-            let earlier = started.range(..call).map(|(earlier, _)| &story.asked[earlier]);
+            // A run's steps have no order but their needs.
+            let earlier =
+                started.range(..call).filter(|_| story.workflow().is_none()).map(|(earlier, _)| &story.asked[earlier]);
             for earlier in earlier.filter(|it| it.reply == story.asked[call].reply && !it.background) {
                 ensure!(
                     !action.mutates() && !earlier.action.mutates(),

@@ -5,6 +5,7 @@ use jiff::SignedDuration;
 
 use super::Verdict;
 use crate::history::{Fact, Seen, Story};
+use crate::person::is_waiting_for_signal;
 
 /// The commit that ends the grace, and then the kill, take a moment.
 const KILL_TIME: SignedDuration = SignedDuration::from_secs(1);
@@ -86,8 +87,12 @@ pub fn nothing_is_left(story: &Story, seen: &mut Seen) -> Verdict {
 pub fn ends_or_says_why(story: &Story, _: &mut Seen) -> Verdict {
     let said = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.trim().is_empty());
     for written in story.commits() {
-        let JobState { status, reason, until, answer, uncertain, revision, .. } = &written.state;
+        let JobState { status, reason, until, answer, uncertain, revision, progress, .. } = &written.state;
+        let is_a_steps = progress.iter().any(|step| step.job.is_some() && step.status == (*status).into());
         let explained = match status {
+            Status::Running | Status::Pausing if is_a_steps => true,
+            Status::Waiting if progress.iter().any(is_waiting_for_signal) => said(reason),
+            Status::Done if !progress.is_empty() => answer.is_some(),
             Status::Running => written.under_way,
             Status::Stopping | Status::Pausing | Status::NeedsApproval => written.under_way && said(reason),
             Status::Waiting if until.is_none() => {

@@ -18,8 +18,10 @@ pub fn never_stuck(story: &Story, _: &mut Seen) -> Verdict {
             (job.status(), !pending(job).is_empty() || wake_at(&timeless).is_some() || job.wants_slot());
         let is_for_a_person = matches!(status, Status::NeedsReview | Status::Paused | Status::Idle);
         let is_for_children = job.awaits_children && job.live_children().next().is_some();
+        let is_outside = |work: &StepWork| matches!(work, StepWork::Job { .. } | StepWork::Signal { .. });
+        let is_for_steps = job.progress.iter().flat_map(RunProgress::active).any(|(.., step)| is_outside(&step.work));
         ensure!(
-            moves || is_for_a_person || is_for_children || status.is_ended(),
+            moves || is_for_a_person || is_for_children || is_for_steps || status.is_ended(),
             "at revision {} it is {status}, and stuck",
             job.seq
         );

@@ -48,7 +48,7 @@ pub fn never_too_many(story: &Story, _: &mut Seen) -> Verdict {
             event,
             Event::CallStarted { .. } | Event::Requested { purpose: Purpose::Work | Purpose::Summary, .. }
         );
-        let needs_none = job.spec.kind == Kind::Chat || job.spec.lineage.duty != Duty::Work;
+        let needs_none = job.spec.kind == Kind::Chat || job.is_run() || job.spec.lineage.duty != Duty::Work;
         ensure!(!works || job.slot || needs_none, "event {seq} is work without a slot");
     }
     let mut jobs = Jobs::default();

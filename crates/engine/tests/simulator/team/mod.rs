@@ -6,7 +6,7 @@ pub mod model;
 pub mod people;
 pub mod settings;
 
-pub use checks::CHECKS;
+pub use checks::{CHECKS, outbox_empties};
 
 use crate::coverage::explore;
 use crate::run::run;

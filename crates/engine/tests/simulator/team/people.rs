@@ -58,11 +58,11 @@ async fn say(world: &World, text: String, thread: Option<MessageId>) {
     }
 }
 
-fn unfinished(world: &World) -> Vec<JobView> {
+pub fn unfinished(world: &World) -> Vec<JobView> {
     world.disk.lock().jobs.iter().map(|row| &row.view).filter(|job| !job.state.status.is_ended()).cloned().collect()
 }
 
-fn all_is_done(world: &World, more_may_come: &Cell<bool>) -> bool {
+pub fn all_is_done(world: &World, more_may_come: &Cell<bool>) -> bool {
     !more_may_come.get() && unfinished(world).is_empty() && world.disk.lock().letters.is_empty()
 }
 
@@ -104,7 +104,7 @@ async fn meddle(world: &World, asking: &Cell<bool>) {
 }
 
 /// Parents come first, so that most children are resumed by them and not by hand.
-async fn attend(world: &World, meddling: &Cell<bool>) {
+pub async fn attend(world: &World, meddling: &Cell<bool>) {
     let (mut events, mut stood_still) = (0, Duration::ZERO);
     for turn in (0..).take_while(|_| !all_is_done(world, meddling)) {
         let now = world.disk.lock().jobs.iter().map(|row| row.journal.len()).sum::<usize>();
