@@ -27,6 +27,18 @@ cargo test ${WIDE}
 - One
 - Two`;
 
+const RELEASE = `
+description = "Builds, tests and publishes a version"
+steps = [
+  { id = "build", shell = "seq 200" },
+  { id = "lint", needs = ["build"], shell = "echo ${WIDE}; exit 1", may_fail = true },
+  { id = "test-on-every-platform", needs = ["build"], shell = "${awaits("never")}" },
+  { id = "translate", needs = ["build"], if = "input.languages is defined", sleep = "1h" },
+  { id = "sign-off", needs = ["lint"], ask = "Publish {{ input.version }}?" },
+  { id = "window", needs = ["translate"], wait_signal = "go" },
+  { id = "publish", needs = ["sign-off", "test-on-every-platform", "window"], shell = "true" },
+]`;
+
 /** What is wrong with the page as it stands. */
 async function faults(page, name) {
   const found = [];
@@ -93,6 +105,14 @@ test("no page has a serious fault of accessibility, or scrolls sideways", async 
   const { reply: lead } = await abide.api("/rooms/team/messages", { text: "Audit the project" });
   await abide.reaches(lead, "waiting");
 
+  abide.define("broken", '[[steps]]\nid = "a"\nneeds = ["b"]\nsleep = "1s"\n');
+  abide.define("release", RELEASE);
+  const { id: run } = await abide.api("/workflows/release/runs", { input: { version: WIDE }, dir: abide.project });
+  await until("its branches have come to rest", async () => {
+    const { steps } = await abide.api(`/runs/${run}`);
+    return steps.map(({ status }) => status).join(" ") === "done failed running skipped needs_approval waiting pending";
+  });
+
   await visit("live", "/", "Needs approval");
   await button(page, "Start a job").click();
   await scan("start");
@@ -108,6 +128,8 @@ test("no page has a serious fault of accessibility, or scrolls sideways", async 
   await visit("review", `/jobs/${lost}/review`, "Run it again");
   await visit("rooms", "/rooms", "team");
   await visit("room", "/rooms/team", "of 2 jobs ended");
+  await visit("runs", "/runs", "unknown step");
+  await visit("run", `/runs/${run}`, "Send a signal");
   await visit("inbox", "/inbox", "Publish the release");
   await visit("usage", "/usage", "Usage");
   await visit("settings", "/settings", "Settings");

@@ -143,6 +143,12 @@ ${settings.replaceAll("PROJECT", this.project)}
     return (await this.api("/jobs", { task, dir: this.project, model: `local/${name}`, ...fields })).id;
   }
 
+  /** Writes a workflow's file. */
+  define(name, toml) {
+    fs.mkdirSync(join(this.home, "workflows"), { recursive: true });
+    fs.writeFileSync(join(this.home, "workflows", `${name}.toml`), toml);
+  }
+
   reaches(id, status, patienceMs) {
     return until(`job ${id} is ${status}`, async () => {
       const job = await this.api(`/jobs/${id}`);

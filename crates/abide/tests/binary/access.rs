@@ -77,6 +77,9 @@ const ROUTES: &[(&str, For, u16)] = &[
     ("GET /jobs/{id}/earlier", For::Watchers, 200),
     ("GET /jobs/{id}/steps", For::Watchers, 200),
     ("GET /jobs/{id}/results/{seq}", For::Watchers, 200),
+    ("GET /runs", For::Nobody, 200),
+    ("GET /runs/{id}", For::Nobody, 404),
+    ("GET /runs/{id}/outputs/{step}", For::Nobody, 404),
     ("GET /usage", For::Nobody, 200),
     ("GET /settings", For::Nobody, 200),
     ("GET /api/v1/users", For::Nobody, 200),
@@ -136,6 +139,7 @@ fn every_route_answers_owner_actor_watcher_and_stranger_by_their_rights() {
             .replace("{name}", "team")
             .replace("{token}", str(&spare["tokens"][0]["id"]))
             .replace("{agent}", "default")
+            .replace("{step}", "1")
             .replace("{hash}", &hash)
             .replace("{seq}", &finished["seq"].to_string())
             .replace("/earlier", "/earlier?before=5");

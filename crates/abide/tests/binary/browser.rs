@@ -32,4 +32,4 @@ macro_rules! files {
     };
 }
 
-files![following, orders, owner, pages, push, rooms];
+files![following, orders, owner, pages, push, rooms, runs];

@@ -72,7 +72,7 @@ impl Workflow {
             let (names, bare) = (template::names(&source).unwrap_or_default(), source.replace(char::is_whitespace, ""));
             let may_be_skipped =
                 key != "if" && step.is_some_and(|at| self.steps[at].condition.is_some()) || bare.contains("{%if");
-            for name in names.iter().filter_map(|name| name.strip_prefix("input.")?.split('.').next()) {
+            for name in names.iter().filter_map(|name| input_in(name)) {
                 if ["|d", "is"].iter().any(|test| bare.contains(&format!("input.{name}{test}"))) {
                     tested.insert(name.to_owned());
                 } else if !may_be_skipped && !input.contains_key(name) {
@@ -84,6 +84,12 @@ impl Workflow {
             [] => Ok(input),
             ref names => Err(format!("the workflow {} needs the input `{}`", self.name, names.join("`, `"))),
         }
+    }
+
+    /// The inputs that its templates name.
+    pub fn input_names(&self) -> BTreeSet<String> {
+        let names = self.templates().into_iter().flat_map(|(.., source)| template::names(&source).unwrap_or_default());
+        names.filter_map(|name| input_in(&name).map(str::to_owned)).collect()
     }
 
     fn templates(&self) -> Vec<(Option<usize>, String, String)> {
@@ -176,6 +182,11 @@ impl Workflow {
             _ => Err(format!("`{name}` is unknown; a template reads input.NAME, steps.ID.output and run.id")),
         }
     }
+}
+
+/// `topic`, of `input.topic.title`.
+fn input_in(name: &str) -> Option<&str> {
+    name.strip_prefix("input.")?.split('.').next()
 }
 
 /// The shortest way from a step back to itself.

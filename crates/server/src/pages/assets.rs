@@ -31,6 +31,7 @@ const ASSETS: &[(&str, &[u8])] = &assets![
     "morph.js",
     "owner.css",
     "push.js",
+    "runs.css",
     "settings.js",
     "worker.js",
 ];

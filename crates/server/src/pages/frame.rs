@@ -11,6 +11,7 @@ pub(super) enum Tab {
     #[default]
     Live,
     Rooms,
+    Runs,
     Inbox,
     Usage,
     Settings,
@@ -66,6 +67,7 @@ pub(crate) fn document(title: &str, body: Markup) -> Markup {
                 link rel="stylesheet" href="/assets/base.css";
                 link rel="stylesheet" href="/assets/jobs.css";
                 link rel="stylesheet" href="/assets/owner.css";
+                link rel="stylesheet" href="/assets/runs.css";
                 script type="module" src="/assets/app.js" {}
             }
             (body)
@@ -82,6 +84,7 @@ pub(super) async fn whole(viewer: &Viewer, frame: Frame) -> Markup {
     let tabs = [
         (Tab::Live, "/", "Live", true),
         (Tab::Rooms, "/rooms", "Rooms", true),
+        (Tab::Runs, "/runs", "Runs", viewer.is_owner()),
         (Tab::Inbox, "/inbox", "Inbox", true),
         (Tab::Usage, "/usage", "Usage", viewer.is_owner()),
         (Tab::Settings, "/settings", "Settings", viewer.is_owner()),

@@ -5,7 +5,7 @@ use abide_core::{JobId, JobView, Status, SubagentStatus, text};
 use abide_engine::Live;
 use abide_engine::ports::{JobFilter, JobQuery};
 use axum::http::HeaderMap;
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -42,6 +42,9 @@ pub(super) async fn show(
     NamedJob(id): NamedJob,
     Params(cursor): Params<Cursor>,
 ) -> Response {
+    if let Some(run) = viewer.app.engine.job(&id).await.ok().filter(|job| job.head.workflow.is_some()) {
+        return Redirect::to(&card::address(&run.head)).into_response();
+    }
     page::show(viewer, &headers, JobPage { id, cursor, story: Story::default(), live: Live::default() }).await
 }
 
@@ -166,18 +169,19 @@ async fn body(viewer: &Viewer, job: &JobView, window: Option<&Window>) -> Result
             }
             aside.stack aria-label="Details" {
                 (relatives(viewer, job).await?)
-                .panel.stack { (details(job)) #spending-place data-keep { (charts::spending(whole)) } }
+                .panel.stack { (details(viewer, job)) #spending-place data-keep { (charts::spending(whole)) } }
             }
         }
         @if may_fork { (fork(job)) }
     })
 }
 
-fn details(JobView { head, state }: &JobView) -> Markup {
+fn details(viewer: &Viewer, JobView { head, state }: &JobView) -> Markup {
     let word = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
     html! {
         dl.facts {
             dt { "Job" } dd { code { (head.id) } }
+            @if let Some(run) = state.wrapper.as_ref().filter(|_| viewer.is_owner()) { dt { "Run" } dd { a href={ "/runs/" (run) } { (run) } } }
             dt { "Model" } dd { (state.model) }
             dt { "Folder" } dd { code { (head.dir.display()) } }
             dt { "Started" } dd { (time(head.created_at)) @if let Some(name) = head.asker() { " by " (name) } }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use abide_core::{By, JobId, JobView, Status, text};
-use abide_engine::ports::{JobFilter, JobQuery};
-use abide_engine::{PauseAllReport, PauseAllVerdict};
+use abide_engine::ports::{JobFilter, JobQuery, Listing};
+use abide_engine::{PauseAllReport, PauseAllVerdict, UnpausedStep};
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
 use jiff::Timestamp;
@@ -63,7 +63,7 @@ pub(super) async fn show(viewer: Viewer, headers: HeaderMap, Params(mut live): P
 impl Page for Live {
     async fn render(&mut self, viewer: &Viewer) -> Result<Frame, Problem> {
         let set = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let filter = JobFilter { text: set(&self.q), agent: set(&self.agent), ..JobFilter::default() };
+        let filter = JobFilter { listing: Listing::Both, text: set(&self.q), agent: set(&self.agent), ..JobFilter::default() };
         let (mut sections, mut is_cut, mut shown) = (Vec::new(), false, HashSet::new());
         let among = |statuses| JobQuery { filter: filter.clone(), statuses, cursor: None, limit: MAX_CARDS };
         // In one look if they fit. A card that moved between two looks would blink out, with what was typed in it.
@@ -178,13 +178,20 @@ fn verdict(report: &PauseAllReport) -> Markup {
         PauseAllVerdict::PlansNotConfirmed => ("warn", "Not safe to restart yet: plans are still being written."),
         PauseAllVerdict::NotSafe => ("bad", "Not safe to restart: some jobs are not paused."),
     };
+    let runs = report.jobs.iter().filter(|job| job.head.workflow.is_some()).count();
     let remarks = [("Not paused", &report.not_paused), ("A reboot would cut", &report.commands)];
     html! {
         div #verdict class={ "callout row " (tone) } {
             .grow role="status" {
-                p { strong { (words) } " " (text::count(report.jobs.len(), "job")) " will go on at the next start." }
+                p { strong { (words) } " " (text::count(report.jobs.len() - runs, "job"))
+                    @if runs > 0 { " and " (text::count(runs, "run")) }
+                    " will go on at the next start."
+                }
                 @for (what, remark) in remarks.iter().flat_map(|(what, remarks)| remarks.iter().map(move |remark| (what, remark))) {
                     p { (what) ": " a href={ "/jobs/" (remark.job) } { (remark.job) } ", " (remark.text) }
+                }
+                @for UnpausedStep { run, step, why } in &report.steps {
+                    p { "Cannot pause: " a href={ "/runs/" (run) } { "step " (step) " of run " (run) } ", " (why) }
                 }
             }
             form data-send="POST /api/v1/resume-all" { button { "Resume everything" } }

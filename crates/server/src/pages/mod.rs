@@ -13,6 +13,8 @@ mod parts;
 mod review;
 mod room;
 mod rooms;
+mod run;
+mod runs;
 mod settings;
 mod usage;
 mod viewer;
@@ -36,6 +38,9 @@ pub(crate) fn router() -> Router<App> {
         .route("/jobs/{id}/results/{seq}", get(history::result))
         .route("/rooms", get(rooms::show))
         .route("/rooms/{name}", get(room::show))
+        .route("/runs", get(runs::show))
+        .route("/runs/{id}", get(run::show))
+        .route("/runs/{id}/outputs/{step}", get(run::output))
         .route("/inbox", get(inbox::show))
         .route("/usage", get(usage::show))
         .route("/settings", get(settings::show))

@@ -11,17 +11,22 @@ use crate::Problem;
 
 const RECENT_JOBS: usize = 30;
 
+/// The folders to offer, the likeliest first.
+pub(super) async fn recent_dirs(viewer: &Viewer) -> Result<Vec<String>, Problem> {
+    let recent = viewer.jobs(JobQuery { limit: RECENT_JOBS, ..JobQuery::default() }).await?.jobs;
+    let dirs = recent.into_iter().filter(|job| job.head.parent.is_none()).map(|job| job.head.dir);
+    let mut seen = HashSet::new();
+    let dirs = dirs.chain(viewer.app.engine.rooms().await?.into_iter().map(|room| room.dir));
+    Ok(dirs.map(|dir| dir.display().to_string()).filter(|dir| seen.insert(dir.clone())).collect())
+}
+
 pub(super) async fn dialog(viewer: &Viewer) -> Result<Markup, Problem> {
     // It is kept as it is while the page is live, so a stream need not send it.
     if viewer.is_stream {
         return Ok(html! { div #dialogs data-keep {} });
     }
     let engine = &viewer.app.engine;
-    let recent = viewer.jobs(JobQuery { limit: RECENT_JOBS, ..JobQuery::default() }).await?.jobs;
-    let dirs = recent.into_iter().filter(|job| job.head.parent.is_none()).map(|job| job.head.dir);
-    let mut seen = HashSet::new();
-    let dirs = dirs.chain(engine.rooms().await?.into_iter().map(|room| room.dir));
-    let dirs: Vec<String> = dirs.map(|dir| dir.display().to_string()).filter(|dir| seen.insert(dir.clone())).collect();
+    let dirs = recent_dirs(viewer).await?;
     Ok(html! {
         div #dialogs data-keep {
             dialog #new-job aria-labelledby="new-job-title" {

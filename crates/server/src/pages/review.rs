@@ -1,6 +1,6 @@
 //! Review and resume: a person's verdict on the calls whose outcome was lost.
 
-use abide_core::{JobId, JobView, UncertainView, text};
+use abide_core::{JobId, JobView, UncertainView};
 use axum::http::HeaderMap;
 use axum::response::Response;
 use maud::{Markup, html};
@@ -39,7 +39,7 @@ impl Page for Review {
         let body = html! {
             .stack.narrow {
                 h1 { "Review and resume" }
-                p { a href={ "/jobs/" (id) } { (text::one_line(&job.head.task, 160)) } }
+                p { a href=(card::address(&job.head)) { (card::title(&job.head, 160)) } }
                 (card::facts(&job))
                 #stale role="alert" {
                     @if is_stale {
@@ -65,22 +65,26 @@ impl Page for Review {
 
 fn form(JobView { head, state }: &JobView, may_act: bool) -> Markup {
     let calls: Vec<_> = state.uncertain.iter().map(|uncertain| json!({"call": uncertain.call})).collect();
+    let (noun, hint) = match head.workflow {
+        Some(_) => ("run", "Its output, for the later steps"),
+        None => ("job", "Its result, for the agent"),
+    };
     html! {
         @if calls.is_empty() {
-            p.empty { "This job has no call to review." }
+            p.empty { "This " (noun) " has no call to review." }
         } @else {
             form.stack data-send={ "POST /api/v1/jobs/" (head.id) "/review" } data-go="/jobs/{id}"
                 data-body=(json!({"revision": state.revision, "decisions": calls})) {
                 p.muted { "abide cannot tell whether these calls had their effect. Check each one, and say what you found." }
-                @for (index, call) in state.uncertain.iter().enumerate() { (decision(index, call, may_act)) }
+                @for (index, call) in state.uncertain.iter().enumerate() { (decision(index, call, hint, may_act)) }
                 p.error role="alert" {}
-                @if may_act { .row { button.primary.push { "Resume the job" } } }
+                @if may_act { .row { button.primary.push { "Resume the " (noun) } } }
             }
         }
     }
 }
 
-fn decision(index: usize, call: &UncertainView, may_act: bool) -> Markup {
+fn decision(index: usize, call: &UncertainView, hint: &str, may_act: bool) -> Markup {
     let outcome = format!("decisions.{index}.outcome");
     html! {
         section.panel.stack {
@@ -91,7 +95,7 @@ fn decision(index: usize, call: &UncertainView, may_act: bool) -> Markup {
                 legend.unseen { "What became of " (call.call) }
                 label.choice { input type="radio" name=(outcome) value="completed" required; "It completed. Do not run it again" }
                 textarea id={ "result-" (call.call) } name={ "decisions." (index) ".result" } rows="2" disabled data-draft data-sends-empty
-                    aria-label="Its result, for the agent" placeholder="Its result, for the agent" {}
+                    aria-label=(hint) placeholder=(hint) {}
                 label.choice { input type="radio" name=(outcome) value="retry"; "Run it again" }
             }
         }

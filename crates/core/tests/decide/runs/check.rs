@@ -50,6 +50,7 @@ fn an_input_is_refused_only_if_it_lacks_what_is_sure_to_be_read() {
     let workflow = Workflow { defaults: object(json!({"tone": "dry"})), ..workflow(steps) };
     assert_eq!(workflow.complete(object(json!({}))), Err("the workflow post needs the input `topic`".into()));
     assert_eq!(workflow.complete(object(json!({"topic": 1}))), Ok(object(json!({"tone": "dry", "topic": 1}))));
+    assert_eq!(Vec::from_iter(workflow.input_names()), ["mail", "note", "subject", "tone", "topic"]);
     let deep = (0..64).fold(json!(1), |inner, _| json!([inner]));
     assert_has(workflow.complete(object(json!({"topic": deep}))).unwrap_err(), "64 levels deep");
 }

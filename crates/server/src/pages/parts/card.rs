@@ -1,10 +1,10 @@
 //! A job's card, and what it shares with the job's page.
 
-use abide_core::{Author, JobView, Status, text};
+use abide_core::{Author, JobHead, JobView, Status, text};
 use maud::{Markup, html};
 
 use super::markdown::{markdown, preview};
-use super::{clock, orders, sentence, spent, status, time};
+use super::{clock, orders, sentence, spent, status, time, took};
 use crate::pages::Viewer;
 
 pub fn card(viewer: &Viewer, job: &JobView) -> Markup {
@@ -13,7 +13,7 @@ pub fn card(viewer: &Viewer, job: &JobView) -> Markup {
     html! {
         article.panel.card id={ "job-" (head.id) } aria-labelledby={ "task-" (head.id) } {
             (facts(job))
-            h3 id={ "task-" (head.id) } { a href={ "/jobs/" (head.id) } { (text::one_line(&head.task, 160)) } }
+            h3 id={ "task-" (head.id) } { a href=(address(head)) { (title(head, 160)) } }
             @if let Some(answer) = state.answer.as_ref().filter(|_| matches!(state.status, Status::Done | Status::Idle)) {
                 p.muted.clip { (preview(answer)) }
             } @else if let Some(step) = state.latest_step.as_ref().filter(|_| state.status == Status::Running) {
@@ -21,7 +21,10 @@ pub fn card(viewer: &Viewer, job: &JobView) -> Markup {
             }
             (standing(job, may_act))
             .card-foot {
-                @if state.steps > 0 || state.latest_step.is_some() {
+                @if head.workflow.is_some() {
+                    @let ended = state.progress.iter().filter(|step| step.ended_at.is_some()).count();
+                    p.meta.tally { (ended) " of " (text::count(state.progress.len(), "step")) " ended" }
+                } @else if state.steps > 0 || state.latest_step.is_some() {
                     details.fold id={ "steps-" (head.id) } data-load={ "/jobs/" (head.id) "/steps?revision=" (state.revision) } {
                         summary { "Steps " span.count { (state.steps as usize + state.commands.len()) } }
                         div data-keep {}
@@ -33,20 +36,31 @@ pub fn card(viewer: &Viewer, job: &JobView) -> Markup {
     }
 }
 
+pub fn address(head: &JobHead) -> String {
+    format!("/{}/{}", if head.workflow.is_some() { "runs" } else { "jobs" }, head.id)
+}
+
+pub fn title(head: &JobHead, max_chars: usize) -> String {
+    let wrapped = head.workflow.as_ref().and_then(|run| run.wraps.as_ref());
+    wrapped.map_or_else(|| text::one_line(&head.task, max_chars), |job| format!("Job {job}"))
+}
+
 /// Its status, whose it is, for how long and at what cost.
 pub fn facts(JobView { head, state }: &JobView) -> Markup {
     let (began, usage) = (state.turn_began_at.unwrap_or(head.created_at), state.usage + state.children_usage);
     html! {
         .row.meta {
             span role="status" { (status(state)) }
-            strong { (head.agent) }
+            strong { @if head.workflow.is_some() { "run " (head.id) } @else { (head.agent) } }
             @if let (Some(room), Some(thread)) = (&head.room, &head.thread) { a.place href={ "/rooms/" (room) "#" (thread) } { "in " (room) } }
-            @if let Some(parent) = &head.parent { a.place href={ "/jobs/" (parent) } { "for job " (text::head(parent.as_str(), 4)) } }
+            @if let (Some(run), Some(step)) = (&head.run, &head.step) {
+                a href={ "/runs/" (run) } { "step " (step) " of run " (run) }
+            } @else if let Some(parent) = &head.parent { a.place href={ "/jobs/" (parent) } { "for job " (text::head(parent.as_str(), 4)) } }
             @if let Some(chat) = &head.chat { span { "from the channel " (chat.channel) } }
             @if let Some(trigger) = &head.trigger { span { "by the trigger " (trigger) } }
             span.push.together {
                 @if state.status.is_ended() || matches!(state.status, Status::Idle | Status::Paused) {
-                    (text::duration(std::time::Duration::from_secs(state.updated_at.duration_since(began).as_secs().max(0) as u64)))
+                    (took(began, state.updated_at))
                 } @else { (clock(began)) }
                 @if usage.tokens() > 0 { " · " (spent(usage)) }
             }
@@ -57,6 +71,7 @@ pub fn facts(JobView { head, state }: &JobView) -> Markup {
 /// Why it is not moving, and what a person can do about that.
 pub fn standing(JobView { head, state }: &JobView, may_act: bool) -> Markup {
     let reason = state.reason.as_deref().map(sentence);
+    let goes_on = if head.workflow.is_some() { ". A wait ends at " } else { ". It goes on at " };
     html! {
         @if let Some(pause) = &state.paused {
             p.muted {
@@ -67,10 +82,10 @@ pub fn standing(JobView { head, state }: &JobView, may_act: bool) -> Markup {
                 @if state.stopped_subagents > 0 { ". " (text::count(state.stopped_subagents, "subagent")) " stopped" }
             }
         } @else if let Some(reason) = reason.filter(|_| state.approvals.is_empty() && state.uncertain.is_empty()) {
-            p.muted { (reason.trim_end_matches('.')) @if let Some(until) = state.until { ". It goes on at " (time(until)) } }
+            p.muted { (reason.trim_end_matches('.')) @if let Some(until) = state.until { (goes_on) (time(until)) } }
         }
         @if let Some(trouble) = &state.undelivered { p.callout.warn { (sentence(trouble)) } }
-        @if let Some(plan) = &state.plan {
+        @if let Some(plan) = state.plan.as_ref().filter(|_| head.workflow.is_none()) {
             details.fold.plan id={ "plan-" (head.id) } {
                 summary {
                     "Plan by " (if plan.by == Author::Agent { head.agent.as_str() } else { "abide" })
@@ -79,7 +94,9 @@ pub fn standing(JobView { head, state }: &JobView, may_act: bool) -> Markup {
                 .callout { (markdown(&plan.text)) }
             }
         }
-        @for approval in &state.approvals { (orders::approval(approval, may_act)) }
+        @for approval in &state.approvals {
+            @if head.workflow.is_some() { (orders::question(approval, may_act)) } @else { (orders::approval(approval, may_act)) }
+        }
         @if !state.uncertain.is_empty() {
             .callout.warn.row {
                 p.grow { "The outcome of " (text::count(state.uncertain.len(), "call")) " was lost, and abide will not guess." }

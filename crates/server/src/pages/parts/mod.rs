@@ -3,11 +3,13 @@
 pub mod card;
 pub mod charts;
 pub mod diff;
+pub mod graph;
 pub mod markdown;
 pub mod orders;
+pub mod steps;
 pub mod story;
 
-use abide_core::{JobState, Status, Usage};
+use abide_core::{JobState, Status, Usage, text};
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
@@ -22,6 +24,11 @@ pub fn time(at: Timestamp) -> Markup {
 /// The browser counts up from it.
 pub fn clock(since: Timestamp) -> Markup {
     html! { time data-ticks datetime=(format!("{since:.3}")) {} }
+}
+
+/// In whole seconds.
+pub fn took(began: Timestamp, ended: Timestamp) -> String {
+    text::duration(std::time::Duration::from_secs(ended.duration_since(began).as_secs().max(0) as u64))
 }
 
 /// A reason or an error, which begins in lower case.
