@@ -22,6 +22,8 @@ pub struct WorkflowView {
     /// The defaults.
     #[schema(value_type = Object)]
     pub input: Map<String, Value>,
+    /// The inputs that its templates name.
+    pub input_names: Vec<String>,
     /// Their ids.
     pub steps: Vec<String>,
     /// What keeps it from running, each with its file and line.
@@ -52,6 +54,7 @@ impl Engine {
             name: card.name,
             description: card.workflow.description.clone(),
             input: card.workflow.defaults.clone(),
+            input_names: card.workflow.input_names().into_iter().collect(),
             steps: card.workflow.steps.iter().map(|step| step.id.clone()).collect(),
             problems: card.problems,
             schedule,

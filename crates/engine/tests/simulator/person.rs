@@ -237,7 +237,7 @@ impl<'a> Errand<'a> {
         let act = async |engine: Engine| {
             if is_run {
                 // Unboxed, its future would be part of every order's, and overflow the stack.
- let run = Box::pin(engine.act_on_run(self.job.as_str(), input.clone(), receipt(&key))).await?;
+                let run = Box::pin(engine.act_on_run(self.job.as_str(), input.clone(), receipt(&key))).await?;
                 return Ok((run.revision, run.status));
             }
             let job = engine.act(&self.job, input.clone(), receipt(&key)).await?;

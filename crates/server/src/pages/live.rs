@@ -63,7 +63,8 @@ pub(super) async fn show(viewer: Viewer, headers: HeaderMap, Params(mut live): P
 impl Page for Live {
     async fn render(&mut self, viewer: &Viewer) -> Result<Frame, Problem> {
         let set = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let filter = JobFilter { listing: Listing::Both, text: set(&self.q), agent: set(&self.agent), ..JobFilter::default() };
+        let filter =
+            JobFilter { listing: Listing::Both, text: set(&self.q), agent: set(&self.agent), ..JobFilter::default() };
         let (mut sections, mut is_cut, mut shown) = (Vec::new(), false, HashSet::new());
         let among = |statuses| JobQuery { filter: filter.clone(), statuses, cursor: None, limit: MAX_CARDS };
         // In one look if they fit. A card that moved between two looks would blink out, with what was typed in it.

@@ -40,7 +40,8 @@ impl Page for Runs {
         let (only, mut workflows) = (self.workflow.as_deref(), viewer.app.engine.workflows().await?);
         workflows.retain(|workflow| only.is_none_or(|name| name == workflow.name));
         let filter = JobFilter { listing: Listing::Runs, workflow: self.workflow.clone(), ..JobFilter::default() };
-        let runs = viewer.jobs(JobQuery { filter, cursor: self.before, limit: RUN_CARDS, ..JobQuery::default() }).await?;
+        let runs =
+            viewer.jobs(JobQuery { filter, cursor: self.before, limit: RUN_CARDS, ..JobQuery::default() }).await?;
         let dirs = new_job::recent_dirs(viewer).await?;
         let entry = |workflow: &WorkflowView| {
             let is_own = |name: &str| name == workflow.name;
@@ -59,7 +60,13 @@ impl Page for Runs {
             }
             datalist #dirs { @for dir in &dirs { option value=(dir) {} } }
         };
-        Ok(Frame { title: "Runs".into(), tab: Tab::Runs, body, stream: Some(address(only, self.before)), ..Frame::default() })
+        Ok(Frame {
+            title: "Runs".into(),
+            tab: Tab::Runs,
+            body,
+            stream: Some(address(only, self.before)),
+            ..Frame::default()
+        })
     }
 }
 

@@ -44,9 +44,7 @@ async fn each_journal_replays_and_the_lead_goes_on_with_its_childs_report() {
     assert_eq!(paused.status(), Status::Queued);
     give(&mut child, Input::Dismiss { by: by() });
     let errand = give(&mut child, Input::TakeCleanUp).pop();
-    let Some(Errand::Report { to, child, usage, report }) = errand else {
-        panic!("it sent no report")
-    };
+    let Some(Errand::Report { to, child, usage, report }) = errand else { panic!("it sent no report") };
     assert_eq!(to, lead.id);
     give(&mut lead, Input::TakeReport { child, usage, report });
     assert_eq!(lead.status(), Status::Running);

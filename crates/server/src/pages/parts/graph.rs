@@ -47,7 +47,9 @@ impl Layout {
         let (mut centres, mut width) = (HashMap::new(), 0);
         for layer in 0..=*layers.iter().max()? {
             let is_box = |step: usize| layers[step] == layer;
-            let mut row = Vec::from_iter((0..steps.len()).filter(|at| is_box(*at) || (layers[*at]..needed_until[*at]).contains(&layer)));
+            let mut row = Vec::from_iter(
+                (0..steps.len()).filter(|at| is_box(*at) || (layers[*at]..needed_until[*at]).contains(&layer)),
+            );
             // Each goes under what it comes from, so that few lines cross.
             row.sort_by_cached_key(|step| {
                 let sources = if is_box(*step) { &needs[*step][..] } else { std::slice::from_ref(step) };
@@ -75,7 +77,8 @@ impl Layout {
         let mut from = self.across(need, first);
         let mut path = format!("M{from} {}", top(first) + STEP_HEIGHT);
         for layer in first + 1..=last {
-            let (to, bend) = (self.across(if layer == last { step } else { need }, layer), top(layer) - DOWN_GAP / 2 - MARGIN);
+            let (to, bend) =
+                (self.across(if layer == last { step } else { need }, layer), top(layer) - DOWN_GAP / 2 - MARGIN);
             let end = top(layer) + if layer == last { 0 } else { STEP_HEIGHT };
             path += &format!("C{from} {bend} {to} {bend} {to} {}V{end}", top(layer) - 2 * MARGIN);
             from = to;

@@ -30,7 +30,11 @@ impl Look {
             Stopped => ("still", "M2 2h6v6h-6z"),
         };
         let never_ran = status == Pending && run_has_ended;
-        Self { name: if never_ran { "Not run".into() } else { sentence(&status.to_string().replace('_', " ")) }, tone, mark }
+        Self {
+            name: if never_ran { "Not run".into() } else { sentence(&status.to_string().replace('_', " ")) },
+            tone,
+            mark,
+        }
     }
 }
 
