@@ -46,3 +46,4 @@ mod tools;
 mod triggers;
 mod usage;
 mod vendors;
+mod workflows;
