@@ -10,6 +10,7 @@ export default [
   { files: ["crates/server/assets/*.js"], ignores: ["**/worker.js"], languageOptions: { globals: globals.browser } },
   { files: ["crates/server/assets/worker.js"], languageOptions: { globals: globals.serviceworker } },
   { files: ["crates/vendors/**"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["crates/tools/**"], languageOptions: { sourceType: "script" } },
   // Parts of a test run in its page.
   { files: ["browser-tests/**"], languageOptions: { globals: { ...globals.nodeBuiltin, ...globals.browser } } },
 ];

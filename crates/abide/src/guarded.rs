@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use abide_agents::{KeySource, Providers};
 use abide_core::{Failure, Finding, JobId, Judgement, Preparation, Reply, SavedFolder, text};
-use abide_engine::ports::{Attempt, ModelRequest, Models, Output, Peek, Ports, SaveWork, ToolCall, Tools};
+use abide_engine::ports::{Attempt, ModelRequest, Models, Output, Peek, Ports, SaveWork, Scripts, ToolCall, Tools};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
@@ -105,6 +105,11 @@ impl Tools for Guarded {
 
     async fn release(&self, attempt: &Attempt) {
         self.tools.release(attempt).await;
+    }
+
+    /// A program learns only results, in which secrets are hidden already.
+    fn scripts(&self) -> Option<&dyn Scripts> {
+        self.tools.scripts()
     }
 
     async fn kill_all(&self, job: &JobId) {

@@ -33,9 +33,10 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
-    // A keeper needs no runtime, and there is one for every command.
-    if arguments.next().is_some_and(|first| first == abide_keeper::MODE) {
-        return abide_keeper::main(arguments);
+    // A keeper or a program needs no runtime, and there can be many.
+    match arguments.next() {
+        Some(mode) if mode == abide_keeper::MODE => abide_keeper::main(arguments),
+        Some(mode) if mode == abide_tools::program::MODE => abide_tools::program::main(arguments),
+        _ => cli::main().unwrap_or_else(|error| exit::report(&error)),
     }
-    cli::main().unwrap_or_else(|error| exit::report(&error))
 }

@@ -51,6 +51,7 @@ fn describe(tool: &str, arguments: &Value, read_only: bool) -> (ActionKind, Stri
         builtin::READ_RESULT | builtin::OUTPUT_OF => (ActionKind::Reading, "Reading earlier output".into()),
         "read_file" => (ActionKind::Reading, format!("Reading {}", argument("path"))),
         "write_file" | "edit_file" => (ActionKind::Writing, format!("Writing {}", argument("path"))),
+        PROGRAM => (ActionKind::Working, "Running a program".into()),
         "shell" => (ActionKind::Working, format!("Running {}", argument("command"))),
         _ if read_only => (ActionKind::LookingUp, format!("Looking up with {call}")),
         _ => (ActionKind::Working, format!("Using {call}")),

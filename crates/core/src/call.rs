@@ -50,6 +50,8 @@ pub struct Call {
     pub approved: bool,
     pub cancelled: bool,
     pub role: Role,
+    /// The program that waits for it, and the number of that one's request.
+    pub caller: Option<(CallId, u32)>,
 }
 
 /// Whose call it is. Only the model's enter the conversation.
@@ -63,6 +65,10 @@ pub enum Role {
     Request,
     /// A vendor program runs it itself.
     Vendor,
+    /// A program made it.
+    Program,
+    /// A rule's action.
+    Rule,
     /// A step of a run.
     Workflow,
     /// A vendor program sent it to abide, which carries it out as it does a model's.
@@ -70,12 +76,22 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether the agent's JavaScript made it. The model does not wait for such a call.
+    pub fn is_scripted(self) -> bool {
+        matches!(self, Self::Program | Self::Rule)
+    }
+
+    /// Whether the agent chose it, and so may have to ask first.
+    pub fn is_judged(self) -> bool {
+        self.is_step() || self.is_scripted()
+    }
+
     pub fn is_step(self) -> bool {
-        self == Self::Model || self.is_programs()
+        self == Self::Model || self.is_vendors()
     }
 
     /// Whether a vendor program made the call, and so is the one that waits for it.
-    pub fn is_programs(self) -> bool {
+    pub fn is_vendors(self) -> bool {
         matches!(self, Self::Vendor | Self::Sent)
     }
 }
@@ -103,9 +119,24 @@ impl Call {
     }
 
     pub(crate) fn new(id: CallId, tool: &str, arguments: Arc<Value>, role: Role, reply: RequestId, turn: u32) -> Self {
-        let (read_only, attempt, was_lost, unit, approved, cancelled) = Default::default();
+        let (read_only, attempt, was_lost, unit, approved, cancelled, caller) = Default::default();
         let (tool, state) = (tool.to_owned(), CallState::Waiting);
-        Self { id, tool, arguments, read_only, attempt, was_lost, state, reply, turn, unit, approved, cancelled, role }
+        Self {
+            id,
+            tool,
+            arguments,
+            read_only,
+            attempt,
+            was_lost,
+            state,
+            reply,
+            turn,
+            unit,
+            approved,
+            cancelled,
+            role,
+            caller,
+        }
     }
 
     pub fn is_unstarted(&self) -> bool {
@@ -113,7 +144,7 @@ impl Call {
     }
 
     pub fn is_background(&self) -> bool {
-        self.tool == "shell" && self.arguments["background"] == true
+        (self.tool == "shell" || self.is_program()) && self.arguments["background"] == true
     }
 
     pub fn may_overlap(&self) -> bool {
@@ -240,7 +271,7 @@ pub fn fingerprint(tool: &str, arguments: &Value) -> Hash {
 
 /// One line that says what a call does, such as `shell: cargo test`.
 pub fn summary(tool: &str, arguments: &Value) -> String {
-    let main = ["command", "pattern", "path", "url", "call", "unit", "agent", "description", "question"]
+    let main = ["command", "pattern", "path", "url", "call", "unit", "agent", "description", "question", "code"]
         .iter()
         .find_map(|name| arguments.get(name)?.as_str());
     let tasks = || arguments["jobs"].as_array()?.iter().map(|job| job["task"].as_str()).collect::<Option<Vec<_>>>();

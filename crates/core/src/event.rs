@@ -194,6 +194,82 @@ pub enum Event {
         next: HandOver,
     },
 
+    /// A program's output has been read up to `offset`. What it asked for follows in the same commit.
+    ProgramHeard {
+        program: CallId,
+        offset: u64,
+        /// How many messages it has been sent in all.
+        sent: u64,
+        requests: u32,
+    },
+    ProgramCalled {
+        call: CallId,
+        program: CallId,
+        request: u32,
+        tool: String,
+        arguments: Arc<Value>,
+    },
+    /// The request is answered when `call` has ended.
+    ProgramAwaited {
+        program: CallId,
+        request: u32,
+        call: CallId,
+    },
+    ProgramAnswered {
+        program: CallId,
+        request: u32,
+        value: Arc<Value>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    ProgramShielded {
+        program: CallId,
+        priority: Option<i32>,
+    },
+    /// What a program left on `globalThis`.
+    GlobalsChanged {
+        #[schema(value_type = Object)]
+        changed: serde_json::Map<String, Value>,
+        removed: Vec<String>,
+    },
+    /// Null removes it.
+    FactSet {
+        name: String,
+        value: Arc<Value>,
+    },
+    RuleSet {
+        rule: Arc<Rule>,
+    },
+    /// Its children go with it.
+    RuleDropped {
+        rule: String,
+        reason: String,
+    },
+    /// Its condition has changed.
+    RuleTurned {
+        rule: String,
+        holds: bool,
+    },
+    RuleFired {
+        rule: String,
+        /// A program's shield kept it from acting.
+        held_back: bool,
+    },
+    /// It is not set off until then. Null ends the rest.
+    RuleRested {
+        rule: String,
+        until: Option<Timestamp>,
+    },
+    EventRaised {
+        raised: Raised,
+    },
+    /// The oldest raised event goes to the rules, or else to the model.
+    EventTaken,
+    /// A rule or a limit ends it, as `cancel_unit` would.
+    CallCancelled {
+        call: CallId,
+    },
+
     /// An attempt at one of a run's steps.
     StepStarted {
         step: String,

@@ -19,6 +19,11 @@ pub enum Input {
         priority: Priority,
         text: String,
     },
+    /// An event from another system, for the job's rules.
+    Raise {
+        name: String,
+        data: serde_json::Value,
+    },
     Approve {
         by: By,
         approval: ApprovalId,
@@ -121,6 +126,17 @@ pub enum Input {
         folders: Vec<SavedFolder>,
     },
     TakeCleanUp,
+    /// What a program has asked for, up to `offset`.
+    TakeRequests {
+        work: Work,
+        offset: u64,
+        requests: Vec<(u32, serde_json::Value)>,
+    },
+    /// The conditions that have turned or failed, highest priority first.
+    TakeConditions {
+        revision: u64,
+        found: Vec<(String, Result<bool, String>)>,
+    },
     TakeReopening {
         child: JobId,
     },

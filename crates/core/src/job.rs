@@ -47,6 +47,12 @@ pub struct Job {
     pub open: OrdMap<CallId, Call>,
     pub finished: OrdMap<CallId, Arc<Finished>>,
     pub units: OrdMap<UnitId, CallId>,
+    /// Those that are running.
+    pub programs: OrdMap<CallId, Program>,
+    /// What programs have left on `globalThis`.
+    pub globals: Data,
+    pub facts: Data,
+    pub rule_book: RuleBook,
     pub children: imbl::Vector<Child>,
     pub awaits_children: bool,
     /// The pause-all whose pause ended with its parent's.

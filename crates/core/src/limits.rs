@@ -145,6 +145,13 @@ limits! {
     approval_expiry: Span as Span = Span(Duration::from_hours(24)),
     /// How long the model waits for a command before it gets a handle.
     foreground: Span as Span = Span(Duration::from_mins(10)),
+    /// The same for a program.
+    program_foreground: Span as Span = Span(Duration::from_secs(2)),
+    /// Of computing, in one program.
+    program_cpu: Span as Span = Span(Duration::from_secs(10)),
+    program_memory_mib: NonZeroU32 as u32 = count(256),
+    /// What one program may ask of abide: calls, changes to facts and rules, and the like.
+    program_calls: NonZeroU32 as u32 = count(10_000),
     max_wait: Span as Span = Span(Duration::from_hours(1)),
     /// Whether a usage limit or a lost network is waited out. Otherwise it pauses the job.
     wait_out: bool as bool = true,

@@ -13,6 +13,15 @@ pub enum Work {
         call: CallId,
         attempt: u32,
     },
+    /// Send a program its messages, and wait for its requests.
+    Hear {
+        call: CallId,
+        offset: u64,
+        sent: u64,
+        unsent: usize,
+    },
+    /// Look at the rules' conditions until one turns, from this [`crate::RuleBook::revision`].
+    Watch(u64),
     /// Save the work in git, for the pause that began at this `seq`.
     SaveWork(u64),
     /// End every process that the job left running.
@@ -47,8 +56,8 @@ pub fn pending(job: &Job) -> Vec<Pending> {
         Some(session) => session.process.as_ref().map(|process| for_process(session.launches, process)),
         None => job.request.map(|request| Work::Ask(request.id)),
     };
-    let others = [for_request, for_phase];
-    runs.chain(others.into_iter().flatten().map(|work| Pending { work, kill: false })).collect()
+    let others = [for_request, for_phase, job.rules_to_watch()].into_iter().flatten().chain(job.programs_to_hear());
+    runs.chain(others.map(|work| Pending { work, kill: false })).collect()
 }
 
 fn for_process(number: u32, process: &Process) -> Work {
@@ -78,6 +87,7 @@ pub fn wake_at(job: &Job) -> Option<Timestamp> {
         for_phase,
         job.time_ends_at(),
         job.dismissal_due(),
+        job.rules_wake_at(),
         job.steps_wake_at(),
         job.request.and_then(|request| request.deadline),
         job.unit_due().map(|(at, _)| at),

@@ -36,7 +36,7 @@ impl Job {
 
     /// The calls that the model is waiting for, in order.
     pub fn awaited(&self) -> impl Iterator<Item = &Call> {
-        self.open.values().filter(|call| call.unit.is_none() && !call.role.is_programs())
+        self.open.values().filter(|call| call.unit.is_none() && !call.role.is_vendors() && !call.role.is_scripted())
     }
 
     pub fn needs_review(&self) -> bool {
@@ -53,15 +53,21 @@ impl Job {
     pub fn next_call(&self) -> Option<&Call> {
         let may_start = self.phase == Phase::Working && (self.has_slot() || self.awaits_children)
             || matches!(self.phase, Phase::Idle { .. });
-        if !may_start || self.needs_review() {
+        // A program goes on while the model waits for a person or a provider.
+        let scripts_may = may_start || self.phase == Phase::Working && !self.wants_slot();
+        if self.needs_review() || !scripts_may {
             return None;
         }
+        may_start.then(|| self.next_own_call()).flatten().or_else(|| self.next_call_of_scripts())
+    }
+
+    fn next_own_call(&self) -> Option<&Call> {
         // A vendor program orders its own calls, and so do a run's steps.
         if self.session.is_some() || self.is_run() {
             return self.open.values().find(|call| call.state == CallState::Waiting);
         }
         let (mut reply, mut reading, mut blocked) = (None, 0, false);
-        for call in self.open.values() {
+        for call in self.open.values().filter(|call| !call.role.is_scripted()) {
             if reply.replace(call.reply) != Some(call.reply) {
                 (reading, blocked) = (0, false);
             }
@@ -107,7 +113,9 @@ impl Job {
     }
 
     pub fn waits_for_person(&self) -> bool {
-        self.needs_review() || self.held().any(|(call, _)| call.unit.is_none())
+        let only_waits = || self.awaited().any(|call| call.tool == builtin::WAIT || call.is_program());
+        let holds_it_up = |call: &Call| call.unit.is_none() && (!call.role.is_scripted() || only_waits());
+        self.needs_review() || self.held().any(|(call, _)| holds_it_up(call))
     }
 
     pub fn waits_for_provider(&self) -> bool {

@@ -199,7 +199,9 @@ impl Story {
                 self.is_vendor = true;
                 return vec![Body::Agent { text: text.clone(), subagent: *subagent }];
             }
-            Event::CallAdded { call, tool, arguments, .. } | Event::VendorSent { call, tool, arguments, .. } => {
+            Event::CallAdded { call, tool, arguments, .. }
+            | Event::ProgramCalled { call, tool, arguments, .. }
+            | Event::VendorSent { call, tool, arguments, .. } => {
                 return vec![Body::Step(step(*call, tool, arguments.clone()))];
             }
             Event::VendorCalled { call, tool, arguments, subagent, .. } => {
@@ -338,6 +340,11 @@ fn plain_line(event: &Event) -> Option<String> {
         Event::VendorSessionLost { cause } => format!("Its session cannot be used: {cause}"),
         Event::VendorCompacted => "The conversation was compacted".into(),
         Event::VendorWarned { text } => text.clone(),
+        Event::RuleSet { .. }
+        | Event::RuleDropped { .. }
+        | Event::RuleFired { .. }
+        | Event::RuleRested { .. }
+        | Event::EventRaised { .. } => return event.news_of_rules(),
         Event::StepStarted { .. }
         | Event::StepMoved { .. }
         | Event::StepOverdue { .. }
@@ -398,6 +405,16 @@ fn plain_line(event: &Event) -> Option<String> {
         | Event::Closing { .. }
         | Event::GraceEnded
         | Event::CleanedUp
+        | Event::ProgramCalled { .. }
+        | Event::ProgramHeard { .. }
+        | Event::ProgramAwaited { .. }
+        | Event::ProgramAnswered { .. }
+        | Event::ProgramShielded { .. }
+        | Event::GlobalsChanged { .. }
+        | Event::FactSet { .. }
+        | Event::RuleTurned { .. }
+        | Event::EventTaken
+        | Event::CallCancelled { .. }
         | Event::Ended { .. } => return None,
     })
 }

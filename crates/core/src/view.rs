@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::*;
@@ -100,6 +100,13 @@ pub struct JobState {
     pub usage: Usage,
     /// The jobs that it started in its latest turn.
     pub children: Vec<ChildView>,
+    /// What its programs have noted.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object)]
+    pub facts: Map<String, Value>,
+    /// The names of the rules that are set.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
     /// A run's steps.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub progress: Vec<StepView>,
@@ -346,6 +353,8 @@ impl Job {
                 .cloned()
                 .map(|Child { id, agent, task, ending, .. }| ChildView { id, agent, task, ending })
                 .collect(),
+            facts: self.facts.iter().map(|(name, value)| (name.clone(), (**value).clone())).collect(),
+            rules: self.rule_book.rules.keys().cloned().collect(),
             progress: self.step_views(),
             wrapper: self.wrapper(),
             children_usage: self.children_usage(),

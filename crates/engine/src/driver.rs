@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::*;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -51,6 +51,8 @@ pub(crate) struct Driver {
     tasks: JoinSet<(Work, Report)>,
     uncommitted: VecDeque<(Work, Report)>,
     stalled: bool,
+    /// The job as it is now, for the work that watches its rules.
+    latest: watch::Sender<Option<Job>>,
 }
 
 struct Operation {
@@ -61,8 +63,8 @@ struct Operation {
 impl Driver {
     pub fn new(shared: Arc<Shared>, id: JobId, settled: bool) -> Self {
         let journal = Journal::new(shared.ports.store.clone(), id.clone());
-        let (running, tasks, uncommitted) = Default::default();
-        Self { shared, id, journal, settled, found_at_seq: None, running, tasks, uncommitted, stalled: false }
+        let (running, tasks, uncommitted, latest) = Default::default();
+        Self { shared, id, journal, settled, found_at_seq: None, running, tasks, uncommitted, stalled: false, latest }
     }
 
     /// Returns an error only if the job can never be driven.
@@ -331,13 +333,15 @@ impl Driver {
         // The same work may be owed again later, and an old report must not pass for the new one.
         self.uncommitted.retain(|(work, _)| self.running.contains_key(work));
         let Some(job) = self.journal.job() else { return };
+        self.latest.send_replace((!job.rule_book.rules.is_empty()).then(|| job.clone()));
         for Pending { work, kill } in owed {
             let token = self.running.get(&work).map_or_else(CancellationToken::new, |operation| operation.kill.clone());
             if kill {
                 token.cancel();
             }
             self.running.entry(work).or_insert_with(|| {
-                let performing = work::perform(self.shared.clone(), job.clone(), work, token.clone());
+                let performing =
+                    work::perform(self.shared.clone(), job.clone(), work, token.clone(), self.latest.subscribe());
                 Operation { task: self.tasks.spawn(async move { (work, performing.await) }), kill: token }
             });
         }

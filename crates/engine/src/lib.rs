@@ -18,6 +18,7 @@ pub mod ports;
 mod results;
 mod rooms;
 mod runs;
+mod scripts;
 mod sent;
 mod slots;
 mod start;

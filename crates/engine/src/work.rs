@@ -8,13 +8,14 @@ use abide_core::*;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::Value;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::Shared;
 use crate::live::Flight;
 use crate::ports::{Attempt, Draft, ModelRequest, Output, Ports, SaveWork, StoreError, ToolCall};
 use crate::results::{self, Blobs};
-use crate::{builtins, vendor};
+use crate::{builtins, scripts, vendor};
 
 /// Someone is waiting for a write-up, and abide can write one itself.
 const WRITE_UP_FIRST_TOKEN: Duration = Duration::from_secs(10);
@@ -35,7 +36,13 @@ impl From<Input> for Report {
     }
 }
 
-pub(crate) async fn perform(shared: Arc<Shared>, job: Job, work: Work, kill: CancellationToken) -> Report {
+pub(crate) async fn perform(
+    shared: Arc<Shared>,
+    job: Job,
+    work: Work,
+    kill: CancellationToken,
+    latest: watch::Receiver<Option<Job>>,
+) -> Report {
     let ports = &shared.ports;
     match work {
         Work::Ask(request) => Input::TakeReply { request, result: ask(&shared, &job).await }.into(),
@@ -46,6 +53,8 @@ pub(crate) async fn perform(shared: Arc<Shared>, job: Job, work: Work, kill: Can
             let finding = results::for_journal(&job, call, finding, &mut blobs);
             Report { input: Input::TakeFinding { call, attempt, finding }, blobs }
         }
+        Work::Hear { call, .. } => scripts::hear(ports, &job, work, call).await.into(),
+        Work::Watch(revision) => scripts::watch(ports, &job, revision, latest).await.into(),
         Work::SaveWork(pause) => Input::TakeSavedWork { pause, folders: save_work(ports, &job, pause).await }.into(),
         Work::CleanUp => {
             ports.tools.clean_up(&job.id).await;
@@ -165,7 +174,7 @@ pub(crate) fn attempt(job: &Job, call: &Call) -> Option<Attempt> {
     })
 }
 
-fn tool_call(job: &Job, id: CallId, tool: &str, arguments: &Arc<Value>, read_only: bool) -> ToolCall {
+pub(crate) fn tool_call(job: &Job, id: CallId, tool: &str, arguments: &Arc<Value>, read_only: bool) -> ToolCall {
     ToolCall {
         job: job.id.clone(),
         spec: job.spec.clone(),

@@ -23,6 +23,7 @@ pub use process::main;
 pub use records::{Cut, Dialogue, Ending, Exit, Order};
 pub use site::Site;
 pub use spool::{OUTPUT_CAP_BYTES, Spooled};
+pub use system::executable;
 
 /// The first argument that makes the executable a keeper.
 pub const MODE: &str = "__keeper";

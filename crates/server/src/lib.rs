@@ -136,7 +136,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(rooms::show, rooms::remove))
         .routes(routes!(rooms::say, rooms::messages, rooms::clear))
         .routes(routes!(room_events::events))
-        .routes(routes!(events::of_job))
+        .routes(routes!(events::of_job, orders::raise))
         .routes(routes!(events::of_all))
         .routes(routes!(triggers::list))
         .routes(routes!(runs::list_workflows))

@@ -54,6 +54,19 @@ order!(
     |_, NoticeBody { text, priority }| Input::Notify { priority: priority.unwrap_or_default(), text: check_text("notice", text)? }
 );
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct EventBody {
+    name: String,
+    #[serde(default)]
+    data: serde_json::Value,
+}
+
+order!(
+    /// Raise an event for the job's rules. If none handles it, the model hears of it at once. A paused job keeps it.
+    raise, "/jobs/{id}/events", EventBody, |_, EventBody { name, data }| Input::Raise { name, data }
+);
+
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PauseBody {

@@ -1,4 +1,4 @@
-//! The tools that agents call: `shell`, `read_file`, `write_file`, `edit_file`, `search`, `http` and those of MCP servers.
+//! The tools that agents call: `shell`, `read_file`, `write_file`, `edit_file`, `search`, `http`, `program` and those of MCP servers.
 
 mod changes;
 mod files;
@@ -7,6 +7,7 @@ mod judge;
 mod mcp;
 mod net;
 mod paths;
+pub mod program;
 mod remote;
 mod request;
 mod sandbox;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::{Finding, Intent, JobId, Judgement, Preparation, Sandbox, SavedFolder, Spec};
-use abide_engine::ports::{Attempt, Output, Peek, SaveWork, ToolCall, Tools};
+use abide_engine::ports::{Attempt, Output, Peek, SaveWork, Scripts, ToolCall, Tools};
 use abide_keeper::Order;
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -148,7 +149,7 @@ impl Tools for Toolbox {
         }
         let (shell, sandboxes, call) = (self.shell.clone(), self.sandboxes.clone(), call.clone());
         let intent = blocking(move || match Request::parse(&call)? {
-            Request::Shell(_) => shell.intent(),
+            Request::Shell(_) | Request::Program => shell.intent(),
             Request::Change(change) => change::intent(&sandboxes, &call.spec, &change),
             Request::Read(_) | Request::Search(_) => Ok(Intent::Plain),
         });
@@ -177,7 +178,8 @@ impl Tools for Toolbox {
             return self.remote.run(&attempt, kill).await;
         }
         let result = match Request::parse(&attempt.call) {
-            Ok(Request::Shell(command)) => return self.shell.run(attempt, command, kill).await,
+            Ok(Request::Shell(command)) => return self.shell.run(attempt, Some(command), kill).await,
+            Ok(Request::Program) => return self.shell.run(attempt, None, kill).await,
             Ok(Request::Change(_)) if kill.is_cancelled() => return Finding::NeverRan,
             Ok(Request::Change(change)) => blocking(move || change::run(&sandboxes, &attempt, &change)).await,
             Ok(Request::Read(request)) => blocking(move || read::run(&sandboxes, &spec, &request, kill)).await,
@@ -220,6 +222,10 @@ impl Tools for Toolbox {
                 tracing::warn!(job = %attempt.call.job, call = %attempt.call.id, %error, "could not free a command's output");
             }
         }
+    }
+
+    fn scripts(&self) -> Option<&dyn Scripts> {
+        Some(self)
     }
 
     async fn kill_all(&self, job: &JobId) {

@@ -21,6 +21,8 @@ const MAX_NAME_BYTES: usize = 4096;
 
 pub enum Request {
     Shell(Command),
+    /// Its code reaches it as its first message.
+    Program,
     Read(Read),
     Change(Change),
     Search(Search),
@@ -67,6 +69,10 @@ impl Request {
                 let variables =
                     given.get("env", "an object of strings", |env| serde_json::from_value(env.clone()).ok())?;
                 Self::Shell(Command { text: given.command()?, timeout, variables })
+            }
+            "program" => {
+                given.flag("background")?;
+                given.required_text("code").map(|_| Self::Program)?
             }
             "read_file" => Self::Read(Read {
                 path: given.required_name("path")?,

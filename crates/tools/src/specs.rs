@@ -11,7 +11,7 @@ type Parameter = (&'static str, &'static str, &'static str);
 const PATH: Parameter = ("path", "string", "The file, absolute or relative to the job's folder");
 pub const FRESH: Parameter = ("fresh", "boolean", "Run it again even if it already ran before a restart");
 
-static SPECS: LazyLock<[ToolSpec; 6]> = LazyLock::new(|| {
+static SPECS: LazyLock<[ToolSpec; 7]> = LazyLock::new(|| {
     [
         mutating(
             "shell",
@@ -71,6 +71,12 @@ static SPECS: LazyLock<[ToolSpec; 6]> = LazyLock::new(|| {
                 ("body", "string", "The request's body"),
                 FRESH,
             ],
+        ),
+        mutating(
+            "program",
+            include_str!("program/description.txt").trim_end(),
+            &[("code", "string", "JavaScript, with top-level await")],
+            &[("background", "boolean", "Return at once"), FRESH],
         ),
     ]
 });

@@ -18,6 +18,7 @@ use abide_core::Vendor;
 use driver::{Driver, Facts};
 pub use launch::{Program, Surroundings};
 use lines::Lines;
+pub use process::Kept;
 pub use programs::{Programs, folder_name};
 
 pub const VENDORS: [Vendor; 4] = [Vendor::Claude, Vendor::Codex, Vendor::Opencode, Vendor::Acp];

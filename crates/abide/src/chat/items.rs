@@ -143,7 +143,9 @@ fn step(step: &Step, width: usize, in_full: bool) -> Vec<Paragraph> {
     }
     match &step.state {
         StepState::Finished { outcome, .. } if in_full => rows.push(quoted(outcome.text.trim_end().to_owned())),
-        StepState::Finished { outcome, how: How::Ran | How::Refused, .. } if failed || step.tool == "shell" => {
+        StepState::Finished { outcome, how: How::Ran | How::Refused, .. }
+            if failed || ["shell", "program"].contains(&step.tool.as_str()) =>
+        {
             rows.extend(output(&outcome.text, OUTPUT_ROWS, width))
         }
         _ => {}

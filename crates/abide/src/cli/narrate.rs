@@ -63,6 +63,13 @@ impl Narrator {
                 Some([reply.text()].into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
             }
             Event::Answered { .. } | Event::Ended { .. } | Event::PlanSaved { .. } => self.said.take().and(None),
+            Event::ProgramCalled { call, program, tool, arguments, .. } => {
+                self.calls.insert(
+                    *call,
+                    Step { summary: format!("in {program}, {}", summary(tool, arguments)), ..Step::default() },
+                );
+                None
+            }
             Event::CallAdded { call, role, tool, arguments } => {
                 let prefix = if *role == Role::Check { "check, " } else { "" };
                 self.calls.insert(
@@ -227,6 +234,21 @@ impl Narrator {
             | Event::StepFailed { .. }
             | Event::StepEnded { .. }
             | Event::SignalReceived { .. } => event.news_of_step().map_or(Told::Nothing, Told::News),
+            Event::RuleSet { .. }
+            | Event::RuleDropped { .. }
+            | Event::RuleFired { .. }
+            | Event::RuleRested { .. }
+            | Event::EventRaised { .. } => event.news_of_rules().map_or(Nothing, News),
+            Event::ProgramCalled { .. }
+            | Event::ProgramHeard { .. }
+            | Event::ProgramAwaited { .. }
+            | Event::ProgramAnswered { .. }
+            | Event::ProgramShielded { .. }
+            | Event::GlobalsChanged { .. }
+            | Event::FactSet { .. }
+            | Event::RuleTurned { .. }
+            | Event::EventTaken
+            | Event::CallCancelled { .. } => Nothing,
             Event::HandedOver { next } => News(format!("handed over to {}", next.agent)),
 
             Event::VendorLaunched { .. } => Detail("launching the program".into()),

@@ -41,6 +41,7 @@ const ROUTES: &[(&str, For, u16)] = &[
     ("POST /api/v1/jobs/{id}/end", For::Actors, 422),
     ("POST /api/v1/jobs/{id}/review", For::Actors, 422),
     ("POST /api/v1/jobs/{id}/stop", For::Actors, 422),
+    ("POST /api/v1/jobs/{id}/events", For::Nobody, 422),
     ("POST /api/v1/jobs/{id}/notices", For::Nobody, 422),
     ("POST /api/v1/jobs/{id}/fork", For::Nobody, 422),
     ("GET /api/v1/agents/{agent}/jobs", For::Nobody, 200),

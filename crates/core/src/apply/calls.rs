@@ -12,27 +12,33 @@ impl Job {
 
     pub(super) fn start_call(&mut self, id: CallId, attempt: u32, state: CallState) -> Applied {
         if let CallState::Started { intent: Intent::Cancel { call }, .. } = &state {
-            let unit = self.open_call(*call)?.clone();
-            // What was queued behind a command counted on its having run.
-            let follows = |other: &Call| {
-                !unit.is_background() && other.reply == unit.reply && other.id > unit.id && other.is_unstarted()
-            };
-            for id in self
-                .open
-                .values()
-                .filter(|other| other.id == unit.id || follows(other))
-                .map(|other| other.id)
-                .collect::<Vec<_>>()
-            {
-                self.open_call(id)?.cancelled = true;
-            }
+            self.cancel_call(*call)?;
         }
         let call = self.open_call(id)?;
         (call.attempt, call.state) = (attempt, state);
         // A call that the model made before the restart is one of those that it may repeat.
-        if !call.read_only {
+        let is_change = !call.read_only && !call.role.is_scripted();
+        if call.is_program() {
+            self.programs.insert(id, Program::new());
+        }
+        if is_change {
             self.repeats.saved_after.take_if(|last| id > *last);
             self.repeats.last_change = Some(id);
+        }
+        Ok(())
+    }
+
+    pub(super) fn cancel_call(&mut self, id: CallId) -> Applied {
+        let unit = self.open_call(id)?.clone();
+        // What was queued behind a command counted on its having run.
+        let follows = |other: &Call| {
+            let is_queued = other.reply == unit.reply && other.id > id && other.is_unstarted();
+            !unit.is_background() && !unit.role.is_scripted() && !other.role.is_scripted() && is_queued
+        };
+        let goes_with_it =
+            |other: &&Call| other.id == id || follows(other) || other.caller.is_some_and(|(of, _)| of == id);
+        for id in Vec::from_iter(self.open.values().filter(goes_with_it).map(|other| other.id)) {
+            self.open_call(id)?.cancelled = true;
         }
         Ok(())
     }
@@ -50,6 +56,7 @@ impl Job {
 
     pub(super) fn finish_call(&mut self, id: CallId, how: How, outcome: &Arc<Outcome>) -> Applied {
         let call = self.open.remove(&id).ok_or("names a call that is not open")?;
+        self.note_end_for_programs(&call);
         if let Some(Intent::Wait { .. }) = call.intent() {
             self.inbox.released = self.last_ids.notice;
         }
@@ -58,11 +65,13 @@ impl Job {
             self.count_step(outcome.failed && !call.cancelled);
             self.watch_for_loop(&call, outcome);
         }
-        if call.role.is_programs() && how != How::Skipped {
+        if call.role.is_vendors() && how != How::Skipped {
             self.count_step(outcome.failed && how != How::Unknown);
         }
         let blobs = outcome.whole.iter().chain(&outcome.media).map(|blob| blob.size_bytes);
         self.stored_bytes += outcome.text.len() as u64 + blobs.sum::<u64>();
+        // Those of a program's call come with the program's own result.
+        self.media.extend(outcome.media.iter().filter(|_| call.caller.is_none()).cloned());
         let Call { tool, arguments, read_only, cancelled, role, .. } = call;
         match how {
             _ if role != Role::Model => {}
@@ -73,7 +82,6 @@ impl Job {
             How::Ran | How::Refused | How::Declined | How::Skipped | How::Saved | How::Unknown => {}
         }
         self.answer_call(id, outcome.clone());
-        self.media.extend(outcome.media.iter().cloned());
         self.finished.insert(id, Arc::new(Finished { tool, arguments, read_only, how, outcome: outcome.clone() }));
         Ok(())
     }

@@ -27,6 +27,7 @@ impl Job {
     pub(super) fn close_round(&mut self, heard: &[NoticeId], status: Option<&str>) -> Applied {
         self.push_round()?;
         self.turn.check_is_new = false;
+        self.rule_book.changes.clear();
         let mut news = Vec::new();
         for id in heard {
             let index =
@@ -85,16 +86,20 @@ impl Job {
         for (&id, ModelCall { tool, arguments, .. }) in ids.iter().zip(reply.calls()) {
             let object = serde_json::from_str(arguments).map(Value::Object);
             let arguments = Arc::new(object.unwrap_or_else(|_| Value::String(arguments.clone())));
-            let only_looks = builtin::only_looks(tool, &arguments);
-            let is_method = |method: &str| arguments["method"].as_str().unwrap_or("GET").eq_ignore_ascii_case(method);
-            let only_looks = only_looks || tool == "http" && ["GET", "HEAD", "OPTIONS"].into_iter().any(is_method);
-            let read_only = only_looks || self.profile.tool(tool).is_some_and(|tool| tool.read_only);
+            let read_only = self.only_reads(tool, &arguments);
             let call = Call { read_only, ..Call::new(id, tool, arguments, Role::Model, request, self.turn.number) };
             self.open.insert(id, call);
             self.round.push_back((id, None));
             self.last_ids.call = id.0;
         }
         Ok(())
+    }
+
+    pub(super) fn only_reads(&self, tool: &str, arguments: &Value) -> bool {
+        let is_method = |method: &str| arguments["method"].as_str().unwrap_or("GET").eq_ignore_ascii_case(method);
+        builtin::only_looks(tool, arguments)
+            || tool == "http" && ["GET", "HEAD", "OPTIONS"].into_iter().any(is_method)
+            || self.profile.tool(tool).is_some_and(|tool| tool.read_only)
     }
 
     /// Gives the model its one answer to a call of the latest reply: the result, or a handle.

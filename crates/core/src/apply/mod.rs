@@ -6,7 +6,9 @@ mod children;
 mod context;
 mod conversation;
 mod phases;
+mod programs;
 mod requests;
+mod rules;
 mod session;
 mod steps;
 
@@ -65,6 +67,10 @@ impl Job {
             profile,
             session,
             progress,
+            programs: imbl::OrdMap::new(),
+            globals: Data::new(),
+            facts: Data::new(),
+            rule_book: RuleBook::default(),
             wrap: spec.lineage.wrapped.then_some(Wrap::FIRST),
             conversation: Conversation::unit(task),
             agent_withdrawn: false,
@@ -99,6 +105,7 @@ impl Job {
         }
         self.count_time(&record.event, record.at);
         self.apply_event(&record.event, record.at).map_err(inconsistent)?;
+        self.rule_book.note(&record.event);
         self.free_slot_if_unused();
         if let Some(wrap) = &mut self.wrap {
             wrap.follow(&self.phase, record.seq);
@@ -167,7 +174,8 @@ impl Job {
             Event::CallAdded { call, role, tool, arguments } => {
                 let reply = RequestId(self.last_ids.request);
                 self.open.insert(*call, Call::new(*call, tool, arguments.clone(), *role, reply, self.turn.number));
-                (self.last_ids.call, self.turn.check_is_new) = (call.0, false);
+                self.last_ids.call = call.0;
+                self.turn.check_is_new &= *role == Role::Rule;
             }
             Event::Checked { check } => {
                 (self.check, self.turn.checks, self.turn.check_is_new) = (Some(*check), check.attempt, true)
@@ -178,6 +186,7 @@ impl Job {
             Event::UnitBegan { call, unit, handle } => {
                 self.open_call(*call)?.unit = Some(*unit);
                 self.units.insert(*unit, *call);
+                self.detach(*call, *unit)?;
                 self.answer_call(*call, Arc::new(Outcome::ok(handle)));
             }
             Event::ApprovalRequested { call, hold } => {
@@ -185,7 +194,11 @@ impl Job {
                 self.last_ids.approval = hold.approval.0;
             }
             Event::ApprovalDecided { call, verdict, .. } => self.end_hold(*call, verdict)?,
-            Event::CallReset { call } => self.open_call(*call)?.state = CallState::Waiting,
+            Event::CallReset { call } => {
+                self.open_call(*call)?.state = CallState::Waiting;
+                self.programs.remove(call);
+            }
+            Event::CallCancelled { call } => self.cancel_call(*call)?,
             Event::CallUncertain { call, evidence } => {
                 let call = self.open_call(*call)?;
                 call.was_lost = true;
@@ -209,6 +222,30 @@ impl Job {
                 self.left_order = self.pause_mut()?.order.clone();
             }
             Event::HandedOver { next } => self.turn.handed_over = Some(next.clone()),
+
+            Event::ProgramHeard { program, offset, sent, requests } => {
+                self.hear_program(*program, *offset, *sent, *requests)?
+            }
+            Event::ProgramCalled { call, program, request, tool, arguments } => {
+                self.add_programs_call(*call, (*program, *request), tool, arguments)?
+            }
+            Event::ProgramAwaited { program, request, call } => self.await_call(*program, *request, *call)?,
+            Event::ProgramAnswered { program, request, value, error } => {
+                let answer = error.clone().map_or_else(|| Ok(value.clone()), Err);
+                self.program_mut(*program)?.unsent.push_back(Tell::Answer { request: *request, answer })
+            }
+            Event::ProgramShielded { program, priority } => self.program_mut(*program)?.shield = *priority,
+            Event::GlobalsChanged { changed, removed } => {
+                self.globals = changed_globals(&self.globals, changed, removed)
+            }
+            Event::FactSet { name, value } => self.set_fact(name, value),
+            Event::RuleSet { rule } => self.rule_book.set(rule)?,
+            Event::RuleDropped { rule, .. } => self.rule_book.remove(rule),
+            Event::RuleTurned { rule, holds } => self.rule_book.turn(rule, *holds, at)?,
+            Event::RuleFired { rule, held_back } => self.fire_rule(rule, *held_back, at)?,
+            Event::RuleRested { rule, until } => self.rule_book.change(rule)?.rests_until = *until,
+            Event::EventRaised { raised } => self.rule_book.raised.push_back(raised.clone()),
+            Event::EventTaken => _ = self.rule_book.raised.pop_front().ok_or("takes an event that was not raised")?,
 
             Event::StepStarted { step, attempt, work } => self.start_step(step, *attempt, work, at)?,
             Event::StepMoved { step, status, reason } => self.note_standing(step, *status, reason)?,
@@ -322,6 +359,7 @@ impl Job {
             Event::GraceEnded => self.closing_mut()?.killing = true,
             Event::CleanedUp => self.closing_mut()?.cleaned_up = true,
             Event::Ended { ending, reason, answer, by: _ } => {
+                self.rule_book = RuleBook { revision: self.rule_book.revision + 1, ..RuleBook::default() };
                 self.phase =
                     Phase::Ended(Ended { ending: *ending, reason: reason.clone(), answer: answer.as_str().into(), at });
             }

@@ -8,7 +8,7 @@ use crate::*;
 impl Draft<'_> {
     /// Why the call must be approved first, if it must.
     pub(super) fn reason_to_hold(&self, call: &Call, judgement: Judgement) -> Option<String> {
-        if call.approved || !call.role.is_step() || !self.grants.is_empty() && self.grants.contains(&call.grant()) {
+        if call.approved || !call.role.is_judged() || !self.grants.is_empty() && self.grants.contains(&call.grant()) {
             return None;
         }
         match (self.spec.guard.ask, judgement) {

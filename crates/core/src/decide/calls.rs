@@ -17,9 +17,11 @@ impl Draft<'_> {
         if call.approved && how == How::Ran && call.role == Role::Model {
             outcome.text.insert_str(0, "[abide] A person approved this call.\n");
         }
+        let is_awaited = self.programs.values().any(|program| program.awaits.iter().any(|(_, call)| *call == id));
+        self.wind_up_program(id, &mut outcome);
         self.emit(Event::CallFinished { call: id, how, outcome: Arc::new(outcome) });
         if let Some(unit) = call.unit {
-            self.announce_end(unit, &call, how, failed);
+            self.announce_end(unit, &call, how, failed, is_awaited);
         }
         match call.role {
             Role::Model if self.turn.stale_steps > stale_steps => self.point_out_loop(),
@@ -29,7 +31,7 @@ impl Draft<'_> {
                 self.take_check(id)
             }
             Role::Workflow => self.take_steps_call(id),
-            Role::Model | Role::Check | Role::Request | Role::Vendor | Role::Sent => {}
+            Role::Model | Role::Check | Role::Request | Role::Vendor | Role::Program | Role::Rule | Role::Sent => {}
         }
     }
 
@@ -56,7 +58,7 @@ impl Draft<'_> {
             }
             let refused = self
                 .fault(call)
-                .or_else(|| self.too_many_units(call))
+                .or_else(|| call.is_background().then(|| self.check_room_for_unit().err()).flatten())
                 .map(|fault| (How::Refused, Outcome::failed(fault)));
             let Some((how, outcome)) = refused.or_else(|| Some((How::Saved, self.saved_outcome(call)?))) else {
                 return;
@@ -68,8 +70,7 @@ impl Draft<'_> {
     /// Why the call cannot run as the model wrote it.
     fn fault(&self, call: &Call) -> Option<String> {
         if self.profile.tool(&call.tool).is_none() {
-            let tools: Vec<&str> = self.profile.tools.iter().map(|tool| tool.name.as_str()).collect();
-            return Some(format!("There is no tool `{}`. Your tools are: {}.", call.tool, tools.join(", ")));
+            return Some(self.no_such_tool(&call.tool));
         }
         let raw = call.arguments.as_str()?;
         let problem = match serde_json::from_str::<Value>(raw) {
@@ -78,6 +79,11 @@ impl Draft<'_> {
             Err(error) => format!("not valid JSON ({error})"),
         };
         Some(format!("Nothing was run: the arguments were {problem}. Send the call again."))
+    }
+
+    pub(super) fn no_such_tool(&self, name: &str) -> String {
+        let tools: Vec<&str> = self.profile.tools.iter().map(|tool| tool.name.as_str()).collect();
+        format!("There is no tool `{name}`. Your tools are: {}.", tools.join(", "))
     }
 
     /// The earlier result that a repeated call gets instead of running.
@@ -117,7 +123,7 @@ impl Draft<'_> {
     pub(super) fn take_preparation(&mut self, id: CallId, preparation: Preparation, judgement: Judgement) {
         let Some(call) = self.next_call().filter(|call| call.id == id) else { return };
         // A check or a workflow's step is the person's own command.
-        let judgement = if call.role.is_step() { judgement } else { Judgement::Allowed };
+        let judgement = if call.role.is_judged() { judgement } else { Judgement::Allowed };
         let preparation = match preparation {
             Preparation::Ready(intent) if intent != Intent::Vendor => {
                 self.internal_intent(call).unwrap_or(Ok(intent)).map(Preparation::Ready)
@@ -135,10 +141,16 @@ impl Draft<'_> {
             }
             (Ok(Preparation::HandOver(next)), ..) => return self.hand_over(id, next),
             (Ok(Preparation::Ready(intent)), ..) => {
-                let patience = if call.is_background() { Duration::ZERO } else { self.spec.limits.foreground.0 };
+                let Limits { foreground, program_foreground, .. } = self.spec.limits;
+                let patience = if call.is_program() { program_foreground } else { foreground };
                 let unit_at = (call.role == Role::Model && matches!(intent, Intent::Command { .. }))
-                    .then(|| self.after(patience));
-                return self.emit(Event::CallStarted { call: id, attempt: call.attempt + 1, intent, unit_at });
+                    .then(|| self.after(if call.is_background() { Duration::ZERO } else { patience.0 }));
+                let is_spawned = call.role == Role::Program && call.is_background() && call.unit.is_none();
+                self.emit(Event::CallStarted { call: id, attempt: call.attempt + 1, intent, unit_at });
+                if is_spawned {
+                    self.begin_unit(id, |unit| format!("It runs as unit {unit}."));
+                }
+                return;
             }
         };
         self.finish_call(id, how, outcome);
@@ -151,6 +163,16 @@ impl Draft<'_> {
         match finding {
             Finding::Finished(outcome) => self.finish_call(call, How::Ran, outcome),
             Finding::Refused(why) => self.finish_call(call, How::Refused, Outcome::failed(why)),
+            // It has no effects but its calls, and each of those is settled by itself.
+            Finding::Uncertain { .. } | Finding::NeverRan
+                if self
+                    .programs
+                    .get(&call)
+                    .is_some_and(|program| program.offset > 0 || finding != Finding::NeverRan) =>
+            {
+                let text = "[abide] The program's process was lost, as in a reboot. Nothing is run again.";
+                self.finish_call(call, How::Ran, Outcome::failed(text))
+            }
             Finding::NeverRan => self.emit(Event::CallReset { call }),
             Finding::Uncertain { evidence } => self.emit(Event::CallUncertain { call, evidence }),
             Finding::Running => {}

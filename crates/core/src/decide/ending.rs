@@ -56,7 +56,8 @@ impl Draft<'_> {
             self.finish_call(call, How::Unknown, Outcome::failed(text));
         }
         // What was sent to the background is not expected to finish by itself.
-        let grace_is_over = closing.kill_at <= self.context.now || self.started().all(Call::is_background);
+        let grace_is_over =
+            closing.kill_at <= self.context.now || self.started().all(|call| call.is_background() || call.is_program());
         if self.started().next().is_some() && !closing.killing && grace_is_over {
             self.emit(Event::GraceEnded);
         }

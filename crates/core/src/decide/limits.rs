@@ -114,7 +114,7 @@ impl Draft<'_> {
 
     fn interrupt(&mut self, reason: String) {
         self.abandon_request();
-        self.skip_unstarted(|call| call.unit.is_none(), "the turn was ending");
+        self.skip_unstarted(|call| call.unit.is_none() && !call.role.is_scripted(), "the turn was ending");
         let command =
             self.awaited().find(|call| matches!(call.intent(), Some(Intent::Command { .. }))).map(|call| call.id);
         if let Some(command) = command {

@@ -10,10 +10,12 @@ mod failures;
 mod hosted;
 mod limits;
 mod pause;
+mod programs;
 mod recovery;
 mod relays;
 mod requests;
 mod review;
+mod rules;
 mod run;
 mod turns;
 mod units;
@@ -65,6 +67,7 @@ pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>,
     match input {
         Input::Say { by, text } => draft.say(by, text)?,
         Input::Notify { priority, text } => draft.take_news(priority, text)?,
+        Input::Raise { name, data } => draft.raise(name, data, None)?,
         Input::Approve { by, approval, always } => draft.approve(by, approval, always)?,
         Input::Answer { by, approval, text } => draft.answer_question(by, approval, text)?,
         Input::Signal { by, name, payload } => draft.take_signal(by, name, payload)?,
@@ -90,6 +93,8 @@ pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>,
         Input::TakePreparation { call, preparation, judgement } => draft.take_preparation(call, preparation, judgement),
         Input::TakeFinding { call, attempt, finding } => draft.take_finding(call, attempt, finding),
         Input::TakeSavedWork { pause, folders } => draft.take_saved_work(pause, folders),
+        Input::TakeRequests { work, offset, requests } => draft.take_requests(work, offset, requests),
+        Input::TakeConditions { revision, found } => draft.take_conditions(revision, found),
         Input::TakeCleanUp => draft.take_clean_up(),
         Input::TakeProgress { revision, place, happenings } => draft.take_progress(revision, place, happenings),
         Input::TakeVendorEnd { process } => draft.take_vendor_end(process),
@@ -125,6 +130,7 @@ impl Draft<'_> {
             let before = self.records.len();
             self.abandon_overdue_request();
             self.expire_approvals();
+            self.go_on_with_rules();
             self.skip_unstarted(|call| call.cancelled, "it was cancelled");
             self.end_internal_calls();
             self.answer_calls_that_need_not_run();

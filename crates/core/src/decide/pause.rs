@@ -133,7 +133,10 @@ impl Draft<'_> {
         if let Some(reason) = self.context.missing.access.clone() {
             return self.hold(reason);
         }
-        self.skip_unstarted(|_| true, "it was skipped, because a message came while the job was paused");
+        self.skip_unstarted(
+            |call| !call.role.is_scripted(),
+            "it was skipped, because a message came while the job was paused",
+        );
         self.go_on(by);
     }
 

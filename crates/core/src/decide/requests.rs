@@ -29,6 +29,7 @@ impl Draft<'_> {
             let status = [self.status_of_units(), self.remaining()]
                 .into_iter()
                 .flatten()
+                .chain(self.status_of_rules())
                 .reduce(|units, left| format!("{units}\n{left}"));
             self.emit(Event::Requested {
                 request: self.next_request(),

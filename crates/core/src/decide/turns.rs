@@ -67,6 +67,10 @@ impl Draft<'_> {
                 live.join(", ")
             );
             self.notify(Priority::Next, Source::Reminder, text, false);
+        } else if !self.rule_book.rules.is_empty() && !self.turn.reminded && !self.turn.ending {
+            let text = "You answered while rules are set. To let them act, wait. If you answer again, the job ends, and they \
+                        end with it.";
+            self.notify(Priority::Next, Source::Reminder, text.into(), false);
         } else if let Some(text) = self.vendor_reminder() {
             self.notify(Priority::Next, Source::Reminder, text, false);
         } else {

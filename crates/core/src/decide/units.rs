@@ -12,17 +12,20 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 const MAX_LIVE_UNITS: usize = 64;
 
 impl Draft<'_> {
-    pub(super) fn too_many_units(&self, call: &Call) -> Option<String> {
-        (call.is_background() && self.live_units().count() >= MAX_LIVE_UNITS)
-            .then(|| format!("Nothing was run: {MAX_LIVE_UNITS} units are live. Wait for one, or cancel one."))
+    pub(super) fn check_room_for_unit(&self) -> Result<(), String> {
+        let spawned = self.open.values().filter(|call| call.caller.is_some() && call.is_background());
+        let has_room = self.live_units().count() + spawned.count() < MAX_LIVE_UNITS;
+        has_room
+            .then_some(())
+            .ok_or_else(|| format!("Nothing was run: {MAX_LIVE_UNITS} units are live. Wait for one, or cancel one."))
     }
 
     pub(super) fn hand_over_command_if_due(&mut self) {
         let Some((_, call)) = self.unit_due().filter(|(at, _)| *at <= self.context.now) else { return };
-        let background = call.is_background();
+        let (background, what) = (call.is_background(), if call.is_program() { "program" } else { "command" });
         let why = if background || !self.inbox.has_message() { "" } else { "A message came, so you need not wait. " };
         let unit = self.begin_unit(call.id, |unit| {
-            format!("{why}The command is running as unit {unit}, and its result will come as a notice. You have wait, output_of and cancel_unit.")
+            format!("{why}The {what} is running as unit {unit}, and its result will come as a notice. You have wait, output_of and cancel_unit.")
         });
         if background {
             return;
@@ -49,7 +52,7 @@ impl Draft<'_> {
     }
 
     /// Tells the model that a unit has ended.
-    pub(super) fn announce_end(&mut self, unit: UnitId, call: &Call, how: How, failed: bool) {
+    pub(super) fn announce_end(&mut self, unit: UnitId, call: &Call, how: How, failed: bool, is_awaited: bool) {
         let cut_short = call.cancelled || how == How::Skipped || self.closing().is_some_and(|closing| closing.killing);
         let (priority, what) = match (cut_short, failed) {
             (true, _) => (Priority::Next, "was cancelled"),
@@ -57,7 +60,10 @@ impl Draft<'_> {
             (false, false) => (Priority::Next, "finished"),
         };
         let text = format!("Unit {unit} ({}) {what}:", text::one_line(&call.summary(), 80));
-        self.notify(priority, Source::Unit { unit, call: call.id }, text, cut_short);
+        // A rule acts so that the model need not, and a program that waits for a unit acts on its result.
+        let is_seen_to = call.role == Role::Rule && !failed || is_awaited;
+        let priority = if is_seen_to { Priority::Next } else { priority };
+        self.notify(priority, Source::Unit { unit, call: call.id }, text, cut_short || is_seen_to);
     }
 
     pub(super) fn status_of_units(&self) -> Option<String> {

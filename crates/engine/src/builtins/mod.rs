@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use abide_core::builtin::*;
 use abide_core::{Call, Intent, Job, Preparation, Role, ToolSpec};
+pub(crate) use earlier::{output_so_far, whole_result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -114,7 +115,7 @@ pub(crate) async fn run(shared: &Arc<Shared>, job: &Job, call: &Call) -> Output 
     let result = match call.tool.as_str() {
         _ if call.role == Role::Workflow => steps::run(&crate::Engine(shared.clone()), job, call).await,
         READ_RESULT => earlier::read_result(&shared.ports, job, &call.arguments).await,
-        OUTPUT_OF => earlier::output_of(&shared.ports, job, &call.arguments).await,
+        OUTPUT_OF => earlier::output_of(&shared.ports, job, call).await,
         SIGNAL => signal::run(shared, job, call).await,
         other => Err(format!("`{other}` is carried out by the core, and never runs as a tool.")),
     };

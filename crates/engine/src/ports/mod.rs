@@ -2,6 +2,7 @@
 
 mod host;
 mod models;
+mod scripts;
 mod store;
 mod tools;
 mod vendors;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub use host::*;
 pub use models::*;
+pub use scripts::*;
 pub use store::*;
 pub use tools::*;
 pub use vendors::*;

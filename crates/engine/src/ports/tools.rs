@@ -43,6 +43,11 @@ pub trait Tools: Send + Sync {
 
     /// Ends every process that the job left running, and frees all that was kept for it. It can be repeated.
     async fn clean_up(&self, job: &JobId);
+
+    /// None if `program` is not among these tools.
+    fn scripts(&self) -> Option<&dyn super::Scripts> {
+        None
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -267,6 +267,21 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::PausedWithParent
             | Event::ResumeRequested { .. }
             | Event::HandedOver { .. }
+            | Event::ProgramCalled { .. }
+            | Event::ProgramHeard { .. }
+            | Event::ProgramAwaited { .. }
+            | Event::ProgramAnswered { .. }
+            | Event::ProgramShielded { .. }
+            | Event::GlobalsChanged { .. }
+            | Event::FactSet { .. }
+            | Event::RuleTurned { .. }
+            | Event::EventTaken
+            | Event::CallCancelled { .. }
+            | Event::RuleSet { .. }
+            | Event::RuleDropped { .. }
+            | Event::RuleFired { .. }
+            | Event::RuleRested { .. }
+            | Event::EventRaised { .. }
             | Event::StepStarted { .. }
             | Event::StepMoved { .. }
             | Event::StepOverdue { .. }

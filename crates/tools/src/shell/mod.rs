@@ -1,19 +1,20 @@
 //! The `shell` tool: each attempt runs under a keeper, in a folder of its own.
 
 mod step;
-mod words;
+pub(crate) mod words;
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use abide_core::{Finding, Intent, JobId, text};
+use abide_core::{Finding, Intent, JobId, PROGRAM, text};
 use abide_engine::ports::{Attempt, Output, Peek, ToolCall};
 use abide_keeper::{Claim, Ending, Exit, Folder, Keeper, OUTPUT_CAP_BYTES, Order, Site, Spooled, State};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use crate::program;
 use crate::request::Command;
 use crate::sandbox::{Sandboxes, Script};
 use crate::threads::{blocking, waiting};
@@ -42,9 +43,15 @@ impl Shell {
         self.site.id().map(|site| Intent::Command { site }).map_err(|error| words::not_started(&error.to_string()))
     }
 
-    pub async fn run(self: &Arc<Self>, attempt: Attempt, command: Command, kill: CancellationToken) -> Finding<Output> {
+    /// With no command, the call is a program.
+    pub async fn run(
+        self: &Arc<Self>,
+        attempt: Attempt,
+        command: Option<Command>,
+        kill: CancellationToken,
+    ) -> Finding<Output> {
         let (shell, owned, killed) = (self.clone(), attempt.clone(), kill.clone());
-        let keeper = match blocking(move || shell.start(&owned, &command, &killed)).await {
+        let keeper = match blocking(move || shell.start(&owned, command.as_ref(), &killed)).await {
             Ok(Standing::Kept(keeper)) => Arc::new(keeper),
             Ok(Standing::Settled(finding)) => return finding,
             Err(error) => return unreadable(error),
@@ -67,7 +74,7 @@ impl Shell {
     }
 
     /// Finds the attempt's keeper, or launches it.
-    fn start(&self, attempt: &Attempt, command: &Command, kill: &CancellationToken) -> io::Result<Standing> {
+    fn start(&self, attempt: &Attempt, command: Option<&Command>, kill: &CancellationToken) -> io::Result<Standing> {
         let folder = self.folder(attempt, attempt.number)?;
         if let Claim::Held(keeper) = folder.claim()? {
             return Ok(Standing::Kept(keeper));
@@ -96,7 +103,8 @@ impl Shell {
         })
     }
 
-    fn order(&self, call: &ToolCall, command: &Command) -> io::Result<Order> {
+    fn order(&self, call: &ToolCall, command: Option<&Command>) -> io::Result<Order> {
+        let Some(command) = command else { return program::order(&call.spec.limits) };
         let script =
             Script { text: &command.text, arguments: Vec::new(), start: &call.spec.dir, timeout: command.timeout };
         let order = self.sandboxes.order(&call.job, &call.spec, script)?;
@@ -165,6 +173,9 @@ impl Shell {
                 Ok(Finding::Refused(words::not_started(&cause)))
             }
             State::Exited(exit) if exit.looks_like_shutdown() => self.uncertain(attempt, SHUT_DOWN, Some(keeper)),
+            State::Exited(exit) if attempt.call.tool == PROGRAM => {
+                Ok(Finding::Finished(program::result(keeper, &exit, &attempt.call.spec.limits)))
+            }
             State::Exited(exit) => Ok(Finding::Finished(match keeper.stderr(OUTPUT_CAP_BYTES) {
                 Some(stderr) => step::result(keeper.output(OUTPUT_CAP_BYTES), stderr, &exit),
                 None => words::result(keeper, &exit),
@@ -211,7 +222,7 @@ impl Shell {
         Ok(attempt.intent == Intent::Command { site: self.site.id()? })
     }
 
-    fn folder(&self, attempt: &Attempt, number: u32) -> io::Result<Folder> {
+    pub fn folder(&self, attempt: &Attempt, number: u32) -> io::Result<Folder> {
         self.site.folder(attempt.call.job.as_str(), &format!("{}-{number}", attempt.call.id))
     }
 }

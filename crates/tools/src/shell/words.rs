@@ -110,7 +110,7 @@ fn partial_output(spooled: io::Result<Spooled>) -> String {
     }
 }
 
-fn output(spooled: &Spooled, why_dropped: &str) -> String {
+pub fn output(spooled: &Spooled, why_dropped: &str) -> String {
     let mut text = String::from_utf8_lossy(&spooled.head).into_owned();
     if spooled.dropped_bytes > 0 {
         add_note(&mut text, &format!("{} {why_dropped}.", count(spooled.dropped_bytes as usize, "byte")));

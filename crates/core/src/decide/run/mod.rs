@@ -17,7 +17,11 @@ impl Draft<'_> {
     /// Returns the input if a run takes it as any job does.
     pub(super) fn take_as_run(&mut self, input: Input) -> Result<Option<Input>, Refusal> {
         match input {
-            Input::Say { .. } | Input::Notify { .. } | Input::End { .. } | Input::ResumeWith { .. } => {
+            Input::Say { .. }
+            | Input::Notify { .. }
+            | Input::Raise { .. }
+            | Input::End { .. }
+            | Input::ResumeWith { .. } => {
                 return Err(Refusal::Conflict(format!(
                     "{0} is a workflow's run, which has no model; `abide workflow show {0}` names its steps' jobs",
                     self.id

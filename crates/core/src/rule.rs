@@ -1,0 +1,137 @@
+//! Rules, which act between model calls and without the model.
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, Vector};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::*;
+
+/// How often a rule may be set off in a minute. More is a loop, or a condition that flaps.
+pub(crate) const MAX_A_MINUTE: usize = 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Rule {
+    pub name: String,
+    /// The source of a function. The rule is set off each time that it turns true.
+    pub when: Option<String>,
+    /// The event that sets it off instead. With `when`, only while that holds.
+    pub on: Option<String>,
+    /// One that only has children needs none.
+    pub action: Option<RuleAction>,
+    #[serde(default)]
+    pub priority: i32,
+    /// It is live only while that rule holds.
+    pub parent: Option<String>,
+    /// It is dropped after its first action.
+    #[serde(default)]
+    pub once: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleAction {
+    /// The source of a function, which runs as a program and gets the event's data.
+    Run(String),
+    Raise(String),
+    Stop(UnitId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Raised {
+    pub name: String,
+    pub data: Arc<Value>,
+    /// The program or rule that raised it, in words. Null if it came through the API.
+    pub by: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RuleBook {
+    pub rules: OrdMap<String, KeptRule>,
+    /// Not yet handled, oldest first.
+    pub raised: Vector<Raised>,
+    /// For the next request.
+    pub changes: Vector<String>,
+    /// It changes whenever other conditions are to be looked at, or are known to hold.
+    pub revision: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptRule {
+    pub rule: Arc<Rule>,
+    pub holds: bool,
+    /// When it was last set off, oldest first.
+    pub latest: Vector<Timestamp>,
+    pub rests_until: Option<Timestamp>,
+}
+
+impl RuleBook {
+    /// A rule's children, theirs, and so on.
+    pub(crate) fn below(&self, name: &str) -> Vec<String> {
+        let children = self.rules.values().filter(|kept| kept.rule.parent.as_deref() == Some(name));
+        children
+            .flat_map(|child| std::iter::once(child.rule.name.clone()).chain(self.below(&child.rule.name)))
+            .collect()
+    }
+
+    /// Those that can be set off now, highest priority first.
+    pub fn live(&self) -> Vec<&KeptRule> {
+        let holds = |parent: &String| self.rules.get(parent).is_some_and(|parent| parent.holds);
+        let is_live = |kept: &&KeptRule| kept.rests_until.is_none() && kept.rule.parent.as_ref().is_none_or(holds);
+        let mut live = Vec::from_iter(self.rules.values().filter(is_live));
+        live.sort_by_key(|kept| std::cmp::Reverse(kept.rule.priority));
+        live
+    }
+}
+
+impl Job {
+    /// Rules are held during a pause, and after a turn that was cut short.
+    pub(crate) fn rules_act(&self) -> bool {
+        self.phase == Phase::Working
+            || self.phase == Phase::Idle { cancelled: false } && self.turn.interruption.is_none()
+    }
+
+    pub(crate) fn rules_to_watch(&self) -> Option<Work> {
+        let has_conditions = || self.rule_book.live().iter().any(|kept| kept.rule.when.is_some());
+        (self.rules_act() && has_conditions()).then_some(Work::Watch(self.rule_book.revision))
+    }
+
+    pub(crate) fn rules_wake_at(&self) -> Option<Timestamp> {
+        self.rule_book.rules.values().filter_map(|kept| kept.rests_until).min().filter(|_| self.rules_act())
+    }
+
+    /// What each request says of the facts and the rules.
+    pub(crate) fn status_of_rules(&self) -> Vec<String> {
+        let RuleBook { rules, changes, .. } = &self.rule_book;
+        let name = |kept: &KeptRule| format!("{}{}", kept.rule.name, if kept.holds { " (holds)" } else { "" });
+        let lines = [
+            (!self.facts.is_empty()).then(|| format!("Facts: {}", data_as_json(&self.facts))),
+            (!rules.is_empty()).then(|| format!("Rules: {}", Vec::from_iter(rules.values().map(name)).join(", "))),
+            (!changes.is_empty())
+                .then(|| format!("Since the last request: {}.", Vec::from_iter(changes.iter().cloned()).join("; "))),
+        ];
+        lines.into_iter().flatten().collect()
+    }
+}
+
+impl Event {
+    /// A line for a job's log, if the event is about a rule or a fact.
+    pub fn news_of_rules(&self) -> Option<String> {
+        Some(if let Self::RuleSet { rule } = self {
+            format!("Rule {} was set", rule.name)
+        } else if let Self::RuleDropped { rule, reason } = self {
+            format!("Rule {rule} was dropped: {reason}")
+        } else if let Self::RuleFired { rule, held_back } = self {
+            format!("Rule {rule} {}", if *held_back { "was held back by a shield" } else { "fired" })
+        } else if let Self::RuleRested { rule, until: Some(until) } = self {
+            format!("Rule {rule} rests until {until:.0}, since it was set off {MAX_A_MINUTE} times in a minute")
+        } else if let Self::EventRaised { raised } = self {
+            format!("The event {} was raised by {}", raised.name, raised.by.as_deref().unwrap_or("another system"))
+        } else {
+            return None;
+        })
+    }
+}
