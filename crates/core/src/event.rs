@@ -471,6 +471,8 @@ pub enum Event {
         by: By,
         kill_at: Timestamp,
         write_up: Author,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        now: bool,
     },
     /// The job has its answer or cannot go on, and now ends what it left running.
     Closing {
@@ -490,6 +492,11 @@ pub enum Event {
         answer: String,
         by: Author,
     },
+    /// What its reflection yielded. A letter takes it to the inbox.
+    NoteProposed {
+        note: NoteId,
+        text: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -500,6 +507,8 @@ pub enum Purpose {
     WriteUp,
     Plan,
     Summary,
+    /// It follows the job's end.
+    Reflection,
 }
 
 impl Event {

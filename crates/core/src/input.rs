@@ -241,6 +241,8 @@ pub struct Policy {
     pub wrap_jobs: bool,
     /// The chats that they go to.
     pub destinations: Vec<Chat>,
+    /// The agents that may propose a note when a job ends.
+    pub reflecting: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -269,6 +271,7 @@ impl Default for Policy {
             notify: false,
             wrap_jobs: false,
             destinations: Vec::new(),
+            reflecting: Vec::new(),
         }
     }
 }

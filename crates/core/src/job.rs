@@ -171,6 +171,8 @@ pub struct Closing {
     pub kill_at: Timestamp,
     pub killing: bool,
     pub cleaned_up: bool,
+    /// It was told to stop now.
+    pub hurried: bool,
     /// Who writes next. The model gets one try.
     pub write_up: Author,
 }

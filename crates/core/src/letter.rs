@@ -63,6 +63,10 @@ pub enum Errand {
     },
     /// A message from a chat, which starts or steers a job, or gives a command.
     Said(Box<Said>),
+    /// Put it in the inbox.
+    Propose {
+        note: Note,
+    },
 }
 
 impl Errand {
@@ -122,6 +126,17 @@ impl Job {
             children.iter().map(|to| Errand::Relay { to: to.clone(), relay: relay.clone() }).collect()
         } else if let (Event::TurnBegan, Some(parent)) = (&record.event, &self.spec.lineage.parent) {
             vec![Errand::Reopened { to: parent.clone(), child: self.id.clone() }]
+        } else if let Event::NoteProposed { note, text } = &record.event {
+            let note = Note {
+                id: note.clone(),
+                agent: self.spec.agent.clone(),
+                text: text.clone(),
+                job: self.id.clone(),
+                task: text::one_line(&self.spec.task, 80),
+                proposed_at: record.at,
+                accepted_at: None,
+            };
+            vec![Errand::Propose { note }]
         } else if let Event::Ended { ending, reason, answer, .. } = &record.event {
             let report = ChildReport {
                 ending: *ending,
@@ -152,7 +167,9 @@ impl Job {
     /// Tells a parent with a budget what has been spent since the job was `before`.
     pub fn letter_of_expenses(&self, before: &Job) -> Option<Letter> {
         let has_spent = || self.usage + self.children_usage() != before.usage + before.children_usage();
-        self.report(None).filter(|_| self.spec.lineage.budgeted && has_spent()).map(|errand| self.letter(errand))
+        // Any other parent has had its report, which came before the reflection.
+        let is_owed = self.spec.lineage.budgeted || before.is_reflecting();
+        self.report(None).filter(|_| is_owed && has_spent()).map(|errand| self.letter(errand))
     }
 
     fn letter(&self, errand: Errand) -> Letter {

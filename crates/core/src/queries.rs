@@ -108,6 +108,10 @@ impl Job {
         self.session.as_ref().map_or(self.last_ids.request > 0, |session| session.has_task)
     }
 
+    pub fn is_reflecting(&self) -> bool {
+        self.request.is_some_and(|request| request.purpose == Purpose::Reflection)
+    }
+
     pub fn is_open_chat(&self) -> bool {
         self.spec.kind == Kind::Chat && !self.turn.ending
     }

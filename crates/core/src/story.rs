@@ -175,6 +175,13 @@ impl Story {
                 self.hear(heard);
             }
             Event::Replied { reply, calls, .. } => return self.take_reply(*at, reply, calls),
+            // A reflection that came to nothing is no trouble of the job's.
+            Event::RequestFailed { failure: Failure { usage, .. }, .. } | Event::RequestAbandoned { usage, .. }
+                if self.purpose == Some(Purpose::Reflection) =>
+            {
+                self.spend(*at, *usage);
+                return Vec::new();
+            }
             Event::RequestFailed { failure, .. } => self.spend(*at, failure.usage),
             Event::RequestAbandoned { usage, .. } | Event::VendorSpent { usage } => self.spend(*at, *usage),
             Event::ChildSpent { child, usage } => {
@@ -339,6 +346,7 @@ fn plain_line(event: &Event) -> Option<String> {
         Event::SubagentEnded { subagent, status, .. } => format!("Subagent {subagent}: {status}"),
         Event::VendorSessionLost { cause } => format!("Its session cannot be used: {cause}"),
         Event::VendorCompacted => "The conversation was compacted".into(),
+        Event::NoteProposed { text, .. } => format!("It proposed a note: {text}"),
         Event::VendorWarned { text } => text.clone(),
         Event::RuleSet { .. }
         | Event::RuleDropped { .. }

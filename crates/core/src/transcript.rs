@@ -32,6 +32,7 @@ pub(crate) fn aside_instruction(job: &Job, purpose: Purpose) -> Option<String> {
         Purpose::WriteUp => Some(write_up_instruction(job)),
         Purpose::Plan => Some(plan_instruction(job)),
         Purpose::Summary => Some(SUMMARY_INSTRUCTION.to_owned()),
+        Purpose::Reflection => Some(crate::note::instruction()),
     }
 }
 

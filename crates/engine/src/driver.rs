@@ -209,6 +209,8 @@ impl Driver {
             posted?;
         }
         self.shared.changed(&self.id);
+        // A reflection heeds no kill.
+        self.running.iter().filter(|(work, _)| matches!(work, Work::Ask(_))).for_each(|(_, ask)| ask.task.abort());
         // A call that was just setting out could otherwise start its command after the clean-up.
         let _ = tokio::time::timeout(KILL_TIME, async { while self.tasks.join_next().await.is_some() {} }).await;
         ports.tools.clean_up(&self.id).await;

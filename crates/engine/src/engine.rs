@@ -55,6 +55,8 @@ pub(crate) struct Shared {
     /// One pause-all, or its undoing, at a time.
     pub pause_all: Arc<tokio::sync::Mutex<()>>,
     pub people: crate::people::People,
+    /// One decision about notes at a time.
+    pub notes: tokio::sync::Mutex<()>,
     drivers: Mutex<HashMap<JobId, mpsc::UnboundedSender<Order>>>,
     /// Jobs that the server before this one left under way, and that no driver has settled for good.
     unsettled: Mutex<HashSet<JobId>>,
@@ -81,6 +83,7 @@ impl Engine {
             dispatches_queued: Notify::new(),
             pause_all: Arc::default(),
             people: Default::default(),
+            notes: Default::default(),
             drivers: Mutex::default(),
             unsettled: Mutex::new(under_way.iter().cloned().collect()),
             troubles: Mutex::default(),
@@ -130,7 +133,7 @@ impl Engine {
 
     /// Only the owner starts a job outside a room.
     pub(crate) async fn owners_spec(&self, id: &JobId, request: NewJob) -> Result<Spec, Error> {
-        let mut spec = self.0.ports.host.spec(id, request).await.map_err(Error::invalid)?;
+        let mut spec = self.fill_in(id, request).await?;
         spec.lineage.requester = Some(OWNER.into());
         self.seat_in_team(spec).await
     }

@@ -19,6 +19,10 @@ impl Error {
         Self::NotFound(format!("there is no job `{id}`; `abide ls` lists them"))
     }
 
+    pub fn no_note(id: impl std::fmt::Display) -> Self {
+        Self::NotFound(format!("there is no note `{id}`; `abide note list` lists them"))
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Refusal::Invalid(message.into()).into()
     }

@@ -90,6 +90,7 @@ impl Engine {
         match queued.letter.errand.clone() {
             Errand::Start(start) => return self.start_by_letter(&queued.letter.root, *start, queued.restored).await,
             Errand::Said(said) => return self.carry_out_said(&said, queued.restored, receipt).await,
+            Errand::Propose { note } => return self.propose(note).await,
             Errand::Post { message } => return Ok(Posting { messages: vec![message], ..Posting::default() }),
             Errand::Relay { to, relay } => drop(self.act(&to, Input::Relay(relay), receipt).await?),
             Errand::Report { to, child, usage, report } => {

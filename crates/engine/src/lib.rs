@@ -11,6 +11,7 @@ mod journal;
 mod letters;
 mod live;
 mod naming;
+mod notes;
 mod outbox;
 mod pause_all;
 mod people;

@@ -41,7 +41,7 @@ impl Engine {
             return Err(Error::invalid("its request has as many jobs as it may (limits.jobs_per_message)"));
         }
         let ask = request.ask.take();
-        let mut spec = self.0.ports.host.spec(&id, request).await.map_err(Error::invalid)?;
+        let mut spec = self.fill_in(&id, request).await?;
         (spec.origin, spec.root, spec.lineage) = (origin, root.clone(), lineage);
         if spec.guard.ask != Ask::Always {
             spec.guard.ask = ask.unwrap_or(spec.guard.ask);

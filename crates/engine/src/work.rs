@@ -68,7 +68,7 @@ pub(crate) async fn perform(
 async fn ask(shared: &Shared, job: &Job) -> Result<Reply, Failure> {
     let Request { id, purpose, .. } = job.request.expect("an ask is pending only while a request is in flight");
     let (ports, draft) = (&shared.ports, Draft::default());
-    let _shown = shared.in_flight.show(&job.id, Flight::Request(id, draft.clone()));
+    let _shown = (!job.is_reflecting()).then(|| shared.in_flight.show(&job.id, Flight::Request(id, draft.clone())));
     let conversation = transcript(job, purpose);
     let media =
         latest_media(ports, job).await.map_err(|error| Failure::new(FailureKind::Transient, error.to_string()))?;

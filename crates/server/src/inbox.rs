@@ -1,6 +1,6 @@
 //! A person's own requests: those that need them, and those that have just ended.
 
-use abide_core::{ActionKind, By, JobHead, JobView, Status};
+use abide_core::{ActionKind, By, JobHead, JobView, Note, Status};
 use abide_engine::ports::{JobFilter, JobQuery, Listing};
 use axum::extract::State;
 use axum::{Extension, Json};
@@ -20,6 +20,9 @@ pub struct Inbox {
     pub jobs: Vec<InboxJob>,
     /// The latest 200 requests that ended in the last 24 hours. Newest first.
     pub ended: Vec<InboxJob>,
+    /// The notes that agents have proposed, oldest first. Only the owner has any.
+    #[serde(default)]
+    pub notes: Vec<Note>,
     /// Always null, as on the last page of a list of jobs.
     pub next: Option<u64>,
 }
@@ -42,7 +45,12 @@ pub(crate) async fn inbox(
         jobs.into_iter().map(|job| InboxJob { link: link(&app.public_url, &job.head), job }).collect()
     };
     let (jobs, ended) = (linked(held(&app, &caller).await?), linked(ended(&app, &caller).await?));
-    Ok(Json(Inbox { jobs, ended, next: None }))
+    Ok(Json(Inbox { jobs, ended, notes: proposed(&app, &caller).await?, next: None }))
+}
+
+pub(crate) async fn proposed(app: &App, caller: &Caller) -> Result<Vec<Note>, Problem> {
+    let notes = if caller.is_owner() { app.engine.notes().await? } else { Vec::new() };
+    Ok(notes.into_iter().filter(|note| note.accepted_at.is_none()).collect())
 }
 
 fn own(caller: &Caller) -> JobFilter {

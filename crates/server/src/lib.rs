@@ -13,6 +13,7 @@ mod jobs;
 mod lifecycle;
 mod live;
 mod metrics;
+mod notes;
 mod orders;
 mod pages;
 mod pause_all;
@@ -52,7 +53,8 @@ pub use inbox::{Inbox, InboxJob};
 pub use jobs::{ForkBody, JobList};
 pub use lifecycle::{Lifecycle, RestartBody};
 pub use metrics::Metrics;
-pub use orders::{ApprovalBody, Choice, MessageBody, PauseBody, ResumeBody, ReviewBody, StopBody};
+pub use notes::{DecidedNote, NoteList};
+pub use orders::{ApprovalBody, Choice, Decided, MessageBody, PauseBody, ResumeBody, ReviewBody, StopBody};
 pub use pause_all::PauseAllBody;
 pub use problem::Problem;
 pub use push::{PUSH_CHANNEL, Pushes};
@@ -148,6 +150,8 @@ pub fn router(app: App) -> Router {
         .routes(routes!(runs::resume_run))
         .routes(routes!(runs::cancel_run))
         .routes(routes!(inbox::inbox))
+        .routes(routes!(notes::list_notes))
+        .routes(routes!(notes::remove_note))
         .routes(routes!(sign_in::make_link))
         .routes(routes!(push::show, push::subscribe, push::unsubscribe))
         .routes(routes!(users::me))

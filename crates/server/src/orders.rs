@@ -1,6 +1,6 @@
 //! Orders to one job. Each is answered with the job, once the order is on disk.
 
-use abide_core::{ApprovalId, By, Decision, Input, JobView, Priority};
+use abide_core::{ApprovalId, By, Decision, Input, JobView, NoteId, Priority};
 use abide_engine::Right;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::extract::{Empty, IdempotencyKey, NamedJob, Posted, check_reason, check_text};
 use crate::jobs::Answer;
-use crate::{App, Caller, Problem};
+use crate::{App, Caller, DecidedNote, Problem};
 
 /// A POST to `/jobs/{id}/…` whose body and sender make one input.
 macro_rules! order {
@@ -153,15 +153,31 @@ pub enum Choice {
     Decline,
 }
 
-/// Approve or decline a held call.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Decided {
+    Note(DecidedNote),
+    Call(Box<JobView>),
+}
+
+/// Approve or decline a held call, or a proposed note.
 #[utoipa::path(post, path = "/approvals/{id}", params(("id" = String, Path), IdempotencyKey), request_body = ApprovalBody,
-    responses((status = 200, body = JobView), (status = "default", body = Problem)))]
+    responses((status = 200, body = Decided), (status = "default", body = Problem)))]
 pub(crate) async fn decide(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
     Posted(ApprovalBody { decision, reason, always, answer }, receipt): Posted<ApprovalBody>,
-) -> Answer {
+) -> Result<Json<Decided>, Problem> {
+    if let Some(note) = NoteId::parse(&id) {
+        caller.must_be_owner()?;
+        if always || answer.is_some() {
+            return Err(Problem::invalid("a note is approved or declined as it is, without `always` or `answer`"));
+        }
+        let accepted = matches!(decision, Choice::Approve);
+        app.engine.decide_note(&note, accepted, receipt).await?;
+        return Ok(Json(Decided::Note(DecidedNote { note, accepted })));
+    }
     let unknown =
         || Problem::new(StatusCode::NOT_FOUND, format!("there is no approval `{id}`; `abide inbox` lists them"));
     let (job, approval) = id.split_once('-').ok_or_else(unknown)?;
@@ -176,5 +192,5 @@ pub(crate) async fn decide(
         Choice::Decline if always => return Err(Problem::invalid("`always` goes with an approval only")),
         Choice::Decline => Input::Decline { by, approval, reason: Some(check_reason(reason)?) },
     };
-    Ok(Json(app.engine.act(&job, input, receipt).await?))
+    Ok(Json(Decided::Call(Box::new(app.engine.act(&job, input, receipt).await?))))
 }

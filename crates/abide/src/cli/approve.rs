@@ -1,7 +1,7 @@
 //! `abide inbox`, `approve` and `decline`, and the question that `run` asks on a terminal.
 
 use abide_core::{ApprovalView, By, JobView, step_tool, text};
-use abide_server::{ApprovalBody, Choice, Inbox, InboxJob};
+use abide_server::{ApprovalBody, Choice, Decided, DecidedNote, Inbox, InboxJob};
 use anyhow::Result;
 use tokio::task::JoinHandle;
 
@@ -15,7 +15,7 @@ pub async fn inbox(client: &Client, json: bool) -> Result<()> {
     if json {
         return say_json(&inbox);
     }
-    if inbox.jobs.is_empty() {
+    if inbox.jobs.is_empty() && inbox.notes.is_empty() {
         note("Nothing needs you.");
     }
     for InboxJob { job, link } in inbox.jobs.iter().rev() {
@@ -36,6 +36,7 @@ pub async fn inbox(client: &Client, json: bool) -> Result<()> {
         }
         say("");
     }
+    inbox.notes.iter().for_each(|proposed| say(format!("{}\n", super::note::in_words(proposed))));
     if !inbox.ended.is_empty() {
         say("Ended in the last 24 hours:");
     }
@@ -66,11 +67,23 @@ pub fn held(approval: &ApprovalView) -> String {
     )
 }
 
-async fn decide(client: &Client, id: &str, body: &ApprovalBody) -> Result<JobView> {
+async fn decide(client: &Client, id: &str, body: &ApprovalBody) -> Result<Decided> {
     if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
         return Err(Wrong(format!("there is no approval `{id}`; `abide inbox` lists them")).into());
     }
     client.post(&format!("/approvals/{id}"), body).await
+}
+
+fn report(decided: &Decided, json: bool) -> Result<()> {
+    match decided {
+        Decided::Call(job) => return order::report(job, json),
+        Decided::Note(note) if json => return say_json(note),
+        Decided::Note(DecidedNote { note, accepted: true }) => {
+            say(format!("Note {note} is accepted. New jobs of its agent get it."))
+        }
+        Decided::Note(DecidedNote { note, accepted: false }) => say(format!("Note {note} is rejected.")),
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -88,7 +101,7 @@ pub struct Approve {
 impl Approve {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
         let body = ApprovalBody { decision: Choice::Approve, reason: None, always: self.always, answer: self.answer };
-        order::report(&decide(client, self.id.trim(), &body).await?, json)
+        report(&decide(client, self.id.trim(), &body).await?, json)
     }
 }
 
@@ -104,7 +117,7 @@ pub struct Decline {
 impl Decline {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
         let body = ApprovalBody { decision: Choice::Decline, reason: self.reason, always: false, answer: None };
-        order::report(&decide(client, self.id.trim(), &body).await?, json)
+        report(&decide(client, self.id.trim(), &body).await?, json)
     }
 }
 

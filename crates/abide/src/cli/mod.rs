@@ -12,6 +12,7 @@ mod log;
 mod login;
 mod look;
 mod narrate;
+mod note;
 mod open;
 mod order;
 mod pause;
@@ -76,10 +77,13 @@ enum Command {
     Say(order::Say),
     /// List your requests that need you, and those that ended in the last 24 hours.
     Inbox,
-    /// Let a held call run, or answer a workflow's question.
+    /// Let a held call run, answer a workflow's question, or accept a note.
     Approve(approve::Approve),
-    /// Refuse a held call.
+    /// Refuse a held call, or reject a note.
     Decline(approve::Decline),
+    /// List or remove the notes that agents have proposed for their own instructions.
+    #[command(subcommand, alias = "notes")]
+    Note(note::Note),
     /// Pause a job, or all of them, with its work saved and a plan written.
     Pause(pause::Pause),
     /// Let a paused or waiting job go on.
@@ -186,6 +190,7 @@ impl Cli {
             Command::Diff(diff) => diff.run(&client()?, json).await,
             Command::Say(say) => say.run(&client()?, json).await,
             Command::User(user) => user.run(&client()?, json).await,
+            Command::Note(note) => note.run(&client()?, json).await,
             Command::Inbox => approve::inbox(&client()?, json).await,
             Command::Approve(approve) => approve.run(&client()?, json).await,
             Command::Decline(decline) => decline.run(&client()?, json).await,

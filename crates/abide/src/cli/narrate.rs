@@ -140,6 +140,8 @@ impl Narrator {
             Event::Interrupted { reason, .. } => News(format!("the turn ended: {reason}")),
             Event::EndRequested { by } => News(format!("end ordered by {by}")),
             Event::Requested { purpose: Purpose::Summary, .. } => Detail("asking the model for a summary".into()),
+            Event::Requested { purpose: Purpose::Reflection, .. } => Detail("asking the model for a note".into()),
+            Event::NoteProposed { note, text } => Detail(format!("proposed note {note}: {text}")),
             Event::Requested { purpose: Purpose::Plan, .. } => News("asking the model for a plan".into()),
             Event::Requested { purpose: Purpose::WriteUp, .. } => News("asking the model for a write-up".into()),
             Event::Replied { reply, calls, .. } => match (&reply.warning, reply.text()) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use abide_core::{CallId, Event, JobId, JobView, Record, Status};
+use abide_core::{CallId, Event, JobId, JobView, Purpose, Record, Status};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 
@@ -38,6 +38,7 @@ impl Steps {
 
     fn show_event(&mut self, record: &Record) {
         match &record.event {
+            Event::Requested { purpose: Purpose::Reflection, .. } => {}
             Event::Requested { .. } => self.start(None, "thinking", record.at),
             Event::Replied { .. } | Event::RequestFailed { .. } | Event::RequestAbandoned { .. } => {
                 drop(self.live.remove(&None))

@@ -22,6 +22,7 @@ pub struct AgentSettings {
     pub context_window: Option<std::num::NonZeroU32>,
     pub(super) limits: LimitChanges,
     pub instructions: String,
+    pub(super) reflect: bool,
     pub(super) description: String,
     pub(super) teammates: Option<Names>,
     pub(super) triggers: Vec<super::trigger::TriggerSettings>,
@@ -212,6 +213,9 @@ impl AgentSettings {
         ];
         if let Some((key, _)) = for_models.iter().find(|(_, is_set)| *is_set) {
             return Err(format!("{key}: a vendor agent has no such setting; set it in the program's own settings"));
+        }
+        if self.reflect {
+            return Err(format!("reflect: {vendor} ends with its job, so only a provider's model can propose a note"));
         }
         if self.sandbox.0 == Sandbox::Isolated {
             return Err(format!("sandbox: {vendor} needs the network to reach its model, so it cannot be `isolated`"));

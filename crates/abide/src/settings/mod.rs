@@ -126,6 +126,7 @@ impl Settings {
             notify: self.notifications.command.is_some(),
             wrap_jobs: self.workflows.wrap_jobs,
             destinations: self.destination().into_iter().flatten().collect(),
+            reflecting: self.agents.iter().filter(|(_, agent)| agent.reflect).map(|(name, _)| name.clone()).collect(),
             max_recoveries_in_a_row: self.recovery.max_in_a_row,
             max_recovery_age: self.recovery.max_age.0,
         }

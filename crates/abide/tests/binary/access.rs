@@ -55,6 +55,8 @@ const ROUTES: &[(&str, For, u16)] = &[
     ("POST /api/v1/resume-all", For::Nobody, 422),
     ("POST /api/v1/restart", For::Nobody, 422),
     ("POST /api/v1/shutdown", For::Nobody, 422),
+    ("GET /api/v1/notes", For::Nobody, 200),
+    ("DELETE /api/v1/notes/{id}", For::Nobody, 404),
     ("GET /api/v1/credits", For::Nobody, 200),
     ("POST /api/v1/credits", For::Nobody, 422),
     ("GET /api/v1/settings", For::Nobody, 200),

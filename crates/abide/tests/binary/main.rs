@@ -24,6 +24,7 @@ mod mcp;
 mod mcp_server;
 mod messages;
 mod models;
+mod notes;
 mod pause;
 mod people;
 mod programs;

@@ -133,6 +133,7 @@ impl Job {
                     Purpose::Work => self.close_round(heard, status.as_deref())?,
                     Purpose::WriteUp => self.closing_mut()?.write_up = Author::Abide,
                     Purpose::Plan => self.pausing_mut()?.excuse = Some("the agent did not write one in time"),
+                    Purpose::Reflection => {}
                 }
             }
             Event::Replied { request, reply, calls } => {
@@ -141,7 +142,7 @@ impl Job {
                 match self.end_request(*request)? {
                     Purpose::Work => self.open_round(*request, reply, calls)?,
                     Purpose::Summary => self.retry = None,
-                    Purpose::WriteUp | Purpose::Plan => {}
+                    Purpose::WriteUp | Purpose::Plan | Purpose::Reflection => {}
                 }
             }
             Event::ReplyUnusable { .. } => self.count_step(true),
@@ -350,12 +351,14 @@ impl Job {
             Event::Paused { by, reason } => self.enter(Phase::Paused(self.new_pause(by, reason, at))),
             Event::Resumed { by } => self.resume(by),
 
-            Event::StopRequested { by, kill_at, write_up } => {
+            Event::StopRequested { by, kill_at, write_up, now } => {
                 self.close(Ending::Stopped, Some(format!("stopped by {by}")), *kill_at, *write_up);
+                self.closing_mut()?.hurried = *now;
             }
             Event::Closing { ending, reason, kill_at, write_up } => {
                 self.close(*ending, reason.clone(), *kill_at, *write_up)
             }
+            Event::NoteProposed { .. } => {}
             Event::GraceEnded => self.closing_mut()?.killing = true,
             Event::CleanedUp => self.closing_mut()?.cleaned_up = true,
             Event::Ended { ending, reason, answer, by: _ } => {

@@ -76,7 +76,7 @@ impl Job {
     pub(super) fn close(&mut self, ending: Ending, reason: Option<String>, kill_at: Timestamp, write_up: Author) {
         let (killing, cleaned_up) =
             self.closing().map_or((false, false), |closing| (closing.killing, closing.cleaned_up));
-        self.enter(Phase::Closing(Closing { ending, reason, kill_at, killing, cleaned_up, write_up }));
+        self.enter(Phase::Closing(Closing { ending, reason, kill_at, killing, cleaned_up, hurried: false, write_up }));
         // Nobody chose a failure over a message that is still to be heard.
         self.inbox.roused = ending == Ending::Failed && self.inbox.has_message();
     }

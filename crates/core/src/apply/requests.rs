@@ -36,7 +36,7 @@ impl Job {
                 let excuse = &mut self.pausing_mut()?.excuse;
                 *excuse = excuse.filter(|excuse| *excuse == PROGRAM_LOST).or(Some("the model failed"));
             }
-            (Purpose::Work | Purpose::Summary | Purpose::WriteUp, _) => {}
+            (Purpose::Work | Purpose::Summary | Purpose::WriteUp | Purpose::Reflection, _) => {}
         }
         let (failures, errors) = self.retry.as_ref().map_or((0, 0), |retry| (retry.failures, retry.errors));
         self.retry = Some(Retry {

@@ -31,7 +31,7 @@ impl Draft<'_> {
             Phase::Working | Phase::Pausing(_) => (grace, author),
         };
         let kill_at = self.closing().map_or(self.after(grace), |closing| closing.kill_at.min(self.after(grace)));
-        self.emit(Event::StopRequested { by: by.clone(), kill_at, write_up });
+        self.emit(Event::StopRequested { by: by.clone(), kill_at, write_up, now });
         self.relay(Relay::Stop { by, now });
         self.abandon_request();
         Ok(())
@@ -87,8 +87,12 @@ impl Draft<'_> {
     }
 
     pub(super) fn end(&mut self, answer: String, by: Author) {
-        if let Phase::Closing(Closing { ending, reason, .. }) = self.phase.clone() {
+        if let Phase::Closing(Closing { ending, reason, hurried, .. }) = self.phase.clone() {
             self.emit(Event::Ended { ending, reason, answer, by });
+            // Where abide had the last word, the model was failing, or was not to be asked again.
+            if by == Author::Agent && !hurried {
+                self.reflect();
+            }
         }
     }
 }

@@ -12,6 +12,7 @@ mod limits;
 mod pause;
 mod programs;
 mod recovery;
+mod reflection;
 mod relays;
 mod requests;
 mod review;

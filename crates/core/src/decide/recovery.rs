@@ -10,6 +10,10 @@ const CALM: Duration = Duration::from_secs(600);
 
 impl Draft<'_> {
     pub(super) fn recover(&mut self, restart: Restart) {
+        // It may have been answered and paid for already, and the job itself was not interrupted.
+        if self.is_reflecting() {
+            return self.abandon_request();
+        }
         if restart.restored {
             return self.recover_from_backup(restart.findings);
         }

@@ -95,17 +95,21 @@ impl Draft<'_> {
             (Purpose::Summary, Err(failure)) if failure.kind != FailureKind::Rejected => {
                 self.take_failure(request, failure)
             }
-            (Purpose::WriteUp | Purpose::Plan | Purpose::Summary, Ok(reply)) => {
-                let text = reply.text();
+            (Purpose::WriteUp | Purpose::Plan | Purpose::Summary | Purpose::Reflection, Ok(reply)) => {
+                let text = match purpose == Purpose::Reflection {
+                    true => note::proposed_in(&reply).unwrap_or_default(),
+                    false => reply.text(),
+                };
                 self.emit(Event::Replied { request, reply: Arc::new(reply), calls: Vec::new() });
                 match purpose {
                     _ if text.trim().is_empty() => {}
                     Purpose::Plan => self.save_plan(Author::Agent, text),
                     Purpose::Summary => self.compact(Some(text)),
+                    Purpose::Reflection => self.propose(request, text),
                     Purpose::WriteUp | Purpose::Work => self.end(text, Author::Agent),
                 }
             }
-            (Purpose::WriteUp | Purpose::Plan | Purpose::Summary, Err(failure)) => {
+            (Purpose::WriteUp | Purpose::Plan | Purpose::Summary | Purpose::Reflection, Err(failure)) => {
                 self.emit(Event::RequestFailed { request, failure, retry_at: None, rest: None })
             }
         }

@@ -97,6 +97,9 @@ impl Draft<'_> {
             }
             _ => None,
         };
+        if self.is_reflecting() {
+            self.abandon_request();
+        }
         self.emit(Event::TurnBegan);
         if let Some(earlier) = earlier {
             self.remark(earlier);

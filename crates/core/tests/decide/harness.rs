@@ -307,6 +307,8 @@ fn tell(event: &Event) -> String {
         Event::Requested { request, purpose: Purpose::WriteUp, .. } => format!("write-up {request}"),
         Event::Requested { request, purpose: Purpose::Plan, .. } => format!("plan {request}"),
         Event::Requested { request, purpose: Purpose::Summary, .. } => format!("summary {request}"),
+        Event::Requested { request, purpose: Purpose::Reflection, .. } => format!("reflection {request}"),
+        Event::NoteProposed { text, .. } => format!("proposed {text}"),
         Event::Forked { .. } => "forked".into(),
         Event::CallsInherited { .. } => "inherited calls".into(),
         Event::Admitted => "admitted".into(),

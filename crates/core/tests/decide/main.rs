@@ -13,6 +13,7 @@ mod limits;
 mod messages;
 mod pause;
 mod recovery;
+mod reflection;
 mod repeats;
 mod requests;
 mod review;

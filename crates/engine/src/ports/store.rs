@@ -177,6 +177,7 @@ pub enum Shelf {
     Cursors,
     /// The installation's own.
     Keys,
+    Notes,
 }
 
 impl Shelf {
@@ -189,6 +190,7 @@ impl Shelf {
             Self::Chats => "chats",
             Self::Cursors => "cursors",
             Self::Keys => "keys",
+            Self::Notes => "notes",
         }
     }
 }

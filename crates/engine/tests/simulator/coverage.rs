@@ -310,6 +310,7 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::VendorMissed { .. }
             | Event::VendorEnded { .. }
             | Event::ChildReopened { .. }
+            | Event::NoteProposed { .. }
             | Event::CleanedUp => {}
         }
     }

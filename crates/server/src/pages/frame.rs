@@ -124,6 +124,7 @@ pub(super) async fn whole(viewer: &Viewer, frame: Frame) -> Markup {
 }
 
 pub(super) async fn needs_you(viewer: &Viewer) -> Markup {
-    let count = viewer.needs_you().await.map_or(0, |jobs| jobs.len());
+    let notes = crate::inbox::proposed(&viewer.app, &viewer.caller).await.map_or(0, |notes| notes.len());
+    let count = viewer.needs_you().await.map_or(0, |jobs| jobs.len()) + notes;
     html! { span #needs-you .count.urgent { @if count > 0 { (count) span.unseen { " need you" } } } }
 }

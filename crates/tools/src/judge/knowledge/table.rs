@@ -230,6 +230,7 @@ pub const HARMFUL: &[(&str, &[&str])] = &[
             "abide user add|set|token|revoke|remove|rm",
             "abide room add|say|clear|remove|rm",
             "abide workflow run|signal|pause|resume|cancel",
+            "abide note|notes remove|rm",
             "abide credits add",
             "abide config set|unset",
         ],
