@@ -34,9 +34,7 @@ pub fn order(limits: &Limits) -> io::Result<Order> {
     let argv = [abide_keeper::executable()?.display().to_string(), MODE.into()]
         .into_iter()
         .chain(caps.map(|cap| cap.to_string()));
-    let order =
-        Order { argv: argv.collect(), dir: "/".into(), env: Vec::new(), timeout: Duration::MAX, dialogue: None };
-    Ok(order.in_dialogue(Dialogue::default()))
+    Ok(Order::new(argv.collect(), "/".into(), Vec::new(), Duration::MAX).in_dialogue(Dialogue::default()))
 }
 
 /// What it printed, and why it ended if not by itself.
