@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use abide_agents::{KeySource, Providers};
-use abide_core::{Failure, Finding, JobId, Judgement, Preparation, Reply, SavedFolder, text};
+use abide_core::{Concern, Desk, Failure, Finding, JobId, Judgement, Preparation, Reply, SavedFolder, Spec, text};
 use abide_engine::ports::{Attempt, ModelRequest, Models, Output, Peek, Ports, SaveWork, Scripts, ToolCall, Tools};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
@@ -70,7 +70,18 @@ impl Tools for Guarded {
     async fn prepare(&self, call: &ToolCall) -> Preparation {
         match self.tools.prepare(call).await {
             Preparation::Refused(why) => Preparation::Refused(self.machine.secrets().hide(&why)),
-            ready @ (Preparation::Ready(_) | Preparation::Split { .. } | Preparation::HandOver(_)) => ready,
+            Preparation::OnDisplay { terms, concern } => {
+                // It quotes a window's title.
+                let concern = concern.map(|concern| match concern {
+                    Concern::Sensitive(why) => Concern::Sensitive(self.machine.secrets().hide(&why)),
+                    Concern::Permission(why) => Concern::Permission(self.machine.secrets().hide(&why)),
+                });
+                Preparation::OnDisplay { terms, concern }
+            }
+            ready @ (Preparation::Deferred(_)
+            | Preparation::Ready(_)
+            | Preparation::Split { .. }
+            | Preparation::HandOver(_)) => ready,
         }
     }
 
@@ -95,6 +106,10 @@ impl Tools for Guarded {
         let peek = self.tools.peek(attempt, max_chars.saturating_add(secrets.longest_bytes())).await;
         let start = peek.tail.len() - text::tail(&peek.tail, max_chars).len();
         Peek { tail: secrets.hide_from(&peek.tail, start), ..peek }
+    }
+
+    async fn surroundings(&self, job: &JobId, spec: &Arc<Spec>, desk: &Desk) -> Option<String> {
+        Some(self.machine.secrets().hide(&self.tools.surroundings(job, spec, desk).await?))
     }
 
     async fn save_work(&self, order: &SaveWork) -> Vec<SavedFolder> {

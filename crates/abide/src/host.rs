@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use abide_agents::{Provider, Providers};
 use abide_core::*;
+use abide_desktop::Setup;
 use abide_engine::ports::{AgentCard, Host, WorkflowCard};
 use abide_tools::{Bounds, Changes, Environment, HttpPolicy, McpServer, Rules, Toolbox};
 use async_trait::async_trait;
@@ -40,12 +41,19 @@ impl std::ops::Deref for Workplace {
 }
 
 impl Workplace {
-    async fn guard(&self, ask: Ask, sandbox: Sandbox) -> Result<Guard, String> {
+    async fn guard(&self, ask: Ask, sandbox: Sandbox, setup: Setup) -> Result<Guard, String> {
+        let desktop = setup.desktop;
+        if let Some(desktop) = desktop
+            && let Ok(Some(problem)) =
+                tokio::task::spawn_blocking(move || abide_desktop::problem(desktop, &setup)).await
+        {
+            return Err(format!("this agent's desktop cannot be used: {problem}"));
+        }
         match self.tools.sandbox_problem(sandbox).await {
             Some(problem) if sandbox == Sandbox::Isolated => {
                 Err(format!("the `isolated` sandbox cannot run. {problem}"))
             }
-            sandbox_missing => Ok(Guard { ask, sandbox, sandbox_missing }),
+            sandbox_missing => Ok(Guard { ask, sandbox, sandbox_missing, desktop }),
         }
     }
 
@@ -179,13 +187,15 @@ impl Host for Workplace {
         };
         let mut spec = Spec {
             task: request.task,
-            agent: name,
+            agent: name.clone(),
             kind: request.kind.unwrap_or_default(),
             dir,
             path: usable_path(request.path)?,
             origin: Origin::Nobody,
             root: id.clone(),
-            guard: self.guard(request.ask.unwrap_or(agent.ask.0), agent.sandbox.0).await?,
+            guard: self
+                .guard(request.ask.unwrap_or(agent.ask.0), agent.sandbox.0, settings.desktop_setup(&name))
+                .await?,
             limits,
             check: request.check,
             worker,
@@ -315,6 +325,10 @@ impl Environment for Machine {
 
     fn rules(&self, agent: &str) -> Rules {
         self.settings.valid().agent(agent).and_then(|agent| agent.rules()).unwrap_or_default()
+    }
+
+    fn desktop(&self, agent: &str) -> Setup {
+        self.settings.valid().desktop_setup(agent)
     }
 
     fn http(&self) -> HttpPolicy {

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use abide_agents::HttpModels;
+use abide_core::{Gesture, Input, JobId};
+use abide_desktop::Desktops;
 use abide_engine::ports::Ports;
 use abide_engine::{Engine, Startup};
 use abide_server::{App, Lifecycle, Pushes, RestartBody, Sessions};
@@ -18,7 +20,7 @@ use axum::serve::ListenerExt;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::channels::Channels;
@@ -117,7 +119,7 @@ impl Serve {
         let token = home.token_or_new()?;
         let sessions = Sessions::open(home.sessions());
         let sessions = Arc::new(sessions.with_context(|| format!("cannot read {}", home.sessions().display()))?);
-        let (engine, metrics, changes, store) = self.start_engine(home, &machine, sessions.clone()).await?;
+        let (engine, metrics, changes, desktops, store) = self.start_engine(home, &machine, sessions.clone()).await?;
         let heartbeat = Arc::new(open_private(&home.heartbeat())?);
         tokio::spawn(beat(heartbeat.clone(), machine.clone()));
 
@@ -133,6 +135,7 @@ impl Serve {
         let router = abide_server::router(App {
             engine: engine.clone(),
             changes,
+            desktops,
             token: token.into(),
             public_url: public_url.unwrap_or_else(|| url.clone()).into(),
             listen: listen.trim().into(),
@@ -192,7 +195,7 @@ impl Serve {
         home: &Home,
         machine: &Arc<Machine>,
         sessions: Arc<Sessions>,
-    ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>, Arc<SqliteStore>)> {
+    ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>, Arc<Desktops>, Arc<SqliteStore>)> {
         abide_store::backup::set_aside_stale_wal(&home.store())?;
         let (observer, commits) = crate::telemetry::channel();
         let store = Arc::new(SqliteStore::open(&home.store())?.observed_by(observer));
@@ -202,6 +205,7 @@ impl Serve {
         let mut tools = tools.with_context(|| format!("cannot use {}", home.run_dir().display()))?;
         let changes = tools.track_changes(home.changes(), home.worktrees());
         let tools = Arc::new(tools);
+        let (desktops, gestures) = (tools.desktops().clone(), tools.desktops().gestures());
         let retention = Retention::new(store.clone(), tools.clone(), changes.clone(), machine.clone());
         let socket = Socket::open(home).inspect_err(|error| {
             tracing::warn!(
@@ -232,11 +236,12 @@ impl Serve {
         let last_beat = home.heartbeat().metadata().and_then(|file| file.modified()).ok();
         let down_since = last_beat.and_then(|time| time.try_into().ok()).unwrap_or_default();
         let engine = Engine::start(ports, Startup { down_since, ordered: self.ordered, restored }).await?;
+        tokio::spawn(pass_on_gestures(gestures, engine.clone()));
         tokio::spawn(retention.run());
         if let Some(socket) = socket {
             tokio::spawn(socket.serve(engine.clone(), machine.clone()));
         }
-        Ok((engine, telemetry, changes, store))
+        Ok((engine, telemetry, changes, desktops, store))
     }
 
     /// Becomes the new server. It keeps the pid and the terminal, so whatever supervises it sees no exit.
@@ -271,6 +276,21 @@ async fn lock(home: &Home) -> Result<File> {
     let which = home.server_info().map(|info| format!(" (pid {}, {})", info.pid, info.url)).unwrap_or_default();
     Err(Wrong(format!("a server is already running for {}{which}; `abide shutdown` ends it", home.data.display()))
         .into())
+}
+
+/// Tells each job on the person's display what the person did there.
+async fn pass_on_gestures(mut gestures: broadcast::Receiver<(JobId, Gesture)>, engine: Engine) {
+    loop {
+        match gestures.recv().await {
+            Ok((job, gesture)) => {
+                if let Err(error) = engine.act(&job, Input::TakeGesture(gesture), None).await {
+                    tracing::error!(%job, %error, ?gesture, "could not act on what the person did");
+                }
+            }
+            Err(broadcast::error::RecvError::Lagged(_)) => {}
+            Err(broadcast::error::RecvError::Closed) => return,
+        }
+    }
 }
 
 /// Leaves a trace of when the server last ran. The journals cannot tell, as a long command writes no events.

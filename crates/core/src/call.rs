@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{ApprovalId, CallId, HandOver, Hash, RequestId, Split, UnitId};
+use crate::{ApprovalId, CallId, Concern, HandOver, Hash, RequestId, Split, Target, Terms, UnitId};
 
 /// The tools that the core or the engine carries out itself.
 pub mod builtin {
@@ -111,6 +111,9 @@ pub struct Hold {
     /// It finishes "This needs approval because it …".
     pub reason: String,
     pub expires_at: Timestamp,
+    /// Only a step on a display has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
 }
 
 impl Call {
@@ -180,6 +183,8 @@ pub enum Intent {
         before: Option<Hash>,
         after: Hash,
     },
+    /// A step on a display, which may reach only these windows.
+    Display { targets: Vec<Target> },
     /// A `wait`.
     Wait { until: Timestamp },
     /// A `cancel_unit`, which lasts until the unit's call has ended.
@@ -255,6 +260,13 @@ pub enum Preparation {
     },
     /// A `hand_over`, likewise.
     HandOver(HandOver),
+    /// A step on a display. It is judged in the same look that finds its windows, so that no other can take their place.
+    OnDisplay {
+        terms: Terms,
+        concern: Option<Concern>,
+    },
+    /// It cannot start yet, for this reason. The next preparation waits until that has changed.
+    Deferred(String),
     /// It cannot run, and the text tells the model why.
     Refused(String),
 }

@@ -443,6 +443,22 @@ pub enum Event {
     /// An idle or ended job works again.
     TurnBegan,
 
+    /// A person has the job's display, until they hand it back.
+    TakenOver {
+        by: By,
+        reason: String,
+    },
+    HandedBack {
+        by: By,
+    },
+    /// The person pushed the pointer into a corner of their display. The stop follows.
+    Cornered,
+    /// The call waits for the person to leave their display alone.
+    CallDeferred {
+        call: CallId,
+        reason: String,
+    },
+
     /// A pause with a plan begins.
     PauseRequested {
         by: By,

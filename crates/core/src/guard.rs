@@ -52,4 +52,6 @@ pub struct Guard {
     /// Why this job's commands run without the `workspace` sandbox. Its file tools keep to the bounds all the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox_missing: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub desktop: Option<crate::Desktop>,
 }

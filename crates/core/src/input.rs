@@ -84,6 +84,15 @@ pub enum Input {
         now: bool,
     },
 
+    /// Pause the job at once, and give its display to a person.
+    TakeOver {
+        by: By,
+    },
+    HandBack {
+        by: By,
+    },
+    TakeGesture(Gesture),
+
     /// Stop it with no write-up from the model, since nobody would read one.
     Dismiss {
         by: By,
@@ -171,6 +180,7 @@ impl Input {
                 | Self::Resume { .. }
                 | Self::ResumeWith { .. }
                 | Self::Undo { .. }
+                | Self::HandBack { .. }
                 | Self::Relay(Relay::Resume { .. } | Relay::ResumeStep { .. })
                 | Self::Recover(_)
         )
@@ -219,6 +229,8 @@ pub struct Context {
     pub agents_signals: u32,
     /// The job's models as the settings now describe them. Looked up for a resume, a message, or a missing price.
     pub models: Option<Vec<Model>>,
+    /// The present state of its display, in words. Looked up only for a job that has a desktop.
+    pub surroundings: Option<String>,
     /// How long the machine has been asleep since the job's last event.
     pub slept: Duration,
     /// With credits: what the job may have cost in all before they are used up.

@@ -62,6 +62,7 @@ pub struct Job {
     /// The [`Call::grant`]s that a person has approved from now on.
     pub grants: OrdSet<Hash>,
     pub repeats: Repeats,
+    pub desk: Desk,
     pub recoveries: Recoveries,
     /// What the latest pause found in git.
     pub saved_work: Arc<[SavedFolder]>,

@@ -43,7 +43,7 @@ pub fn pending(job: &Job) -> Vec<Pending> {
     let killing = job.closing().is_some_and(|closing| closing.killing);
     let runs = job.started().map(|call| Pending {
         work: Work::Run { call: call.id, attempt: call.attempt },
-        kill: killing || call.cancelled,
+        kill: killing || call.cancelled || job.desk.taken_over.is_some() && call.uses_display(),
     });
     let for_phase = match &job.phase {
         Phase::Pausing(_) | Phase::Closing(_) if job.process().is_some() => None,

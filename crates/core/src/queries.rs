@@ -141,7 +141,7 @@ impl Job {
 
     /// Whether time now counts toward `limits.time`.
     pub fn clock_runs(&self) -> bool {
-        self.has_slot() && self.could_work() && !self.is_run()
+        self.has_slot() && self.could_work() && !self.is_run() && self.deferral().is_none()
     }
 
     pub fn time_ends_at(&self) -> Option<Timestamp> {

@@ -124,6 +124,9 @@ pub struct JobState {
     /// A limit or an error ended a chat's turn, so `answer` is a write-up.
     pub interrupted: bool,
     pub paused: Option<PauseView>,
+    /// The person who has its display.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_over: Option<TakeOver>,
     pub plan: Option<PlanView>,
     /// What the latest pause found in git.
     pub saved_work: Vec<SavedFolder>,
@@ -209,6 +212,9 @@ pub struct UncertainView {
     pub tool: String,
     pub arguments: Value,
     pub evidence: String,
+    /// For a step on a display: the last screenshot before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screenshot: Option<Blob>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -331,6 +337,7 @@ impl Job {
             tool: call.tool.clone(),
             arguments: (*call.arguments).clone(),
             evidence: evidence.to_owned(),
+            screenshot: self.desk.screenshot.clone().filter(|_| call.uses_display()),
         });
         let commands = self.open.values().filter_map(|call| {
             let CallState::Started { at, intent, .. } = &call.state else { return None };
@@ -363,6 +370,7 @@ impl Job {
             check: self.check,
             interrupted: self.turn.interruption.is_some() && status == Status::Idle,
             paused,
+            taken_over: self.desk.taken_over.clone(),
             plan: plan.map(|plan| PlanView {
                 by: plan.by,
                 text: plan.text.to_string(),
@@ -401,6 +409,9 @@ impl Job {
                 Status::NeedsReview,
                 format!("the outcome of a call was lost ({}); decide with `abide review {}`", call.summary(), self.id),
             ),
+            (Phase::Paused(_), ..) if let Some(TakeOver { by, reason, .. }) = &self.desk.taken_over => {
+                (Status::Paused, format!("{by} {reason}; `abide hand-back {}` hands it back", self.id))
+            }
             (Phase::Paused(pause), ..) => (Status::Paused, paused(pause)),
             _ if let Some(status) = self.run_status() => return status,
             (_, _, Some((call, Hold { approval, reason, .. }))) => {
@@ -414,6 +425,7 @@ impl Job {
                 let (live, all) = (self.live_children().count(), self.latest_children().count());
                 (Status::Waiting, format!("it waits for {live} of its {}", text::count(all, "job")))
             }
+            (Phase::Working, ..) if let Some(reason) = self.deferral() => (Status::Waiting, reason.to_owned()),
             (Phase::Working, ..) => match &self.retry {
                 Some(Retry { at: Some(_), failure, .. }) => (Status::Waiting, failure.message.clone()),
                 Some(_) | None if self.has_slot() => return (Status::Running, None),

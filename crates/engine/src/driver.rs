@@ -104,7 +104,11 @@ impl Driver {
     async fn obey(&mut self, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let mut change = match action {
             Action::Create(start) => {
-                let ((spec, beginning), context) = (*start, self.context().await?);
+                let ((spec, beginning), mut context) = (*start, self.context().await?);
+                if spec.guard.desktop.is_some() {
+                    let (tools, spec) = (&self.shared.ports.tools, Arc::new(spec.clone()));
+                    context.surroundings = tools.surroundings(&self.id, &spec, &Desk::default()).await;
+                }
                 let mut change = Change::creating(self.id.clone(), create(self.id.clone(), spec, beginning, &context));
                 self.go_further(&mut change, context).await;
                 change
@@ -270,6 +274,10 @@ impl Driver {
         let mut change = Change::to(job);
         change.blobs = blobs;
         context.last_output = work::last_output(&self.shared.ports, job).await;
+        let is_over = matches!(job.phase, Phase::Closing(_) | Phase::Ended(_)) && !input.sets_going();
+        if job.spec.guard.desktop.is_some() && !is_over {
+            context.surroundings = self.shared.ports.tools.surroundings(&job.id, &job.spec, &job.desk).await;
+        }
         change.add(decide(job, input, &context)?);
         self.go_further(&mut change, Context { slept: Duration::ZERO, ..context }).await;
         Ok(change)

@@ -182,5 +182,6 @@ pub(crate) fn tool_call(job: &Job, id: CallId, tool: &str, arguments: &Arc<Value
         tool: tool.to_owned(),
         arguments: arguments.clone(),
         read_only,
+        desk: job.desk.clone(),
     }
 }

@@ -33,6 +33,11 @@ fn need(method: &Method, route: &str) -> Need {
     let Some(route) = route.strip_prefix("/api/v1") else { return need_for_page(route) };
     match (method, route) {
         ("GET", "/jobs/{id}/live") => Need::Job(Right::Watch),
+        // The person's display is the owner's alone, which the handlers and the core check.
+        ("GET", "/jobs/{id}/desktop" | "/jobs/{id}/desktop/screen") => Need::Job(Right::Watch),
+        ("POST", "/jobs/{id}/desktop/take-over" | "/jobs/{id}/desktop/hand-back" | "/jobs/{id}/desktop/input") => {
+            Need::Job(Right::Act)
+        }
         ("GET", "/me" | "/inbox" | "/jobs" | "/rooms" | "/events" | "/triggers" | "/openapi.json")
         | ("POST", "/approvals/{id}" | "/sign-in-links") => Need::Token,
         (_, "/push") => Need::Token,

@@ -5,6 +5,7 @@ mod agents;
 mod caller;
 mod changes;
 mod credits;
+mod desktop;
 mod events;
 mod extract;
 mod hooks;
@@ -47,6 +48,7 @@ pub use agents::{AgentsJobBody, AgentsJobs, AgentsPauseBody, Teammate};
 pub use caller::Caller;
 pub use changes::{DIFF_WARNING, Dropped, WorktreeView};
 pub use credits::{Credits, TopUpBody};
+pub use desktop::{DesktopView, DisplayView};
 pub use events::EventPage;
 pub use hooks::Hooks;
 pub use inbox::{Inbox, InboxJob};
@@ -62,7 +64,8 @@ pub use room_events::RoomEvent;
 pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
 pub use runs::{RunBody, RunList, SignalBody, WorkflowList};
 pub use settings::{
-    AgentView, NotSaved, RoomView, RulesView, SettingChange, SettingsBody, SettingsFile, SettingsView, SignalsView,
+    AgentView, DesktopSettingsView, NotSaved, RoomView, RulesView, SettingChange, SettingsBody, SettingsFile,
+    SettingsView, SignalsView,
 };
 pub use sign_in::{Link, LinkBody, Sessions};
 pub use spending::{Spending, Tally};
@@ -73,6 +76,7 @@ pub use users::{Me, NewUserBody, TokenBody, TokenView, User, UserBody, UserList,
 pub struct App {
     pub engine: Engine,
     pub changes: Arc<abide_tools::Changes>,
+    pub desktops: Arc<abide_desktop::Desktops>,
     pub token: Arc<str>,
     /// Where people reach the server, without a slash at the end. No forwarded header changes it.
     pub public_url: Arc<str>,
@@ -123,6 +127,11 @@ pub fn router(app: App) -> Router {
         .routes(routes!(settings::show, settings::change))
         .routes(routes!(changes::diff))
         .routes(routes!(changes::worktree))
+        .routes(routes!(desktop::show))
+        .routes(routes!(desktop::screen))
+        .routes(routes!(desktop::take_over))
+        .routes(routes!(desktop::hand_back))
+        .routes(routes!(desktop::input))
         .routes(routes!(orders::say))
         .routes(routes!(orders::notify))
         .routes(routes!(orders::pause))

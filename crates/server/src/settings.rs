@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use abide_core::{Ask, Sandbox, Vendor};
+use abide_core::{Ask, Desktop, Sandbox, Vendor};
+use abide_desktop::{Permission, Rule};
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -40,6 +41,7 @@ pub struct SettingsView {
     /// Only those in the file.
     pub rooms: BTreeMap<String, RoomView>,
     pub signals: SignalsView,
+    pub desktop: DesktopSettingsView,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -50,6 +52,7 @@ pub struct AgentView {
     pub instructions: Option<String>,
     pub sandbox: Sandbox,
     pub ask: Ask,
+    pub desktop: Option<Desktop>,
     pub rules: RulesView,
     /// It exists with or without a table in the file.
     pub built_in: bool,
@@ -70,6 +73,16 @@ pub struct RoomView {
     pub lead: Option<String>,
     pub agents: Vec<String>,
     pub dir: String,
+}
+
+/// What agents may do on the person's display.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct DesktopSettingsView {
+    pub permission: Permission,
+    pub idle: String,
+    pub hold: String,
+    /// They are changed as one list.
+    pub rules: Vec<Rule>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -23,7 +23,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{Finding, Intent, JobId, Judgement, Preparation, Sandbox, SavedFolder, Spec};
+use abide_core::{DESKTOP_TOOL, Desk, Finding, Intent, JobId, Judgement, Preparation, Sandbox, SavedFolder, Spec};
+use abide_desktop::{Desktops, Setup};
 use abide_engine::ports::{Attempt, Output, Peek, SaveWork, Scripts, ToolCall, Tools};
 use abide_keeper::Order;
 use async_trait::async_trait;
@@ -64,6 +65,11 @@ pub trait Environment: Send + Sync {
         HttpPolicy::default()
     }
 
+    /// The settings of the agent's desktop. It is asked for each step, and may block.
+    fn desktop(&self, _agent: &str) -> Setup {
+        Setup::default()
+    }
+
     /// The MCP server behind a tool, if the agent has that tool. It is asked for each call, and may block.
     fn mcp_server(&self, _agent: &str, _tool: &str) -> Option<McpServer> {
         None
@@ -75,6 +81,7 @@ pub struct Toolbox {
     sandboxes: Arc<Sandboxes>,
     probe: Probe,
     remote: Remote,
+    desktops: Arc<Desktops>,
     save_time: Duration,
     environment: Arc<dyn Environment>,
     changes: Option<Arc<Changes>>,
@@ -84,11 +91,14 @@ impl Toolbox {
     /// `run_dir` holds the claims. Keepers are this executable, started in [`abide_keeper::MODE`].
     pub fn open(run_dir: PathBuf, environment: Arc<dyn Environment>) -> io::Result<Self> {
         let sandboxes = Arc::new(Sandboxes::new(environment.clone(), run_dir.clone()));
-        let shell = Arc::new(Shell::open(&run_dir, sandboxes.clone())?);
+        let settings = environment.clone();
+        let desktops = Arc::new(Desktops::open(&run_dir, Box::new(move |agent| settings.desktop(agent)))?);
+        let shell = Arc::new(Shell::open(&run_dir, sandboxes.clone(), desktops.clone())?);
         let remote = Remote::new(environment.clone());
         Ok(Self {
             shell,
             remote,
+            desktops,
             environment,
             sandboxes,
             probe: Probe::default(),
@@ -110,6 +120,10 @@ impl Toolbox {
 
     pub fn mcp(&self) -> &Mcp {
         &self.remote.mcp
+    }
+
+    pub fn desktops(&self) -> &Arc<Desktops> {
+        &self.desktops
     }
 
     /// The environment of the job's commands. It may block.
@@ -144,6 +158,9 @@ impl Toolbox {
 #[async_trait]
 impl Tools for Toolbox {
     async fn prepare(&self, call: &ToolCall) -> Preparation {
+        if call.tool == DESKTOP_TOOL {
+            return self.desktops.prepare(call).await;
+        }
         if remote::has(call) {
             return self.remote.prepare(call).await;
         }
@@ -174,6 +191,9 @@ impl Tools for Toolbox {
         {
             kill.run_until_cancelled(changes.begin(&attempt.call.job, &spec)).await;
         }
+        if attempt.call.tool == DESKTOP_TOOL {
+            return self.desktops.run(&attempt, kill).await;
+        }
         if remote::has(&attempt.call) {
             return self.remote.run(&attempt, kill).await;
         }
@@ -190,6 +210,9 @@ impl Tools for Toolbox {
     }
 
     async fn settle(&self, attempt: &Attempt) -> Finding<Output> {
+        if attempt.call.tool == DESKTOP_TOOL {
+            return self.desktops.settle(attempt).await;
+        }
         if remote::has(&attempt.call) {
             return self.remote.settle(attempt).await;
         }
@@ -198,7 +221,7 @@ impl Tools for Toolbox {
             Intent::Command { .. } => shell.settle(&attempt),
             Intent::File { path, before, after } => change::settle(&attempt, path, before.as_ref(), after),
             Intent::Plain if specs::find(&attempt.call.tool).is_some_and(|tool| tool.read_only) => Finding::NeverRan,
-            Intent::Plain | Intent::Wait { .. } | Intent::Cancel { .. } | Intent::Vendor => {
+            Intent::Plain | Intent::Display { .. } | Intent::Wait { .. } | Intent::Cancel { .. } | Intent::Vendor => {
                 Finding::Uncertain { evidence: "Nothing was recorded that shows whether it ran.".into() }
             }
         })
@@ -208,6 +231,10 @@ impl Tools for Toolbox {
     async fn peek(&self, attempt: &Attempt, max_chars: usize) -> Peek {
         let (shell, attempt) = (self.shell.clone(), attempt.clone());
         blocking(move || shell.peek(&attempt, max_chars)).await.unwrap_or_default()
+    }
+
+    async fn surroundings(&self, job: &JobId, spec: &Arc<Spec>, desk: &Desk) -> Option<String> {
+        self.desktops.surroundings(job, spec, desk).await
     }
 
     async fn save_work(&self, order: &SaveWork) -> Vec<SavedFolder> {
@@ -240,6 +267,8 @@ impl Tools for Toolbox {
         if let Err(error) = blocking(move || shell.clean_up(&owned)).await {
             tracing::warn!(%job, %error, "could not end and remove all that the job left");
         }
+        let (desktops, owned) = (self.desktops.clone(), job.clone());
+        blocking(move || desktops.forget(&owned)).await;
         if let Some(changes) = &self.changes {
             changes.end(job).await;
         }

@@ -88,6 +88,10 @@ enum Command {
     Pause(pause::Pause),
     /// Let a paused or waiting job go on.
     Resume(pause::Resume),
+    /// Pause a job at once, and take its display.
+    TakeOver { job: String },
+    /// Give a job its display back, and let it go on.
+    HandBack { job: String },
     /// Abandon a job's turn and its units, and leave it ready for a message.
     Cancel { job: String },
     /// End a chat.
@@ -196,6 +200,12 @@ impl Cli {
             Command::Decline(decline) => decline.run(&client()?, json).await,
             Command::Cancel { job } => order::give(&client()?, &job, "cancel", &serde_json::json!({}), json).await,
             Command::End { job } => order::give(&client()?, &job, "end", &serde_json::json!({}), json).await,
+            Command::TakeOver { job } => {
+                order::give(&client()?, &job, "desktop/take-over", &serde_json::json!({}), json).await
+            }
+            Command::HandBack { job } => {
+                order::give(&client()?, &job, "desktop/hand-back", &serde_json::json!({}), json).await
+            }
             Command::Drop(drop) => drop.run(&client()?).await,
             Command::Credits(credits) => credits.run(&client()?, json).await,
             Command::Events(events) => events.run(&client()?, json).await,

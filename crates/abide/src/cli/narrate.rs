@@ -211,6 +211,10 @@ impl Narrator {
                 format!("? {}: its outcome was lost. Decide with `abide review {job}`", self.summary(*call)),
             ),
             Event::CallFinished { call, how, outcome } => Finished(*call, self.verdict(*call, *how, outcome, *at)),
+            Event::TakenOver { by, .. } => News(format!("the display was taken over by {by}")),
+            Event::HandedBack { by } => News(format!("the display was handed back by {by}")),
+            Event::Cornered => News("the pointer was pushed into a corner".into()),
+            Event::CallDeferred { call, reason } => News(format!("{} waits: {reason}", self.summary(*call))),
             Event::Reviewed { by, .. } => News(format!("reviewed by {by}")),
 
             Event::ChildrenStarted { children, split } => {

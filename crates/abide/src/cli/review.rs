@@ -1,5 +1,7 @@
 //! `abide review`.
 
+use std::io::Write;
+
 use abide_core::{CallId, Decision, JobView, UncertainView};
 use abide_server::ReviewBody;
 use anyhow::Result;
@@ -29,6 +31,9 @@ impl Review {
         let (id, calls) = (&job.head.id, &job.state.uncertain);
         if calls.is_empty() {
             return Err(Wrong(format!("job {id} has no call to review: its status is {}", job.state.status)).into());
+        }
+        if self.completed.is_empty() && self.retry.is_empty() {
+            save_screenshot(client, &job).await?;
         }
         let decisions = if !self.completed.is_empty() || !self.retry.is_empty() {
             self.given(calls)?
@@ -72,6 +77,17 @@ impl Review {
         });
         completed.chain(retried).collect()
     }
+}
+
+/// Its address needs a token, so a viewer could not open that.
+async fn save_screenshot(client: &Client, job: &JobView) -> Result<()> {
+    let Some(blob) = job.state.uncertain.iter().find_map(|call| call.screenshot.as_ref()) else { return Ok(()) };
+    let answer =
+        client.once(reqwest::Method::GET, &job_path(job.head.id.as_str(), &format!("/blobs/{}", blob.hash))?).await?;
+    let (mut file, path) = tempfile::Builder::new().prefix("abide-screenshot-").suffix(".png").tempfile()?.keep()?;
+    file.write_all(&answer.bytes().await?)?;
+    note(format!("The last screenshot before the step: {}", path.display()));
+    Ok(())
 }
 
 fn ask_about(call: &UncertainView) -> Result<Decision> {

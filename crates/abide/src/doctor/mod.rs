@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_agents::{KeySource, Probed, Providers};
-use abide_core::{Sandbox, text};
+use abide_core::{Desktop, Sandbox, text};
+use abide_desktop::Permission;
 use abide_store::backup::{self, FileError};
 use abide_tools::Toolbox;
 use anyhow::Result;
@@ -21,7 +22,7 @@ use serde::Serialize;
 use crate::client::Client;
 use crate::home::Home;
 use crate::host::Machine;
-use crate::settings::{DEFAULT_AGENT, LiveSettings};
+use crate::settings::{DEFAULT_AGENT, LiveSettings, Settings};
 use crate::terminal::{say, say_json};
 
 /// With less than this, one command's output can fill the disk.
@@ -75,6 +76,7 @@ pub async fn run(client: &Client, json: bool) -> Result<ExitCode> {
         checks.extend(sandboxes(machine).await);
         checks.extend(workflows::check(&machine.settings));
         checks.extend(channels::check(machine).await);
+        checks.extend(desktops(&machine.settings.valid()));
         for server in crate::mcp::examine(&machine.settings.valid(), machine.settings.base()).await {
             checks.push(
                 server.map_or_else(|problem| Level::Problem.of("mcp", problem), |detail| Level::Ok.of("mcp", detail)),
@@ -186,6 +188,24 @@ async fn provider(machine: &Machine, name: &str) -> Check {
         Probed::Unsure(detail) => Level::Warning.of(&title, detail),
         Probed::Fails(detail) => Level::Problem.of(&title, detail),
     }
+}
+
+fn desktops(settings: &Settings) -> impl Iterator<Item = Check> {
+    settings.desktops().filter_map(|(agent, desktop)| {
+        let setup = settings.desktop_setup(agent);
+        let allows_nothing =
+            setup.rules.iter().map(|rule| rule.permission).chain([setup.permission]).max() == Some(Permission::Never);
+        let (level, detail) = match (desktop, abide_desktop::problem(desktop, &setup)) {
+            (_, Some(problem)) => (Level::Problem, format!("`{agent}` cannot use it: {problem}.")),
+            (Desktop::Browser, None) => return None,
+            (Desktop::Own, None) => (Level::Ok, format!("`{agent}` gets a display of its own.")),
+            (Desktop::Person, None) if allows_nothing => {
+                (Level::Warning, format!("`{agent}` may do nothing on your display. Set desktop.permission."))
+            }
+            (Desktop::Person, None) => (Level::Ok, format!("`{agent}` can reach your display.")),
+        };
+        Some(level.of("desktop", detail))
+    })
 }
 
 async fn sandboxes(machine: &Arc<Machine>) -> Vec<Check> {

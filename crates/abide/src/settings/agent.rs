@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use abide_agents::{HostedDefinition, Provider};
-use abide_core::{Ask, Example, ExampleCall, LimitChanges, Profile, Sampling, Sandbox, ToolSpec, Vendor, builtin};
+use abide_core::{
+    Ask, DESKTOP_TOOL, Desktop, Example, ExampleCall, LimitChanges, Profile, Sampling, Sandbox, ToolSpec, Vendor,
+    builtin,
+};
 use abide_tools::{Rules, server_of};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -30,6 +33,8 @@ pub struct AgentSettings {
     pub system_prompt: Option<String>,
     pub ask: Word<Ask>,
     pub sandbox: Word<Sandbox>,
+    #[serde(deserialize_with = "super::desktop::of_agent")]
+    pub desktop: Option<Desktop>,
     pub(super) rules: RuleSettings,
     writable: Vec<PathBuf>,
     pub(super) tools: Option<Vec<String>>,
@@ -71,7 +76,7 @@ struct ExampleCallSettings {
 }
 
 fn all_tools() -> Vec<ToolSpec> {
-    abide_tools::specs().into_iter().chain(abide_engine::builtin_specs()).collect()
+    abide_tools::specs().into_iter().chain(abide_engine::builtin_specs()).chain([abide_desktop::spec()]).collect()
 }
 
 pub fn is_variable_name(name: &str) -> bool {
@@ -105,6 +110,9 @@ impl AgentSettings {
     }
 
     pub fn has_tool(&self, name: &str) -> bool {
+        if name == DESKTOP_TOOL {
+            return matches!(self.desktop, Some(Desktop::Own | Desktop::Person));
+        }
         if name == "http" && self.sandbox.0 == Sandbox::Isolated {
             return false;
         }
@@ -170,6 +178,11 @@ impl AgentSettings {
             let (near, all) = (nearest(unknown, names()), Vec::from_iter(names()).join(", "));
             return Err(format!("tools: there is no tool `{unknown}`; did you mean `{near}`? The tools are: {all}"));
         }
+        if self.tools.iter().flatten().any(|tool| tool.eq_ignore_ascii_case(DESKTOP_TOOL))
+            && !self.has_tool(DESKTOP_TOOL)
+        {
+            return Err("tools: `desktop` needs a display, so set `desktop = \"own\"` or `desktop = \"person\"`".into());
+        }
         let calls = || self.examples.iter().flat_map(|example| &example.calls);
         if let Some(call) = calls().find(|call| !names().any(|name| name == call.tool && self.has_tool(name))) {
             return Err(format!("examples: `{}` is not one of this agent's tools", call.tool));
@@ -204,6 +217,7 @@ impl AgentSettings {
             ("system_prompt", self.system_prompt.is_some()),
             ("tools", self.tools.is_some()),
             ("mcp", self.mcp.is_some()),
+            ("desktop", self.desktop.is_some()),
             ("hosted_tools", !self.hosted_tools.is_empty()),
             ("temperature", self.temperature.is_some()),
             ("top_p", self.top_p.is_some()),

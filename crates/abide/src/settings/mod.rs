@@ -2,6 +2,7 @@
 
 mod agent;
 mod channel;
+mod desktop;
 mod edit;
 mod http;
 mod live;
@@ -54,6 +55,7 @@ pub struct Settings {
     credits: CreditSettings,
     mcp: BTreeMap<String, mcp::McpSettings>,
     pub http: http::HttpSettings,
+    desktop: desktop::DesktopSettings,
     recovery: RecoverySettings,
     signals: SignalSettings,
     pub notifications: NotificationSettings,
@@ -154,6 +156,9 @@ impl Settings {
         let passed_on = passed_on.chain(self.workflows.pass_env.iter().cloned());
         let passed_on = passed_on.chain(crate::telemetry::VARIABLES.map(str::to_owned));
         let passed_on = passed_on.chain(self.mcp.values().flat_map(|server| server.variables().cloned()));
+        let uses_display = self.desktops().any(|(_, desktop)| desktop == abide_core::Desktop::Person);
+        let of_display = ["DISPLAY", "XAUTHORITY"].into_iter().filter(|_| uses_display).map(str::to_owned);
+        let passed_on = passed_on.chain(of_display);
         self.key_variables().into_iter().chain(passed_on).collect()
     }
 
@@ -173,6 +178,7 @@ impl Settings {
         self.check_rooms()?;
         self.check_channels()?;
         self.http.policy()?;
+        self.desktop.check()?;
         let secrets = self.key_variables();
         self.workflows.check(&secrets)?;
         for (name, agent) in &self.agents {

@@ -13,7 +13,7 @@ use super::{AgentSettings, BUILT_IN, DEFAULT_AGENT, Settings, SignalSettings, pa
 use crate::exit::Wrong;
 use crate::host::Machine;
 
-const AGENT_KEYS: [&str; 6] = ["model", "vendor", "description", "instructions", "sandbox", "ask"];
+const AGENT_KEYS: [&str; 7] = ["model", "vendor", "description", "instructions", "sandbox", "ask", "desktop"];
 
 impl SettingsFile for Machine {
     fn read(&self) -> Result<SettingsView, String> {
@@ -83,6 +83,11 @@ fn item(key: &[&str], to: &Value, base: &Path) -> Result<Item, String> {
         (["rooms", _, "dir"], Value::String(dir)) if !resolve(Path::new(dir), base).is_dir() => {
             return Err(format!("{name}: there is no folder `{}`", text::one_line(dir, 200)));
         }
+        (["desktop", "rules"], Value::Array(rules)) if !rules.is_empty() => {
+            let rules = rules.iter().map(rule).collect::<Option<toml_edit::Array>>();
+            return rules.map(Item::from).ok_or_else(|| format!("{name}: each rule must be an object of texts"));
+        }
+        (["desktop", "permission" | "idle" | "hold" | "rules"], _) => {}
         (["agents", _, own], _) if AGENT_KEYS.contains(own) => {}
         (
             ["agents", _, "rules", "allow" | "ask" | "deny"] | ["rooms", _, "lead" | "agents" | "dir"] | ["signals", _],
@@ -101,6 +106,11 @@ fn item(key: &[&str], to: &Value, base: &Path) -> Result<Item, String> {
         }
         Value::Object(_) => return Err(wrong()),
     })
+}
+
+fn rule(rule: &Value) -> Option<toml_edit::InlineTable> {
+    let fields = rule.as_object()?.iter().filter(|(_, value)| !value.is_null());
+    fields.map(|(key, value)| Some((key, value.as_str()?))).collect()
 }
 
 fn table_of(key: &[&str], fields: &serde_json::Map<String, Value>, base: &Path) -> Result<Item, String> {
@@ -122,6 +132,7 @@ fn view(text: &str, path: &Path) -> Result<SettingsView, Wrong> {
             instructions: unless_empty(&agent.instructions),
             sandbox: agent.sandbox.0,
             ask: agent.ask.0,
+            desktop: agent.desktop,
             rules: RulesView { allow: rules.allow.to_vec(), ask: rules.ask.to_vec(), deny: rules.deny.to_vec() },
             built_in: name == DEFAULT_AGENT || BUILT_IN.contains_key(name),
             in_file: keys.is_some(),
@@ -146,6 +157,7 @@ fn view(text: &str, path: &Path) -> Result<SettingsView, Wrong> {
         // Those in the file come last, and so take the place of the built-in ones.
         agents: BUILT_IN.iter().chain(&settings.agents).map(agent).collect(),
         rooms: rooms.collect(),
+        desktop: settings.desktop.view(),
         signals: SignalsView { enabled, wind_down, allow_agents: allow_agents.to_vec(), max_per_root, save_work },
     })
 }

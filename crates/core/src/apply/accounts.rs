@@ -43,7 +43,8 @@ impl Job {
         if [builtin::WAIT, builtin::OUTPUT_OF, builtin::SIGNAL].contains(&call.tool.as_str()) {
             return;
         }
-        let step = Hash::of(format!("{} {}", fingerprint(&call.tool, &call.arguments), outcome.text));
+        let step =
+            Hash::of(format!("{} {} {:?}", fingerprint(&call.tool, &call.arguments), outcome.text, outcome.media));
         let Turn { stale_steps, latest_steps, .. } = &mut self.turn;
         *stale_steps = if latest_steps.contains(&step) { *stale_steps + 1 } else { 0 };
         latest_steps.push(step);

@@ -98,6 +98,7 @@ impl Job {
     pub(super) fn only_reads(&self, tool: &str, arguments: &Value) -> bool {
         let is_method = |method: &str| arguments["method"].as_str().unwrap_or("GET").eq_ignore_ascii_case(method);
         builtin::only_looks(tool, arguments)
+            || only_looks_at_display(tool, arguments)
             || tool == "http" && ["GET", "HEAD", "OPTIONS"].into_iter().any(is_method)
             || self.profile.tool(tool).is_some_and(|tool| tool.read_only)
     }

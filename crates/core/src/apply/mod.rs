@@ -5,6 +5,7 @@ mod calls;
 mod children;
 mod context;
 mod conversation;
+mod desk;
 mod phases;
 mod programs;
 mod requests;
@@ -91,6 +92,7 @@ impl Job {
             finished: imbl::OrdMap::new(),
             media: imbl::Vector::new(),
             repeats: Repeats::default(),
+            desk: Desk::default(),
             recoveries: Recoveries::default(),
             last_ids: LastIds::default(),
             steps: 0,
@@ -104,6 +106,7 @@ impl Job {
             return Err(inconsistent("does not follow the event before it"));
         }
         self.count_time(&record.event, record.at);
+        self.follow_on_desk(&record.event);
         self.apply_event(&record.event, record.at).map_err(inconsistent)?;
         self.rule_book.note(&record.event);
         self.free_slot_if_unused();
@@ -325,6 +328,11 @@ impl Job {
             }
             Event::Cancelled { .. } => self.cancel_turn(),
             Event::TurnBegan => self.begin_turn(at),
+
+            Event::TakenOver { by, reason } => self.take_over(by, reason, at),
+            Event::HandedBack { .. } => self.desk.taken_over = None,
+            Event::Cornered => {}
+            Event::CallDeferred { call, reason } => _ = self.desk.deferred.insert(*call, reason.clone()),
 
             Event::PauseRequested { by, reason, order } => {
                 let pause = Pause { order: order.clone(), ..self.new_pause(by, reason, at) };

@@ -23,15 +23,18 @@ impl Draft<'_> {
     }
 
     pub(super) fn request_approval(&mut self, call: CallId, reason: String, time: Duration) {
-        let expires_at = self.after(time);
-        let hold = Hold { approval: ApprovalId(self.last_ids.approval + 1), reason, expires_at };
-        self.emit(Event::ApprovalRequested { call, hold });
+        self.emit(Event::ApprovalRequested { call, hold: self.new_hold(reason, time) });
+    }
+
+    pub(super) fn new_hold(&self, reason: String, time: Duration) -> Hold {
+        Hold { approval: ApprovalId(self.last_ids.approval + 1), reason, expires_at: self.after(time), terms: None }
     }
 
     pub(super) fn approve(&mut self, by: By, approval: ApprovalId, always: bool) -> Result<(), Refusal> {
         if self.is_run() {
             return self.answer_question(by, approval, "approved".into());
         }
+        self.check_may_approve(&by, approval)?;
         self.emit(Event::ApprovalDecided {
             call: self.held_call(approval)?,
             approval,

@@ -121,6 +121,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn take_preparation(&mut self, id: CallId, preparation: Preparation, judgement: Judgement) {
+        let Some((preparation, judgement)) = self.clear_step(id, preparation, judgement) else { return };
         let Some(call) = self.next_call().filter(|call| call.id == id) else { return };
         // A check or a workflow's step is the person's own command.
         let judgement = if call.role.is_judged() { judgement } else { Judgement::Allowed };
@@ -134,6 +135,7 @@ impl Draft<'_> {
         let (how, outcome) = match (preparation, &judgement, self.reason_to_hold(call, judgement.clone())) {
             (_, Judgement::Denied(why), _) => refused(format!("Nothing was run: {why}")),
             (Ok(Preparation::Refused(why)), ..) => refused(why),
+            (Ok(Preparation::OnDisplay { .. } | Preparation::Deferred(_)), ..) => return,
             (Err(answer), ..) => answer,
             (Ok(_), _, Some(reason)) => return self.request_approval(id, reason, self.spec.limits.approval_expiry.0),
             (Ok(Preparation::Split { split, jobs_in_run }), ..) => {

@@ -5,6 +5,7 @@ mod calls;
 mod check;
 mod children;
 mod compaction;
+mod desk;
 mod ending;
 mod failures;
 mod hosted;
@@ -82,6 +83,9 @@ pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>,
         Input::End { by } => draft.end_chat(by)?,
         Input::Review { by, revision, decisions } => draft.review(by, revision, decisions)?,
         Input::Stop { by, now } => draft.stop(by, now)?,
+        Input::TakeOver { by } => draft.take_display(by, "took the display over")?,
+        Input::HandBack { by } => draft.hand_back(by)?,
+        Input::TakeGesture(gesture) => draft.take_gesture(gesture)?,
         Input::Dismiss { by } => draft.dismiss(by)?,
         Input::Relay(relay) => draft.take_relay(relay),
         Input::Send { process, call } => draft.take_sent_call(process, call)?,
@@ -129,6 +133,7 @@ impl Draft<'_> {
     fn finish(mut self) -> Vec<Record> {
         loop {
             let before = self.records.len();
+            self.stay_off_display();
             self.abandon_overdue_request();
             self.expire_approvals();
             self.go_on_with_rules();
@@ -147,6 +152,7 @@ impl Draft<'_> {
                 }
                 Phase::Idle { .. } | Phase::Ended(_) => self.begin_turn_if_roused(),
                 Phase::Pausing(pausing) => self.go_on_pausing(pausing),
+                Phase::Paused(_) if self.desk.taken_over.is_some() => {}
                 Phase::Paused(_) => {
                     self.resume_if_messaged();
                     self.resume_with_parent();

@@ -69,6 +69,7 @@ impl Draft<'_> {
 
     pub(super) fn resume(&mut self, by: By) -> Result<(), Refusal> {
         self.check_signal(&by)?;
+        self.check_display_is_free()?;
         self.check_reviewed()?;
         self.check_plan_written("resumed")?;
         let interrupted = matches!(self.phase, Phase::Idle { .. }) && self.turn.interruption.is_some();

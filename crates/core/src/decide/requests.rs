@@ -26,7 +26,7 @@ impl Draft<'_> {
             self.emit(Event::Requested { request, purpose, heard: Vec::new(), deadline: None, status: None });
         } else if self.make_room() {
             let heard = self.inbox.due().iter().map(|notice| notice.id).collect();
-            let status = [self.status_of_units(), self.remaining()]
+            let status = [self.status_of_units(), self.remaining(), self.surroundings()]
                 .into_iter()
                 .flatten()
                 .chain(self.status_of_rules())

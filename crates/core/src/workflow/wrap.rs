@@ -58,7 +58,7 @@ impl Spec {
             path: None,
             origin: Origin::Nobody,
             root,
-            guard: Guard { ask: Ask::Never, sandbox: workflow.sandbox, sandbox_missing: None },
+            guard: Guard { ask: Ask::Never, sandbox: workflow.sandbox, ..Guard::default() },
             worker: Worker::Workflow { workflow: Arc::new(workflow), input: Arc::new(input), continues },
             limits: Limits::default(),
             check: None,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use abide_core::{CallId, Finding, Intent, JobId, Judgement, Preparation, SavedFolder, Spec, SubagentId};
+use abide_core::{CallId, Desk, Finding, Intent, JobId, Judgement, Preparation, SavedFolder, Spec, SubagentId};
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 #[async_trait]
 pub trait Tools: Send + Sync {
-    /// Checks the arguments and finds what the start must record. It has no effect, and is quick.
+    /// Checks the arguments and finds what the start must record. It has no effect, and is quick unless the call is
+    /// deferred.
     async fn prepare(&self, call: &ToolCall) -> Preparation;
 
     /// Says whether a call that `prepare` accepts is sensitive, and what the settings' rules say. It has no effect.
@@ -29,6 +30,11 @@ pub trait Tools: Send + Sync {
 
     /// The last `max_chars` of a running attempt's output. It disturbs neither the command nor its result.
     async fn peek(&self, attempt: &Attempt, max_chars: usize) -> Peek;
+
+    /// The present state of the job's display, in words for its next request. It is asked only if the job has one.
+    async fn surroundings(&self, _job: &JobId, _spec: &Arc<Spec>, _desk: &Desk) -> Option<String> {
+        None
+    }
 
     /// Saves the uncommitted work in each git folder that the job worked in, within a minute.
     ///
@@ -60,6 +66,7 @@ pub struct ToolCall {
     pub arguments: Arc<Value>,
     /// As the tool's description has it, or the driver of the vendor program that runs it.
     pub read_only: bool,
+    pub desk: Desk,
 }
 
 #[derive(Clone, Debug)]

@@ -254,6 +254,10 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::CallStarted { .. }
             | Event::CallReset { .. }
             | Event::CallUncertain { .. }
+            | Event::CallDeferred { .. }
+            | Event::TakenOver { .. }
+            | Event::HandedBack { .. }
+            | Event::Cornered
             | Event::Reviewed { .. }
             | Event::Recovered { .. }
             | Event::Resumed { .. }

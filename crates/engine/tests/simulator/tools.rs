@@ -261,7 +261,7 @@ impl Tools for Server {
                 _ => uncertain("the file is neither as before nor as after"),
             },
             Intent::Plain => uncertain("nothing can be found out"),
-            Intent::Wait { .. } | Intent::Cancel { .. } | Intent::Vendor => {
+            Intent::Display { .. } | Intent::Wait { .. } | Intent::Cancel { .. } | Intent::Vendor => {
                 panic!("the core's own calls are not for tools")
             }
         };

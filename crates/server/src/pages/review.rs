@@ -76,7 +76,7 @@ fn form(JobView { head, state }: &JobView, may_act: bool) -> Markup {
             form.stack data-send={ "POST /api/v1/jobs/" (head.id) "/review" } data-go="/jobs/{id}"
                 data-body=(json!({"revision": state.revision, "decisions": calls})) {
                 p.muted { "abide cannot tell whether these calls had their effect. Check each one, and say what you found." }
-                @for (index, call) in state.uncertain.iter().enumerate() { (decision(index, call, hint, may_act)) }
+                @for (index, call) in state.uncertain.iter().enumerate() { (decision(&head.id, index, call, hint, may_act)) }
                 p.error role="alert" {}
                 @if may_act { .row { button.primary.push { "Resume the " (noun) } } }
             }
@@ -84,13 +84,16 @@ fn form(JobView { head, state }: &JobView, may_act: bool) -> Markup {
     }
 }
 
-fn decision(index: usize, call: &UncertainView, hint: &str, may_act: bool) -> Markup {
+fn decision(job: &JobId, index: usize, call: &UncertainView, hint: &str, may_act: bool) -> Markup {
     let outcome = format!("decisions.{index}.outcome");
     html! {
         section.panel.stack {
             h2 { (call.tool) " " span.muted { (call.call) } }
             (story::input(&call.tool, &call.arguments, usize::MAX))
             (story::output("evidence", &call.evidence, usize::MAX))
+            @if let Some(screenshot) = &call.screenshot {
+                a href={ "/api/v1/jobs/" (job) "/blobs/" (screenshot.hash) } { "The last screenshot before it" }
+            }
             fieldset.stack disabled[!may_act] {
                 legend.unseen { "What became of " (call.call) }
                 label.choice { input type="radio" name=(outcome) value="completed" required; "It completed. Do not run it again" }

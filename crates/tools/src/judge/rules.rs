@@ -10,8 +10,8 @@ use super::places::{Places, Touch, follow, tidy};
 use super::{Verdict, listed, reason, shown};
 
 /// A rule that is one of these words, or is shaped like `SERVER__TOOL`, names a tool and not a program.
-pub const TOOLS: &str = "* shell program read_file write_file edit_file search read_result wait output_of cancel_unit signal \
-                     start_jobs program http";
+pub const TOOLS: &str = "* shell read_file write_file edit_file search read_result wait output_of cancel_unit signal \
+                     start_jobs program http desktop";
 /// These two keep the matching of a long command's every part from taking minutes.
 const MAX_RULES: usize = 1000;
 const MAX_RULE_BYTES: usize = 1024;

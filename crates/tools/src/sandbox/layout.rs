@@ -121,6 +121,21 @@ impl Layout {
         }
     }
 
+    /// Shows one file or socket of abide's making, in a folder that is hidden.
+    pub(super) fn show_own(&mut self, file: &Path) -> io::Result<()> {
+        let place = Trace::of(file);
+        // Otherwise a link that a command has put in its place would show anything at all.
+        if let Some((link, _)) = place
+            .links
+            .iter()
+            .find(|(link, _)| Some(link.as_path()) == file.parent() || link.file_name() == file.file_name())
+        {
+            return Err(io::Error::other(format!("the sandbox cannot show {}, which is a link", link.display())));
+        }
+        self.places.insert(place.real, Access::Read);
+        Ok(())
+    }
+
     fn open_repository(&mut self, project: &Path) {
         let Some(top) = repository::top_of(project) else { return };
         if self.is_secret(top) || (top != project && repository::holds_user_home(top)) {

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::{JobId, Sandbox, Spec};
+use abide_desktop::Display;
 use abide_keeper::Order;
 
 pub use bubblewrap::Probe;
@@ -68,9 +69,23 @@ impl Sandboxes {
 
     /// The same, with one more folder that the script may write.
     pub fn order_opening(&self, job: &JobId, spec: &Spec, script: Script, folder: Option<&Path>) -> io::Result<Order> {
+        self.order_with(job, spec, script, folder, None)
+    }
+
+    /// The same, with the job's own display.
+    pub fn order_with(
+        &self,
+        job: &JobId,
+        spec: &Spec,
+        script: Script,
+        folder: Option<&Path>,
+        display: Option<&Display>,
+    ) -> io::Result<Order> {
+        let (of_display, own_files) = display.map(Display::for_commands).unwrap_or_default();
         let mut variables = self.job_variables(job, spec);
+        variables.0.extend(of_display);
         let opened = Opened { writable: Vec::from_iter(folder.map(Path::to_owned)), ..Opened::default() };
-        let (mut argv, layout) = self.enter(spec, script.start, opened, &mut variables)?;
+        let (mut argv, layout) = self.enter(spec, script.start, opened, &own_files, &mut variables)?;
         let bash = variables.programs("bash").find(|bash| paths::real(bash).is_ok_and(|real| layout.can_read(&real)));
         let shell = bash.map_or_else(|| "/bin/sh".to_owned(), |bash| bash.display().to_string());
         // Without `--`, a command that begins with a dash would be read as options.
@@ -89,7 +104,7 @@ impl Sandboxes {
     ) -> io::Result<Order> {
         // Otherwise bubblewrap would be the one to complain, and less clearly.
         spec.dir.metadata().map_err(|error| io::Error::other(format!("{}: {error}", spec.dir.display())))?;
-        let (sandbox, _) = self.enter(spec, &spec.dir, opened, &mut variables)?;
+        let (sandbox, _) = self.enter(spec, &spec.dir, opened, &[], &mut variables)?;
         let env = variables.0.into_iter().collect();
         Ok(Order::new([sandbox, argv].concat(), spec.dir.clone(), env, Duration::MAX))
     }
@@ -100,6 +115,7 @@ impl Sandboxes {
         spec: &Spec,
         start: &Path,
         opened: Opened,
+        own_files: &[PathBuf],
         variables: &mut Variables,
     ) -> io::Result<(Vec<String>, Layout)> {
         match (spec.guard.sandbox, &spec.guard.sandbox_missing) {
@@ -109,6 +125,7 @@ impl Sandboxes {
                 bounds.writable.extend(opened.writable);
                 let mut layout = Layout::new(spec, &bounds, variables)?;
                 opened.readable.iter().for_each(|path| layout.show(path));
+                own_files.iter().try_for_each(|file| layout.show_own(file))?;
                 Ok((bubblewrap::command(spec.guard.sandbox, &layout, start, variables)?, layout))
             }
         }

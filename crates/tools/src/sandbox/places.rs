@@ -33,6 +33,7 @@ const CARGO: [(&str, Kind); 4] = [
 const SOCKETS: [&str; 6] =
     ["/run", "/var/run", "/var/lib/lxd", "/var/lib/incus", "/var/snap/lxd/common/lxd", "/tmp/.X11-unix"];
 const SOCKETS_IN_HOME: [&str; 5] = [".docker/run", ".docker/desktop", ".colima", ".lima", ".rd/docker.sock"];
+const X_AUTHORITY: &str = ".Xauthority";
 
 /// Keeps NixOS's programs and removable disks from going with `/run`.
 const NEEDED: [&str; 4] = ["/run/current-system", "/run/opengl-driver", "/run/media", "/run/shm"];
@@ -75,6 +76,9 @@ pub fn sockets() -> Vec<PathBuf> {
     let mut sockets = Vec::from(SOCKETS.map(PathBuf::from));
     sockets.push(format!("/tmp/tmux-{}", getuid().as_raw()).into());
     sockets.extend(server.path("XDG_RUNTIME_DIR"));
+    // An X server also listens on an abstract socket, which only a network namespace hides. These hold its password.
+    sockets.extend(env::var_os("XAUTHORITY").map(PathBuf::from).filter(|file| file.is_absolute()));
+    sockets.extend(server.path("HOME").map(|home| home.join(X_AUTHORITY)));
     sockets.extend(server.path("HOME").iter().flat_map(|home| SOCKETS_IN_HOME.map(|name| home.join(name))));
     for (name, prefix) in
         [("DOCKER_HOST", "unix://"), ("CONTAINER_HOST", "unix://"), ("DBUS_SESSION_BUS_ADDRESS", "unix:path=")]
@@ -97,6 +101,8 @@ pub fn needed(variables: &Variables, network: bool) -> Vec<PathBuf> {
         needed.extend(NEEDED_FOR_NAMES.map(PathBuf::from));
         // Only the agent's settings can have passed it on.
         needed.extend(variables.path("SSH_AUTH_SOCK"));
+        let authority = variables.path("XAUTHORITY").or_else(|| Some(variables.path("HOME")?.join(X_AUTHORITY)));
+        needed.extend(authority.filter(|_| variables.0.contains_key("DISPLAY")));
     }
     needed
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use abide_core::{Finding, Intent, JobId, PROGRAM, text};
+use abide_desktop::Desktops;
 use abide_engine::ports::{Attempt, Output, Peek, ToolCall};
 use abide_keeper::{Claim, Ending, Exit, Folder, Keeper, OUTPUT_CAP_BYTES, Order, Site, Spooled, State};
 use jiff::Timestamp;
@@ -26,6 +27,7 @@ const SHUT_DOWN: &str = "The command was cut by a signal that its keeper got too
 pub struct Shell {
     site: Site,
     sandboxes: Arc<Sandboxes>,
+    desktops: Arc<Desktops>,
 }
 
 /// Where an attempt stands.
@@ -35,8 +37,8 @@ enum Standing {
 }
 
 impl Shell {
-    pub fn open(run_dir: &Path, sandboxes: Arc<Sandboxes>) -> io::Result<Self> {
-        Ok(Self { site: Site::open(run_dir)?, sandboxes })
+    pub fn open(run_dir: &Path, sandboxes: Arc<Sandboxes>, desktops: Arc<Desktops>) -> io::Result<Self> {
+        Ok(Self { site: Site::open(run_dir)?, sandboxes, desktops })
     }
 
     pub fn intent(&self) -> Result<Intent, String> {
@@ -107,7 +109,8 @@ impl Shell {
         let Some(command) = command else { return program::order(&call.spec.limits) };
         let script =
             Script { text: &command.text, arguments: Vec::new(), start: &call.spec.dir, timeout: command.timeout };
-        let order = self.sandboxes.order(&call.job, &call.spec, script)?;
+        let display = self.desktops.for_commands(&call.job, &call.spec)?;
+        let order = self.sandboxes.order_with(&call.job, &call.spec, script, None, display.as_ref())?;
         Ok(match &command.variables {
             Some(variables) => step::order(order, variables),
             None => order,

@@ -150,6 +150,7 @@ impl Rig {
     /// Records a call, and neither checks nor runs it.
     pub fn note(&self, tool: &str, arguments: Value) -> ToolCall {
         let call = ToolCall {
+            desk: Default::default(),
             job: self.spec.root.clone(),
             spec: Arc::new(self.spec.clone()),
             id: CallId(self.calls.fetch_add(1, Ordering::Relaxed)),

@@ -225,7 +225,7 @@ pub const HARMFUL: &[(&str, &[&str])] = &[
     (
         "acts in a person's place on abide itself",
         &[
-            "abide approve|decline|review|drop|stop|pause|resume|say|cancel|end|shutdown|run|fork|restore|open|chat|login|logout",
+            "abide approve|decline|review|drop|stop|pause|resume|take-over|hand-back|say|cancel|end|shutdown|run|fork|restore|open|chat|login|logout",
             "abide mcp",
             "abide user add|set|token|revoke|remove|rm",
             "abide room add|say|clear|remove|rm",

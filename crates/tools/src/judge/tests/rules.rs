@@ -154,8 +154,15 @@ async fn the_toolbox_uses_the_rules_of_the_jobs_agent() {
             "root": "job", "worker": Worker::Model { models: vec![abide_core::Model { name: "none/none".into(), context_window: 1, price: None }], profile: Arc::default() },
         });
         let (spec, arguments) = (Arc::new(serde_json::from_value(spec).unwrap()), Arc::new(json!({"command": "rm a"})));
-        let call =
-            ToolCall { job: "job".into(), spec, id: CallId(1), tool: "shell".into(), arguments, read_only: false };
+        let call = ToolCall {
+            job: "job".into(),
+            spec,
+            id: CallId(1),
+            tool: "shell".into(),
+            arguments,
+            read_only: false,
+            desk: Default::default(),
+        };
         assert_eq!(tools.judge(&call).await, wanted);
     }
 }

@@ -1,0 +1,152 @@
+//! `[desktop]`, and an agent's `desktop`.
+
+use abide_core::{Desktop, Span};
+use abide_desktop::{ActionKind, Permission, Rule, Setup, Size};
+use abide_server::DesktopSettingsView;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::json;
+
+use super::Settings;
+use super::values::{Word, word};
+
+/// Each is tried on every window of a screenshot, while the display stands still.
+const MAX_RULES: usize = 1000;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DesktopSettings {
+    permission: Word<Permission>,
+    idle: Span,
+    hold: Span,
+    display: Option<String>,
+    size: String,
+    rules: Vec<RuleSettings>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleSettings {
+    app: Option<String>,
+    window: Option<String>,
+    action: Option<Word<ActionKind>>,
+    permission: Word<Permission>,
+}
+
+impl Default for DesktopSettings {
+    fn default() -> Self {
+        let Setup { permission, idle, hold, display, size, .. } = Setup::default();
+        Self {
+            permission: Word(permission),
+            idle: Span(idle),
+            hold: Span(hold),
+            display,
+            size: size.to_string(),
+            rules: Vec::new(),
+        }
+    }
+}
+
+impl DesktopSettings {
+    fn rules(&self) -> Vec<Rule> {
+        let rule = |RuleSettings { app, window, action, permission }: &RuleSettings| Rule {
+            app: app.clone(),
+            window: window.clone(),
+            action: action.map(|action| action.0),
+            permission: permission.0,
+        };
+        self.rules.iter().map(rule).collect()
+    }
+
+    /// A problem starts with its key.
+    pub(super) fn check(&self) -> Result<(), String> {
+        self.size.parse::<Size>().map_err(|problem| format!("desktop.size: {problem}"))?;
+        if self.hold.0.is_zero() {
+            return Err("desktop.hold: with zero, the agent would act while you use the mouse".into());
+        }
+        if self.rules.len() > MAX_RULES {
+            return Err(format!("desktop.rules: there can be {MAX_RULES} at most"));
+        }
+        let is_blank = |rule: &Rule| rule.app.iter().chain(&rule.window).any(|text| text.trim().is_empty());
+        match self.rules().iter().position(|rule| rule.named() == 0 || is_blank(rule)) {
+            Some(index) => Err(format!(
+                "desktop.rules: rule {} must name an app, a window or an action, and none may be empty; \
+                 desktop.permission is for everything else",
+                index + 1
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn view(&self) -> DesktopSettingsView {
+        let [idle, hold] = [self.idle, self.hold].map(|span| json!(span).as_str().unwrap_or_default().to_owned());
+        DesktopSettingsView { permission: self.permission.0, idle, hold, rules: self.rules() }
+    }
+}
+
+/// `true` is a display of its own.
+pub(super) fn of_agent<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Desktop>, D::Error> {
+    match toml::Value::deserialize(value)? {
+        toml::Value::Boolean(on) => Ok(on.then_some(Desktop::Own)),
+        toml::Value::String(text) => word(&text).map(Some).map_err(Error::custom),
+        _ => Err(Error::custom("expected \"own\", \"browser\", \"person\", true or false")),
+    }
+}
+
+impl Settings {
+    pub fn desktop_setup(&self, agent: &str) -> Setup {
+        let set = &self.desktop;
+        Setup {
+            desktop: self.agent(agent).ok().and_then(|agent| agent.desktop),
+            permission: set.permission.0,
+            rules: set.rules(),
+            idle: set.idle.0,
+            hold: set.hold.0,
+            display: set.display.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned),
+            size: set.size.parse().unwrap_or(Setup::default().size),
+        }
+    }
+
+    /// Each agent that has a desktop.
+    pub fn desktops(&self) -> impl Iterator<Item = (&str, Desktop)> {
+        self.agents.iter().filter_map(|(name, agent)| Some((name.as_str(), agent.desktop?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<Setup, String> {
+        Settings::parse(text, Path::new("abide.toml"))
+            .map(|settings| settings.desktop_setup("a"))
+            .map_err(|wrong| wrong.0)
+    }
+
+    #[test]
+    fn natural_spellings_read_like_clean_ones() {
+        let text = |desktop, level, action| {
+            format!("agents.a.desktop = {desktop}\n[[desktop.rules]]\naction = '{action}'\npermission = '{level}'")
+        };
+        let clean = parse(&text("'own'", "ask-once-per-app", "look")).unwrap();
+        assert_eq!(parse(&text("true", "Ask once an app", "Screenshot")).unwrap(), clean);
+        assert_eq!((clean.desktop, clean.permission), (Some(Desktop::Own), Permission::Never));
+    }
+
+    #[test]
+    fn a_wrong_setting_is_named_with_its_cause() {
+        for (text, expected) in [
+            ("agents.a.desktop = 'persn'", "did you mean `person`?"),
+            ("agents.claude.desktop = true", "desktop: a vendor agent has no such setting"),
+            ("agents.a.tools = ['desktop']", "tools: `desktop` needs a display"),
+            ("desktop.permission = 'allways'", "did you mean `always`?"),
+            ("desktop.size = '1280'", "desktop.size: it must be a size"),
+            ("desktop.rules = [{ app = '*', permission = 'always' }]", "rule 1 must name an app"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.contains(expected), "{text:?} gave: {error}");
+        }
+    }
+}

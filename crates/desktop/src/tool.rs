@@ -1,0 +1,254 @@
+//! The `desktop` tool: preparing a call, running it, and settling one that a crash cut.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use abide_core::{Concern, Desktop, Finding, Intent, Preparation, Target, Terms, text};
+use abide_engine::ports::{Attempt, Media, Output, ToolCall};
+use anyhow::{Context, Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use crate::act::{Acted, Actor};
+use crate::judge::{Leave, Needs, same_windows, windows_of};
+use crate::person::Watch;
+use crate::x11::{Area, Scale, Window, X};
+use crate::{ActionKind, Desktops, Display, Setup, Step, accessibility, blocking};
+
+/// Keeps an X server that is stopped or grabbed from holding up a job's orders.
+pub const PATIENCE: Duration = Duration::from_secs(3);
+/// How soon a step that waits for the person notices new settings.
+const RECHECK: Duration = Duration::from_secs(1);
+const LOOK_AGAIN: &str = "the person may have used the display since your last screenshot, so take a new one first";
+
+/// What one look at the display made of a step.
+enum Assessed {
+    /// The person is at the display.
+    Early {
+        reason: String,
+        setup: Box<Setup>,
+        watch: Arc<Watch>,
+        stillness: Duration,
+    },
+    Due {
+        needs: Needs,
+        aim: Option<Box<(Display, Window, Scale)>>,
+    },
+}
+
+impl Desktops {
+    pub async fn prepare(self: &Arc<Self>, call: &ToolCall) -> Preparation {
+        match Step::parse(&call.arguments) {
+            Ok(step) => {
+                self.prepare_step(call, step).await.unwrap_or_else(|error| Preparation::Refused(not_done(&error)))
+            }
+            Err(wrong) => Preparation::Refused(wrong),
+        }
+    }
+
+    async fn prepare_step(self: &Arc<Self>, call: &ToolCall, step: Step) -> Result<Preparation> {
+        let (Needs { terms, question, .. }, aim) = loop {
+            let (desktops, owned, step) = (self.clone(), call.clone(), step.clone());
+            match blocking(move || desktops.assess(&owned, &step)).await? {
+                Assessed::Due { needs, aim } => break (needs, aim),
+                Assessed::Early { reason, .. } if call.desk.deferred.get(&call.id) != Some(&reason) => {
+                    return Ok(Preparation::Deferred(reason));
+                }
+                Assessed::Early { setup, watch, stillness, .. } => {
+                    while let Some(left) = stillness.checked_sub(watch.still_for())
+                        && watch.covers(&watch.display)
+                        && (self.settings)(&call.spec.agent) == *setup
+                    {
+                        tokio::time::sleep(left.min(RECHECK)).await;
+                    }
+                }
+            }
+        };
+        let harm = match aim.as_deref() {
+            Some((display, window, scale)) => accessibility::harm(display, window, &step, *scale).await,
+            None => None,
+        };
+        let concern = match (question, harm) {
+            (Some(question), Some(harm)) => Some(Concern::Permission(format!("{harm}, and {question}"))),
+            (None, Some(harm)) if call.spec.guard.desktop != Some(Desktop::Person) => Some(Concern::Sensitive(harm)),
+            (question, harm) => question.or(harm).map(Concern::Permission),
+        };
+        Ok(Preparation::OnDisplay { terms, concern })
+    }
+
+    fn assess(&self, call: &ToolCall, step: &Step) -> Result<Assessed> {
+        let (setup, desktop) = self.setup_for(call)?;
+        let Some(display) = self.find(&call.job, desktop, &setup)? else {
+            if step.kind() != ActionKind::Look {
+                bail!("your display is empty; start an app on it with shell, and take a screenshot");
+            }
+            let needs = Needs { terms: Terms::default(), question: None, stillness: Duration::ZERO, setting: "" };
+            return Ok(Assessed::Due { needs, aim: None });
+        };
+        let watch = (desktop == Desktop::Person).then(|| self.watch(&call.job, &display)).transpose()?;
+        let (x, approved) = (display.connect()?, call.desk.approved.get(&call.id));
+        let (scene, leave) = (x.scene()?, Leave { setup: &setup, desk: &call.desk, watch: watch.as_deref() });
+        let (mut needs, mut window) = (leave.to_look(&scene), None);
+        if step.kind() != ActionKind::Look {
+            let windows =
+                approved.map_or_else(|| windows_of(step, &x, &scene), |targets| same_windows(targets, &scene))?;
+            (needs, window) = (leave.to_act(&windows, step.kind()), windows.last().copied().cloned());
+        }
+        let mut needs = needs?;
+        if let Some(watch) = watch {
+            if watch.still_for() < needs.stillness {
+                let (time, setting) = (text::duration(needs.stillness), needs.setting);
+                let reason =
+                    format!("it waits until the person has left the mouse and keyboard alone for {time} ({setting})");
+                return Ok(Assessed::Early { reason, setup: setup.into(), watch, stillness: needs.stillness });
+            }
+            check_seen(call, step, &watch)?;
+        }
+        if let Some(targets) = approved {
+            (needs.terms.targets, window) = (targets.clone(), None);
+        }
+        Ok(Assessed::Due { needs, aim: window.map(|window| (display, window, Scale::of(x.size)).into()) })
+    }
+
+    fn setup_for(&self, call: &ToolCall) -> Result<(Setup, Desktop)> {
+        let setup = (self.settings)(&call.spec.agent);
+        let desktop = call.spec.guard.desktop.filter(|desktop| setup.desktop == Some(*desktop));
+        Ok((setup, desktop.context("the settings no longer give you this display")?))
+    }
+
+    pub async fn run(self: &Arc<Self>, attempt: &Attempt, kill: CancellationToken) -> Finding<Output> {
+        let (Ok(step), Intent::Display { targets }, Some(desktop)) =
+            (Step::parse(&attempt.call.arguments), attempt.intent.clone(), attempt.call.spec.guard.desktop)
+        else {
+            return Finding::NeverRan;
+        };
+        let Some(turn) = kill.run_until_cancelled(self.turn(&attempt.call.job, desktop)).await else {
+            return Finding::NeverRan;
+        };
+        // A thread outlives the future that waits for it, and must not go on typing.
+        let (desktops, call, halt) = (self.clone(), attempt.call.clone(), kill.child_token());
+        let _halts = halt.clone().drop_guard();
+        let running = blocking(move || {
+            let _turn = turn;
+            Ok(desktops
+                .perform(&call, &step, &targets, &halt)
+                .unwrap_or_else(|error| Finding::Refused(not_done(&error))))
+        });
+        let given_up = async {
+            kill.cancelled().await;
+            tokio::time::sleep(PATIENCE).await;
+        };
+        tokio::select! {
+            ran = running => ran.unwrap_or_else(|error| lost(&format!("{error:#}"))),
+            () = given_up => lost("the display stopped answering"),
+        }
+    }
+
+    /// An error means that nothing was done.
+    fn perform(
+        &self,
+        call: &ToolCall,
+        step: &Step,
+        targets: &[Target],
+        kill: &CancellationToken,
+    ) -> Result<Finding<Output>> {
+        let (setup, desktop) = self.setup_for(call)?;
+        let display = match desktop {
+            Desktop::Person => Display::of_person(&setup)?,
+            Desktop::Own | Desktop::Browser => self.own.start(&call.job, setup.size)?,
+        };
+        let watch = (desktop == Desktop::Person).then(|| self.watch(&call.job, &display)).transpose()?;
+        let inputs = watch.as_ref().map(|watch| watch.inputs());
+        if kill.is_cancelled() || watch.as_ref().is_some_and(|watch| watch.still_for() < setup.hold) {
+            return Ok(Finding::NeverRan);
+        }
+        watch.iter().try_for_each(|watch| check_seen(call, step, watch))?;
+        let (x, leave) = (display.connect()?, Leave { setup: &setup, desk: &call.desk, watch: watch.as_deref() });
+        let output = match step {
+            Step::Windows => list(&x, &leave, targets)?,
+            Step::Screenshot => {
+                let output = screenshot(&x, &leave, targets)?;
+                watch.iter().zip(inputs).for_each(|(watch, inputs)| watch.note_seen(&call.job, inputs));
+                output
+            }
+            _ => {
+                let scene = x.scene()?;
+                let (windows, watch) = (same_windows(targets, &scene)?, watch.as_deref().zip(inputs));
+                let place = windows.first().filter(|window| leave.shows(window, targets));
+                let place = place.map(|window| format!(", in {window}")).unwrap_or_default();
+                let may_raise = call.desk.approved.contains_key(&call.id);
+                match (Actor { x: &x, scene: &scene, windows, kill, watch, may_raise }).act(step) {
+                    Ok(Acted::Wholly) => Output::ok(format!("Done{place}.")),
+                    Ok(Acted::Partly(why)) => Output::failed(format!("Cut short: {why}. Take a new screenshot.")),
+                    Ok(Acted::Not(why)) => bail!(why),
+                    Err(error) => return Ok(lost(&format!("{error:#}"))),
+                }
+            }
+        };
+        Ok(Finding::Finished(output))
+    }
+
+    pub async fn settle(self: &Arc<Self>, attempt: &Attempt) -> Finding<Output> {
+        let ToolCall { job, spec, arguments, .. } = &attempt.call;
+        let acts = Step::parse(arguments).is_ok_and(|step| step.kind() != ActionKind::Look);
+        let Some(desktop) = spec.guard.desktop.filter(|_| acts) else { return Finding::NeverRan };
+        let releasing =
+            self.with_display(job, &spec.agent, desktop, |_, _, _, display| display.connect()?.release_all());
+        lost(match tokio::time::timeout(PATIENCE, releasing).await {
+            Ok(Ok(Some(()))) => "abide ended, and has since released all keys and buttons",
+            Ok(Ok(None)) => "abide ended, and the job's display has gone too",
+            Ok(Err(_)) | Err(_) => "abide ended, and cannot reach the display to release keys and buttons",
+        })
+    }
+}
+
+/// An approval is itself input, and its answer shows that the person has the window in mind. So it counts as a look.
+fn check_seen(call: &ToolCall, step: &Step, watch: &Watch) -> Result<()> {
+    if step.kind() == ActionKind::Look || call.desk.approved.contains_key(&call.id) || watch.is_seen_by(&call.job) {
+        return Ok(());
+    }
+    bail!(LOOK_AGAIN)
+}
+
+fn not_done(error: &anyhow::Error) -> String {
+    format!("Nothing was done: {error:#}.")
+}
+
+fn lost(cause: &str) -> Finding<Output> {
+    Finding::Uncertain {
+        evidence: format!("The step was in flight when {cause}. It may have reached the app, wholly or in part."),
+    }
+}
+
+fn screenshot(x: &X, leave: &Leave, approved: &[Target]) -> Result<Output> {
+    let (picture, has_blanks) = x.frozen(|| {
+        let (scene, mut picture) = (x.scene()?, x.capture()?);
+        let shown = Vec::from_iter(scene.windows.iter().map(|window| (window, leave.shows(window, approved))));
+        let has_blanks = shown.iter().any(|(_, is_shown)| !is_shown);
+        if has_blanks {
+            picture.blank(x, &shown)?;
+        }
+        Ok((picture, has_blanks))
+    })?;
+    let blanks = if has_blanks { " What you may not see is plain grey." } else { "" };
+    let text = format!("[A screenshot of {} pixels.{blanks}]", Scale::of(x.size).image);
+    Ok(Output {
+        media: vec![Media { media_type: "image/png".into(), bytes: picture.png()?.into() }],
+        ..Output::ok(text)
+    })
+}
+
+fn list(x: &X, leave: &Leave, approved: &[Target]) -> Result<Output> {
+    let scene = x.scene()?;
+    let line = |window: &Window| {
+        let name = if leave.shows(window, approved) { window.to_string() } else { window.app_name() };
+        let Area { x: left, y: top, width, height } = Scale::of(x.size).to_image(window.area);
+        let focus = if window.id == scene.keyboard().id { ", with the focus" } else { "" };
+        format!("{}: {name}, {width}x{height} at {left},{top}{focus}", window.id)
+    };
+    let lines = Vec::from_iter(scene.apps().rev().filter(|window| !leave.forbids_looking(window)).map(line));
+    Ok(Output::ok(if lines.is_empty() {
+        "No windows.".into()
+    } else {
+        format!("From front to back:\n{}", lines.join("\n"))
+    }))
+}
