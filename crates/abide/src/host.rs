@@ -65,7 +65,7 @@ impl Workplace {
         }
         let (input, dir) = (file.workflow.complete(request.input)?, usable_dir(&request.dir)?);
         let spec = Spec::of_run(id.clone(), (*file.workflow).clone(), input, dir, None);
-        let guard = self.guard(spec.guard.ask, spec.guard.sandbox).await?;
+        let guard = self.guard(spec.guard.ask, spec.guard.sandbox, Setup::default()).await?;
         Ok(Spec { path: usable_path(request.path)?, guard, limits: settings.limits_of_runs(), ..spec })
     }
 

@@ -30,7 +30,7 @@ pub(crate) struct InFlight(Mutex<HashMap<JobId, Vec<Arc<Flight>>>>);
 
 pub(crate) enum Flight {
     Request(RequestId, Draft),
-    Command(Attempt),
+    Command(Box<Attempt>),
 }
 
 /// Its flight is shown for as long as this lives.

@@ -137,7 +137,7 @@ pub(crate) async fn last_output(ports: &Ports, job: &Job) -> BTreeMap<CallId, Ti
 async fn run(shared: &Arc<Shared>, job: &Job, call: &Call, kill: CancellationToken) -> Finding<Output> {
     let attempt = attempt(job, call).expect("a run is pending only for a started call");
     let is_command = matches!(attempt.intent, Intent::Command { .. });
-    let _shown = is_command.then(|| shared.in_flight.show(&job.id, Flight::Command(attempt.clone())));
+    let _shown = is_command.then(|| shared.in_flight.show(&job.id, Flight::Command(attempt.clone().into())));
     let run = async {
         if builtins::is_builtin(call) {
             return Finding::Finished(builtins::run(shared, job, call).await);

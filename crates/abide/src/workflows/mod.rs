@@ -21,8 +21,10 @@ const MAX_FILES: usize = 1000;
 pub struct Workflows {
     /// Where relative paths in the files start.
     base: PathBuf,
-    known: Mutex<BTreeMap<PathBuf, (Option<Stamp>, Arc<WorkflowFile>)>>,
+    known: Mutex<BTreeMap<PathBuf, Stamped>>,
 }
+
+type Stamped = (Option<Stamp>, Arc<WorkflowFile>);
 
 impl Workflows {
     pub fn beside_settings(base: &Path) -> Self {

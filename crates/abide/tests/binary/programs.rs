@@ -53,7 +53,7 @@ fn a_program_calls_tools_and_leaves_plain_data_for_the_next_across_a_reboot() {
     assert_eq!(rig.read("a"), "<x> <xx> <xxx>");
     let told = rig.model.told();
     let parts = [
-        "80 20001 true undefined undefined undefined\\n5",
+        "80 20001 true undefined undefined undefined\n5",
         "only plain data is: odd",
         "41002 undefined FIRST",
         "(line 2)",

@@ -38,18 +38,18 @@ async fn simulate(setup: Setup) -> Run {
     tokio::spawn(server::supervise(world.clone()));
     // A fair run is repeated twice for each of its commits, so its cost is the square of its length.
     let errands = if setup.stormy { world.number(2..=4) } else { 2 - u32::from(setup.lone) };
-    let errands = (0..errands).map(|errand| person::see_through(&world, errand));
+    let errands = (0..errands).map(|errand| Box::pin(person::see_through(&world, errand)));
     let whole = async {
         let (errands, thrower) = (futures::future::join_all(errands), person::throw_when_aimed(&world));
         let errands = async {
             match setup {
-                Setup { team: true, .. } => team::people::work_together(&world).await,
+                Setup { team: true, .. } => Box::pin(team::people::work_together(&world)).await,
                 Setup { runs: true, .. } => Box::pin(runs::people::run_workflows(&world)).await,
                 _ => drop(errands.await),
             }
         };
         let (operator, treasurer) = (operator::deploy_now_and_then(&world), treasurer::top_up_now_and_then(&world));
-        let people = futures::future::join4(thrower, errands, operator, treasurer);
+        let people = futures::future::join4(Box::pin(thrower), errands, Box::pin(operator), Box::pin(treasurer));
         let _ = tokio::time::timeout(LONGEST_RUN, people).await;
         world.storm_over.cancel();
         tokio::time::sleep(AFTERMATH).await;

@@ -1,6 +1,6 @@
 //! A run's page.
 
-use abide_core::{JobView, RunView, Status};
+use abide_core::{JobId, JobView, RunView, Status};
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
@@ -16,11 +16,13 @@ use crate::Problem;
 /// The page is sent anew for each change, and a webhook's input can be long.
 const INPUT_CHARS: usize = 4000;
 
-/// Its id, or a prefix of that.
-struct RunPage(String);
+struct RunPage(JobId);
 
 pub(super) async fn show(viewer: Viewer, headers: HeaderMap, Path(id): Path<String>) -> Response {
-    page::show(viewer, &headers, RunPage(id)).await
+    match viewer.app.engine.resolve_run(&id).await {
+        Ok(run) => page::show(viewer, &headers, RunPage(run.head.id)).await,
+        Err(error) => page::failure(&viewer, &error.into()).await,
+    }
 }
 
 /// What a step's fold holds. Steps count from 1.
@@ -36,10 +38,8 @@ pub(super) async fn output(viewer: Viewer, Path((id, number)): Path<(String, usi
 
 impl Page for RunPage {
     async fn render(&mut self, viewer: &Viewer) -> Result<Frame, Problem> {
-        let job = viewer.app.engine.resolve_run(&self.0).await?;
+        let job = viewer.app.engine.job(&self.0).await?;
         let run = job.clone().into_run().expect("it was found as a run");
-        // A later run may come to have the same prefix.
-        self.0 = run.id.to_string();
         let (title, may_act) = (card::title(&job.head, 140), viewer.may_act(&job.head));
         let body = html! {
             .flow {

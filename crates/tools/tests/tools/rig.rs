@@ -167,7 +167,7 @@ impl Rig {
         match self.tools.prepare(&call).await {
             Preparation::Ready(intent) => Ok(Attempt { call, number: 1, started_at: jiff::Timestamp::now(), intent }),
             Preparation::Refused(why) => Err(why),
-            other @ (Preparation::Split { .. } | Preparation::HandOver(_)) => panic!("only the engine gives {other:?}"),
+            other => panic!("these tools never give {other:?}"),
         }
     }
 

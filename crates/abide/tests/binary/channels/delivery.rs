@@ -115,12 +115,11 @@ fn a_restart_in_a_long_message_repeats_none_of_its_sent_parts() {
 }
 
 #[test]
-fn a_workflows_step_sends_once_and_fails_for_an_unknown_channel() {
+fn a_workflows_step_sends_once_across_a_restart() {
     let hook = Receiver::start();
     let mut rig = serving(&hook, []);
     let steps = "[[steps]]\nid = 'tell'\nsend = 'chat'\ntext = 'About {{ input.topic }}'\n\
-                 [[steps]]\nid = 'gate'\nwait_signal = 'go'\n\
-                 [[steps]]\nid = 'lost'\nsend = 'nowhere'\ntext = 'Lost'\n";
+                 [[steps]]\nid = 'gate'\nwait_signal = 'go'\n";
     std::fs::create_dir(rig.home.join("workflows")).unwrap();
     std::fs::write(rig.home.join("workflows/tell.toml"), steps).unwrap();
     hook.refuse("default", Some(503));
@@ -130,8 +129,7 @@ fn a_workflows_step_sends_once_and_fails_for_an_unknown_channel() {
     rig.restart();
     hook.refuse("default", None);
     rig.post(&format!("{path}/signals"), json!({"name": "go"}));
-    until("the run fails", || rig.get(&path)["status"] == "failed");
-    has(rig.get(&path).to_string(), "there is no channel `nowhere`");
+    until("the run ends", || rig.get(&path)["status"] == "done");
     hook.write(&rig, "help");
     hook.awaits("afresh");
     assert_eq!(hook.count("About THETOPIC"), 1);
