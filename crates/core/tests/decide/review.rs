@@ -15,7 +15,7 @@ fn a_lost_call_holds_the_job_and_shows_its_evidence() {
     let (arguments, evidence) = (serde_json::json!({"command": "deploy"}), "its keeper is gone".into());
     assert_eq!(
         case.job.state().uncertain,
-        [UncertainView { call: CallId(1), tool: "shell".into(), arguments, evidence }]
+        [UncertainView { call: CallId(1), tool: "shell".into(), arguments, evidence, screenshot: None }]
     );
     assert_has(case.resume(), "conflict: job job needs a review first");
 }
