@@ -11,6 +11,7 @@ export default [
   { files: ["crates/server/assets/worker.js"], languageOptions: { globals: globals.serviceworker } },
   { files: ["crates/vendors/**"], languageOptions: { globals: globals.nodeBuiltin } },
   { files: ["crates/tools/**"], languageOptions: { sourceType: "script" } },
+  { files: ["crates/tools/src/browser/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
   // Parts of a test run in its page.
   { files: ["browser-tests/**"], languageOptions: { globals: { ...globals.nodeBuiltin, ...globals.browser } } },
 ];

@@ -86,7 +86,11 @@ impl Tools for Guarded {
     }
 
     async fn judge(&self, call: &ToolCall) -> Judgement {
-        self.tools.judge(call).await
+        match self.tools.judge(call).await {
+            // It can quote a page.
+            Judgement::Sensitive(why) => Judgement::Sensitive(self.machine.secrets().hide(&why)),
+            judgement => judgement,
+        }
     }
 
     async fn run(&self, attempt: &Attempt, kill: CancellationToken) -> Finding<Output> {

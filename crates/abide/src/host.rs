@@ -201,6 +201,10 @@ impl Host for Workplace {
             worker,
             lineage: Lineage::default(),
         };
+        if let Some(command) = settings.browser_command(&name) {
+            let examined = abide_tools::examine_browser(command, spec.guard.sandbox, spec.path.clone()).await;
+            examined.map_err(|problem| format!("this agent's browser cannot be used: {problem}"))?;
+        }
         let mcp_tools = match agent.vendor() {
             Some(_) => Ok(Vec::new()),
             None => crate::mcp::tools(self.tools.mcp(), &settings, agent, self.settings.base()).await,
@@ -329,6 +333,10 @@ impl Environment for Machine {
 
     fn desktop(&self, agent: &str) -> Setup {
         self.settings.valid().desktop_setup(agent)
+    }
+
+    fn browser_command(&self, agent: &str) -> Option<Vec<String>> {
+        self.settings.valid().browser_command(agent)
     }
 
     fn http(&self) -> HttpPolicy {

@@ -86,14 +86,20 @@ pub fn only_looks_at_display(tool: &str, arguments: &Value) -> bool {
     tool == DESKTOP_TOOL && matches!(arguments["action"].as_str(), Some("screenshot" | "windows"))
 }
 
+/// The tools of an MCP server that is named `browser` have two underscores.
+pub fn is_browser_tool(tool: &str) -> bool {
+    tool.starts_with("browser_") && !tool.contains("__")
+}
+
 impl Call {
     pub fn uses_display(&self) -> bool {
-        self.tool == DESKTOP_TOOL
+        self.tool == DESKTOP_TOOL || is_browser_tool(&self.tool)
     }
 
     /// Whether it shows the agent the display as it is now.
     pub fn looks_again(&self) -> bool {
         self.tool == DESKTOP_TOOL && self.arguments["action"] == "screenshot"
+            || matches!(self.tool.as_str(), "browser_take_screenshot" | "browser_snapshot")
     }
 }
 

@@ -3,6 +3,7 @@
 mod accessibility;
 mod act;
 mod display;
+mod element;
 mod judge;
 mod own;
 mod permission;
@@ -23,6 +24,7 @@ use tokio::sync::{OwnedMutexGuard, broadcast};
 use tokio_util::sync::CancellationToken;
 
 pub use display::Display;
+pub use element::{Element, Form, Stroke, verb};
 use own::OwnDisplays;
 pub use permission::{ActionKind, Permission, Rule, Setup, Size};
 use person::Watch;

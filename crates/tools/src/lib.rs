@@ -1,5 +1,6 @@
-//! The tools that agents call: `shell`, `read_file`, `write_file`, `edit_file`, `search`, `http`, `program` and those of MCP servers.
+//! The tools that agents call: `shell`, `read_file`, `write_file`, `edit_file`, `search`, `http`, `program`, the browser's and those of MCP servers.
 
+mod browser;
 mod changes;
 mod files;
 mod http;
@@ -23,7 +24,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{DESKTOP_TOOL, Desk, Finding, Intent, JobId, Judgement, Preparation, Sandbox, SavedFolder, Spec};
+use abide_core::{
+    DESKTOP_TOOL, Desk, Desktop, Finding, Intent, JobId, Judgement, Preparation, Sandbox, SavedFolder, Spec,
+};
 use abide_desktop::{Desktops, Setup};
 use abide_engine::ports::{Attempt, Output, Peek, SaveWork, Scripts, ToolCall, Tools};
 use abide_keeper::Order;
@@ -31,6 +34,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use browser::Browsers;
+pub use browser::{BROWSER_COMMAND, browser_specs, examine_browser};
 pub use changes::{Changes, Diff, DiffForm, Worktree};
 use files::{change, read, search};
 pub use http::{Hosts, HttpPolicy};
@@ -70,6 +75,11 @@ pub trait Environment: Send + Sync {
         Setup::default()
     }
 
+    /// What starts Playwright's server, if the agent has a browser. It is asked for each step, and may block.
+    fn browser_command(&self, _agent: &str) -> Option<Vec<String>> {
+        None
+    }
+
     /// The MCP server behind a tool, if the agent has that tool. It is asked for each call, and may block.
     fn mcp_server(&self, _agent: &str, _tool: &str) -> Option<McpServer> {
         None
@@ -82,6 +92,7 @@ pub struct Toolbox {
     probe: Probe,
     remote: Remote,
     desktops: Arc<Desktops>,
+    browsers: Browsers,
     save_time: Duration,
     environment: Arc<dyn Environment>,
     changes: Option<Arc<Changes>>,
@@ -99,6 +110,7 @@ impl Toolbox {
             shell,
             remote,
             desktops,
+            browsers: Browsers::open(&run_dir, environment.clone(), sandboxes.clone())?,
             environment,
             sandboxes,
             probe: Probe::default(),
@@ -161,6 +173,9 @@ impl Tools for Toolbox {
         if call.tool == DESKTOP_TOOL {
             return self.desktops.prepare(call).await;
         }
+        if browser::has(call) {
+            return self.browsers.prepare(call).await;
+        }
         if remote::has(call) {
             return self.remote.prepare(call).await;
         }
@@ -177,6 +192,7 @@ impl Tools for Toolbox {
         let (environment, owned) = (self.environment.clone(), call.clone());
         match blocking(move || judge::judge(&owned, environment.rules(&owned.spec.agent))).await {
             Judgement::Ordinary if judge::is_foreign(call) => judge::foreign(call),
+            Judgement::Ordinary if browser::has(call) => self.browsers.judge(call),
             Judgement::Ordinary if remote::has(call) => self.remote.judge(call).await,
             judgement => judgement,
         }
@@ -193,6 +209,9 @@ impl Tools for Toolbox {
         }
         if attempt.call.tool == DESKTOP_TOOL {
             return self.desktops.run(&attempt, kill).await;
+        }
+        if browser::has(&attempt.call) {
+            return self.browsers.run(&attempt, kill).await;
         }
         if remote::has(&attempt.call) {
             return self.remote.run(&attempt, kill).await;
@@ -212,6 +231,9 @@ impl Tools for Toolbox {
     async fn settle(&self, attempt: &Attempt) -> Finding<Output> {
         if attempt.call.tool == DESKTOP_TOOL {
             return self.desktops.settle(attempt).await;
+        }
+        if browser::has(&attempt.call) {
+            return browser::lost(attempt, "abide ended, and the browser with it");
         }
         if remote::has(&attempt.call) {
             return self.remote.settle(attempt).await;
@@ -234,6 +256,9 @@ impl Tools for Toolbox {
     }
 
     async fn surroundings(&self, job: &JobId, spec: &Arc<Spec>, desk: &Desk) -> Option<String> {
+        if spec.guard.desktop == Some(Desktop::Browser) {
+            return Some(self.browsers.surroundings(job).await);
+        }
         self.desktops.surroundings(job, spec, desk).await
     }
 
@@ -256,6 +281,7 @@ impl Tools for Toolbox {
     }
 
     async fn kill_all(&self, job: &JobId) {
+        self.browsers.end(job).await;
         let (shell, owned) = (self.shell.clone(), job.clone());
         if let Err(error) = blocking(move || shell.kill_all(&owned)).await {
             tracing::warn!(%job, %error, "could not end all of the job's processes");
@@ -263,6 +289,7 @@ impl Tools for Toolbox {
     }
 
     async fn clean_up(&self, job: &JobId) {
+        self.browsers.end(job).await;
         let (shell, owned) = (self.shell.clone(), job.clone());
         if let Err(error) = blocking(move || shell.clean_up(&owned)).await {
             tracing::warn!(%job, %error, "could not end and remove all that the job left");

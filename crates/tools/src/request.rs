@@ -140,7 +140,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    fn required_text(&self, key: &str) -> Result<String, String> {
+    pub fn required_text(&self, key: &str) -> Result<String, String> {
         self.get(key, "a string", Value::as_str)?.map(str::to_owned).ok_or_else(|| missing(key))
     }
 

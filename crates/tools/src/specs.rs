@@ -6,7 +6,7 @@ use abide_core::ToolSpec;
 use serde_json::{Map, Value, json};
 
 /// A parameter's name, JSON type and description.
-type Parameter = (&'static str, &'static str, &'static str);
+pub type Parameter = (&'static str, &'static str, &'static str);
 
 const PATH: Parameter = ("path", "string", "The file, absolute or relative to the job's folder");
 pub const FRESH: Parameter = ("fresh", "boolean", "Run it again even if it already ran before a restart");
@@ -89,11 +89,11 @@ pub fn find(name: &str) -> Option<&'static ToolSpec> {
     SPECS.iter().find(|tool| tool.name == name)
 }
 
-fn mutating(name: &str, description: &str, required: &[Parameter], optional: &[Parameter]) -> ToolSpec {
+pub fn mutating(name: &str, description: &str, required: &[Parameter], optional: &[Parameter]) -> ToolSpec {
     ToolSpec { read_only: false, ..read_only(name, description, required, optional) }
 }
 
-fn read_only(name: &str, description: &str, required: &[Parameter], optional: &[Parameter]) -> ToolSpec {
+pub fn read_only(name: &str, description: &str, required: &[Parameter], optional: &[Parameter]) -> ToolSpec {
     let property = |(name, kind, about): &Parameter| ((*name).to_owned(), json!({"type": kind, "description": about}));
     let properties: Map<String, Value> = required.iter().chain(optional).map(property).collect();
     let required: Vec<&str> = required.iter().map(|(name, ..)| *name).collect();

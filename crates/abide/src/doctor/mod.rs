@@ -77,6 +77,7 @@ pub async fn run(client: &Client, json: bool) -> Result<ExitCode> {
         checks.extend(workflows::check(&machine.settings));
         checks.extend(channels::check(machine).await);
         checks.extend(desktops(&machine.settings.valid()));
+        checks.extend(browsers(&machine.settings.valid()).await);
         for server in crate::mcp::examine(&machine.settings.valid(), machine.settings.base()).await {
             checks.push(
                 server.map_or_else(|problem| Level::Problem.of("mcp", problem), |detail| Level::Ok.of("mcp", detail)),
@@ -206,6 +207,18 @@ fn desktops(settings: &Settings) -> impl Iterator<Item = Check> {
         };
         Some(level.of("desktop", detail))
     })
+}
+
+async fn browsers(settings: &Settings) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for (name, _) in settings.desktops() {
+        let (Some(command), Ok(agent)) = (settings.browser_command(name), settings.agent(name)) else { continue };
+        checks.push(match abide_tools::examine_browser(command, agent.sandbox.0, None).await {
+            Ok(chromium) => Level::Ok.of("browser", format!("`{name}` browses with {chromium}.")),
+            Err(problem) => Level::Problem.of("browser", format!("`{name}` cannot use it: {problem}.")),
+        });
+    }
+    checks
 }
 
 async fn sandboxes(machine: &Arc<Machine>) -> Vec<Check> {

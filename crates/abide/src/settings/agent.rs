@@ -76,7 +76,12 @@ struct ExampleCallSettings {
 }
 
 fn all_tools() -> Vec<ToolSpec> {
-    abide_tools::specs().into_iter().chain(abide_engine::builtin_specs()).chain([abide_desktop::spec()]).collect()
+    abide_tools::specs()
+        .into_iter()
+        .chain(abide_engine::builtin_specs())
+        .chain([abide_desktop::spec()])
+        .chain(abide_tools::browser_specs())
+        .collect()
 }
 
 pub fn is_variable_name(name: &str) -> bool {
@@ -112,6 +117,9 @@ impl AgentSettings {
     pub fn has_tool(&self, name: &str) -> bool {
         if name == DESKTOP_TOOL {
             return matches!(self.desktop, Some(Desktop::Own | Desktop::Person));
+        }
+        if abide_core::is_browser_tool(name) {
+            return self.desktop == Some(Desktop::Browser);
         }
         if name == "http" && self.sandbox.0 == Sandbox::Isolated {
             return false;
@@ -182,6 +190,10 @@ impl AgentSettings {
             && !self.has_tool(DESKTOP_TOOL)
         {
             return Err("tools: `desktop` needs a display, so set `desktop = \"own\"` or `desktop = \"person\"`".into());
+        }
+        let mut of_browser = self.tools.iter().flatten().filter(|tool| abide_core::is_browser_tool(tool));
+        if let Some(tool) = of_browser.find(|tool| !self.has_tool(tool)) {
+            return Err(format!("tools: `{tool}` needs a browser, so set `desktop = \"browser\"`"));
         }
         let calls = || self.examples.iter().flat_map(|example| &example.calls);
         if let Some(call) = calls().find(|call| !names().any(|name| name == call.tool && self.has_tool(name))) {

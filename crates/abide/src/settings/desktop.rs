@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 
 use super::Settings;
-use super::values::{Word, word};
+use super::values::{CommandLine, Word, word};
 
 /// Each is tried on every window of a screenshot, while the display stands still.
 const MAX_RULES: usize = 1000;
@@ -22,6 +22,7 @@ pub struct DesktopSettings {
     display: Option<String>,
     size: String,
     rules: Vec<RuleSettings>,
+    browser_command: Option<CommandLine>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,6 +44,7 @@ impl Default for DesktopSettings {
             display,
             size: size.to_string(),
             rules: Vec::new(),
+            browser_command: None,
         }
     }
 }
@@ -107,6 +109,13 @@ impl Settings {
         }
     }
 
+    /// None unless the agent has a browser.
+    pub fn browser_command(&self, agent: &str) -> Option<Vec<String>> {
+        self.agent(agent).ok().filter(|agent| agent.desktop == Some(Desktop::Browser))?;
+        let usual = || abide_tools::BROWSER_COMMAND.map(str::to_owned).into();
+        Some(self.desktop.browser_command.as_ref().map_or_else(usual, CommandLine::prefix))
+    }
+
     /// Each agent that has a desktop.
     pub fn desktops(&self) -> impl Iterator<Item = (&str, Desktop)> {
         self.agents.iter().filter_map(|(name, agent)| Some((name.as_str(), agent.desktop?)))
@@ -141,6 +150,7 @@ mod tests {
             ("agents.a.desktop = 'persn'", "did you mean `person`?"),
             ("agents.claude.desktop = true", "desktop: a vendor agent has no such setting"),
             ("agents.a.tools = ['desktop']", "tools: `desktop` needs a display"),
+            ("agents.a.tools = ['browser_click']", "tools: `browser_click` needs a browser"),
             ("desktop.permission = 'allways'", "did you mean `always`?"),
             ("desktop.size = '1280'", "desktop.size: it must be a size"),
             ("desktop.rules = [{ app = '*', permission = 'always' }]", "rule 1 must name an app"),

@@ -5,6 +5,7 @@
 mod access;
 mod api;
 mod approvals;
+mod background_browser;
 mod backup;
 mod browser;
 mod changes;

@@ -62,7 +62,7 @@ fn serve(mut stream: &TcpStream, visits: &Mutex<Vec<Visit>>, answer: &dyn Fn(&Vi
     let mut head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let line = head.next()?.rsplit_once(' ')?.0.to_owned();
     let headers: HashMap<_, _> = head
-        .filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_owned(), value.to_owned())))
+        .filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned())))
         .collect();
     let mut body = String::new();
     let size_bytes = headers.get("content-length").map_or(0, |size| size.parse().unwrap());

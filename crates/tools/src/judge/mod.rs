@@ -10,7 +10,7 @@ mod shell;
 mod tests;
 
 use abide_core::text::one_line;
-use abide_core::{Judgement, Worker};
+use abide_core::{Judgement, Worker, is_browser_tool};
 use abide_engine::ports::ToolCall;
 use serde_json::Value;
 
@@ -58,7 +58,7 @@ fn judge_in(places: Places, tool: &str, arguments: &Value, rules: Rules) -> Judg
             rules.for_tool(tool).with_parts(shell::judge(command, dir, places, rules))
         }
         ("shell", None) => rules.for_tool(tool).with_parts(rules.for_unreadable("does not show what it runs".into())),
-        _ if knows(tool) || tool.contains("__") => rules.for_tool(tool),
+        _ if knows(tool) || tool.contains("__") || is_browser_tool(tool) => rules.for_tool(tool),
         // A rule cannot tell the name of a vendor's tool from a program's.
         _ => rules.for_tool(tool).with_parts(rules.for_command(&[tool.to_owned()])),
     };
@@ -119,7 +119,7 @@ impl Verdict {
 }
 
 /// Words that finish "This needs approval because it …".
-fn reason(does: &str, part: &str) -> String {
+pub fn reason(does: &str, part: &str) -> String {
     format!("{does} ({})", shown(part))
 }
 

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use abide_core::is_browser_tool;
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::pattern::{Pattern, fits};
 use super::places::{Places, Touch, follow, tidy};
 use super::{Verdict, listed, reason, shown};
 
-/// A rule that is one of these words, or is shaped like `SERVER__TOOL`, names a tool and not a program.
+/// A rule that is one of these words, or is shaped like `SERVER__TOOL` or `browser_TOOL`, names a tool and not a program.
 pub const TOOLS: &str = "* shell read_file write_file edit_file search read_result wait output_of cancel_unit signal \
                      start_jobs program http desktop";
 /// These two keep the matching of a long command's every part from taking minutes.
@@ -123,7 +124,9 @@ impl Subject {
             Some(("read_file" | "search", glob)) => Self::file(Touch::Read, glob.trim()),
             Some(("write_file" | "edit_file", glob)) => Self::file(Touch::Write, glob.trim()),
             Some(_) => Err("has brackets, which only shell, read_file, search, write_file and edit_file take".into()),
-            None if listed(TOOLS, text) || is_name(text) && text.contains("__") => Ok(Self::Tool(text.into())),
+            None if listed(TOOLS, text) || is_name(text) && (text.contains("__") || is_browser_tool(text)) => {
+                Ok(Self::Tool(text.into()))
+            }
             None => match text.split_once(' ').filter(|(tool, _)| tool.ends_with("_file") || *tool == "shell") {
                 Some((tool, rest)) if listed(TOOLS, tool) => Err(format!("needs brackets: `{tool}({})`", shown(rest))),
                 _ => Self::command(text),

@@ -23,8 +23,7 @@ use tokio_util::sync::CancellationToken;
 pub use check::Check;
 pub use names::{check_server_name, server_of};
 pub use server::{McpServer, Transport};
-use session::Session;
-pub use session::VERSIONS;
+pub use session::{Session, VERSIONS};
 
 use crate::net::Fault;
 

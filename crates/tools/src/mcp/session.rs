@@ -68,6 +68,10 @@ impl Session {
         Ok(session)
     }
 
+    pub fn is_gone(&self) -> bool {
+        matches!(&self.link, Link::Stdio(process) if process.is_gone())
+    }
+
     /// A session that had quietly expired would cost the next call a review. A ping finds that out for nothing.
     pub async fn is_usable(&self, patience: Duration) -> bool {
         match &self.link {

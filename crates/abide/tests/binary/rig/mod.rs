@@ -1,7 +1,7 @@
 //! An abide under test, with its own home, project folder and scripted model.
 
 mod model;
-mod processes;
+pub mod processes;
 mod running;
 
 use std::path::{Path, PathBuf};
