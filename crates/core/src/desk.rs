@@ -28,8 +28,10 @@ pub struct Desk {
     pub taken_over: Option<TakeOver>,
     /// A person has had the display since the agent last saw it.
     pub must_look: bool,
-    /// The latest screenshot to start, unless a take-over has come since.
+    /// The model's latest screenshot to start, unless a take-over has come since. A program cannot see one.
     pub looking: Option<CallId>,
+    /// That screenshot goes with the next request. Whatever the model ordered before then, it ordered blind.
+    pub has_looked: bool,
     pub screenshot: Option<Blob>,
     /// Whether it has used the display in this turn.
     pub engaged: bool,
@@ -106,7 +108,8 @@ impl Call {
 impl Job {
     /// Why the step that the model is waiting for cannot start yet.
     pub fn deferral(&self) -> Option<&str> {
-        let waits = |call: &CallId| self.open.get(call).is_some_and(|call| call.state == CallState::Waiting);
-        self.desk.deferred.iter().find(|(call, _)| waits(call)).map(|(_, reason)| reason.as_str())
+        let holds_it_up = |call: &Call| call.state == CallState::Waiting && self.is_waited_for(call);
+        let mut deferred = self.desk.deferred.iter();
+        deferred.find(|(call, _)| self.open.get(*call).is_some_and(holds_it_up)).map(|(_, reason)| reason.as_str())
     }
 }

@@ -124,8 +124,8 @@ impl Job {
         })
     }
 
-    /// The next of the calls that programs and rules have made. Commands and reads run side by side.
-    pub(crate) fn next_call_of_scripts(&self) -> Option<&Call> {
+    /// The calls of programs and rules whose turn it is. Commands and reads run side by side.
+    pub(crate) fn next_calls_of_scripts(&self) -> impl Iterator<Item = &Call> {
         /// A program that asks for a thousand commands at once must not get a thousand processes.
         const MAX_AT_ONCE: usize = 16;
         let calls = || self.open.values().filter(|call| call.role.is_scripted());
@@ -134,12 +134,12 @@ impl Job {
         let keeps_order = |call: &Call| {
             !call.read_only && call.tool != "shell" && call.tool != builtin::CANCEL_UNIT && !call.is_program()
         };
-        let is_next = |call: &Call| {
+        let is_next = move |call: &Call| {
             calls()
                 .find(|other| keeps_order(other) && other.caller.map(|(of, _)| of) == call.caller.map(|(of, _)| of))
                 .is_some_and(|first| first.id == call.id)
         };
-        calls().find(|call| {
+        calls().filter(move |call| {
             call.state == CallState::Waiting
                 && (has_room || call.is_background() || call.tool == builtin::CANCEL_UNIT)
                 && (!keeps_order(call) || is_next(call))

@@ -58,7 +58,9 @@ impl Job {
         if self.needs_review() || !scripts_may {
             return None;
         }
-        may_start.then(|| self.next_own_call()).flatten().or_else(|| self.next_call_of_scripts())
+        let due = || may_start.then(|| self.next_own_call()).flatten().into_iter().chain(self.next_calls_of_scripts());
+        // A step can wait for hours for a person to leave their display, and must not hold up the rules meanwhile.
+        due().find(|call| !self.desk.deferred.contains_key(&call.id)).or_else(|| due().next())
     }
 
     fn next_own_call(&self) -> Option<&Call> {
@@ -117,9 +119,13 @@ impl Job {
     }
 
     pub fn waits_for_person(&self) -> bool {
+        self.needs_review() || self.held().any(|(call, _)| self.is_waited_for(call))
+    }
+
+    /// Whether the model can do nothing until the call has run.
+    pub(crate) fn is_waited_for(&self, call: &Call) -> bool {
         let only_waits = || self.awaited().any(|call| call.tool == builtin::WAIT || call.is_program());
-        let holds_it_up = |call: &Call| call.unit.is_none() && (!call.role.is_scripted() || only_waits());
-        self.needs_review() || self.held().any(|(call, _)| holds_it_up(call))
+        call.unit.is_none() && (!call.role.is_scripted() || only_waits())
     }
 
     pub fn waits_for_provider(&self) -> bool {

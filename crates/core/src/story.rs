@@ -339,7 +339,7 @@ fn plain_line(event: &Event) -> Option<String> {
         Event::HandedBack { by } => format!("The display was handed back by {by}"),
         Event::TakenOver { by, .. } => format!("The display was taken over by {by}"),
         Event::Cornered => "The pointer was pushed into a corner".into(),
-        Event::CallDeferred { reason, .. } => format!("The step waits: {reason}"),
+        Event::CallDeferred { reason, .. } => format!("The step cannot start yet: {reason}"),
         Event::Resumed { by } => format!("Resumed by {by}"),
         Event::StopRequested { by, .. } => format!("Stop ordered by {by}"),
         Event::AgentWithdrawn => "Going on without the agent's settings".into(),

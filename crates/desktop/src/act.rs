@@ -142,15 +142,18 @@ impl Actor<'_> {
         }
         // Apps take a single jump for a click.
         let (moves, mut acted) = ((time.div_duration_f64(DRAG_GAP) as i32).max(4), Acted::Wholly);
+        let mut at = from;
         for done in 0..=moves {
             sleep(DRAG_GAP);
-            if let Some(why) = self.interruption() {
+            // The watch may be a moment behind, and must still find the pointer in the corner where the person put it.
+            let was_moved = self.watch.is_some() && self.x.pointer()? != at;
+            if let Some(why) = self.interruption().or(was_moved.then_some("something else moved the pointer")) {
                 acted = Acted::Partly(format!("{why}, and the button was released {}% of the way", done * 100 / moves));
                 break;
             }
             let along = |from: i32, to: i32| from + (to - from) * (done + 1).min(moves) / moves;
             self.x.move_to(Point { x: along(from.x, to.x), y: along(from.y, to.y) })?;
-            self.x.sync()?;
+            at = self.x.pointer()?;
         }
         self.x.button(button, false)?;
         self.x.sync()?;

@@ -274,7 +274,8 @@ impl Driver {
         let mut change = Change::to(job);
         change.blobs = blobs;
         context.last_output = work::last_output(&self.shared.ports, job).await;
-        let is_over = matches!(job.phase, Phase::Closing(_) | Phase::Ended(_)) && !input.sets_going();
+        let goes_on = input.sets_going() || job.inbox.roused;
+        let is_over = matches!(job.phase, Phase::Closing(_) | Phase::Ended(_)) && !goes_on;
         if job.spec.guard.desktop.is_some() && !is_over {
             context.surroundings = self.shared.ports.tools.surroundings(&job.id, &job.spec, &job.desk).await;
         }

@@ -214,7 +214,7 @@ impl Narrator {
             Event::TakenOver { by, .. } => News(format!("the display was taken over by {by}")),
             Event::HandedBack { by } => News(format!("the display was handed back by {by}")),
             Event::Cornered => News("the pointer was pushed into a corner".into()),
-            Event::CallDeferred { call, reason } => News(format!("{} waits: {reason}", self.summary(*call))),
+            Event::CallDeferred { call, reason } => News(format!("{} cannot start yet: {reason}", self.summary(*call))),
             Event::Reviewed { by, .. } => News(format!("reviewed by {by}")),
 
             Event::ChildrenStarted { children, split } => {

@@ -7,7 +7,7 @@ use crate::*;
 impl Job {
     pub(super) fn take_over(&mut self, by: &By, reason: &str, at: Timestamp) {
         self.desk.taken_over = Some(TakeOver { by: by.clone(), at, reason: reason.to_owned() });
-        (self.desk.must_look, self.desk.looking) = (true, None);
+        (self.desk.must_look, self.desk.looking, self.desk.has_looked) = (true, None, false);
     }
 
     /// It comes before the event's other effects, while the call that it names is still as it was.
@@ -19,7 +19,7 @@ impl Job {
         {
             desk.deferred.remove(&call.id);
             desk.engaged = true;
-            desk.looking = call.looks_again().then_some(call.id).or(desk.looking);
+            desk.looking = (call.looks_again() && !call.role.is_scripted()).then_some(call.id).or(desk.looking);
         } else if let Event::ApprovalDecided { call, verdict, .. } = event
             && let Some(CallState::Held(Hold { terms: Some(terms), .. })) = self.open.get(call).map(|call| &call.state)
         {
@@ -31,12 +31,14 @@ impl Job {
         } else if let Event::CallFinished { call, how, outcome } = event {
             desk.deferred.remove(call);
             desk.approved.remove(call);
-            if *how == How::Ran && !outcome.failed && desk.looking == Some(*call) {
-                desk.must_look = false;
+            if *how == How::Ran && !outcome.failed && self.open.get(call).is_some_and(Call::looks_again) {
+                desk.has_looked |= desk.looking == Some(*call);
                 desk.screenshot = outcome.media.first().or(desk.screenshot.as_ref()).cloned();
             }
+        } else if let Event::Requested { purpose: Purpose::Work, .. } = event {
+            desk.must_look &= !desk.has_looked;
         } else if let Event::TurnBegan = event {
-            desk.engaged = false;
+            desk.engaged &= !self.programs.is_empty();
         } else if matches!(event, Event::Ended { .. }) && desktop != Desktop::Person {
             // The display has gone with the job.
             desk.taken_over = None;

@@ -3,7 +3,7 @@
 use super::Draft;
 use crate::*;
 
-const LOOK_FIRST: &str = "Take a new screenshot before any other desktop action.";
+const LOOK_FIRST: &str = "Take a new screenshot, outside any program, and see it before any other desktop action.";
 
 impl Draft<'_> {
     /// It is no signal: a person can always have their display.
@@ -17,7 +17,7 @@ impl Draft<'_> {
         }
         self.emit(Event::TakenOver { by: by.clone(), reason: reason.into() });
         // A pause that would end by itself, with a pause-all or a parent's, gives way. Any other outlasts the hand-back.
-        if !matches!(&self.phase, Phase::Paused(pause) if pause.order.is_none() && !pause.with_parent) {
+        if self.pause().is_none_or(|pause| pause.order.is_some() || pause.with_parent) {
             self.pause_for_take_over();
         }
         self.skip_unstarted(Call::uses_display, "a person took the display over");
@@ -89,8 +89,10 @@ impl Draft<'_> {
     /// A gesture is meant for the jobs that are at work on the display, and the others let it pass.
     pub(super) fn take_gesture(&mut self, gesture: Gesture) -> Result<(), Refusal> {
         let by = By::Person { name: OWNER.into() };
+        let runs_program = matches!(self.phase, Phase::Idle { .. }) && !self.programs.is_empty();
+        let is_at_work = self.desk.engaged && (self.phase == Phase::Working || runs_program);
         match gesture {
-            _ if self.phase != Phase::Working || !self.desk.engaged => Ok(()),
+            _ if !is_at_work => Ok(()),
             // Whoever answers an approval or a review needs a window to do it in.
             Gesture::RaisedWindow if self.waits_for_person() => Ok(()),
             Gesture::RaisedWindow => self.take_display(by, "took the display over, by raising another window"),
@@ -141,7 +143,8 @@ impl Draft<'_> {
     }
 
     pub(super) fn surroundings(&self) -> Option<String> {
-        let parts = [self.context.surroundings.as_deref(), self.desk.must_look.then_some(LOOK_FIRST)];
+        let has_to_look = self.desk.must_look && !self.desk.has_looked;
+        let parts = [self.context.surroundings.as_deref(), has_to_look.then_some(LOOK_FIRST)];
         Some(Vec::from_iter(parts.into_iter().flatten()).join(" ")).filter(|text| !text.is_empty())
     }
 }

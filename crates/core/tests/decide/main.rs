@@ -5,6 +5,7 @@ mod calls;
 mod chats;
 mod children;
 mod compaction;
+mod desk;
 mod ending;
 mod fallbacks;
 mod harness;
