@@ -15,6 +15,7 @@ mod children;
 mod commands;
 mod context;
 mod demo;
+mod desktop;
 mod doctor;
 mod hosted;
 mod http;
