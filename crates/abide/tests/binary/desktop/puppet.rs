@@ -31,12 +31,15 @@ pub fn slow_drag() -> Say {
     desktop(json!({"action": "drag", "x": 60, "y": 100, "to_x": 140, "to_y": 160, "seconds": 30}))
 }
 
+/// The gate opens once there is a reply.
+type Round = (Gate, Option<Say>);
+
 /// One for each round of the conversation, so that a request which is made again gets the same reply.
 #[derive(Clone, Default)]
-struct Rounds(Arc<Mutex<Vec<(Gate, Option<Say>)>>>);
+struct Rounds(Arc<Mutex<Vec<Round>>>);
 
 impl Rounds {
-    fn get(&self, round: usize) -> (Gate, Option<Say>) {
+    fn get(&self, round: usize) -> Round {
         let mut rounds = self.0.lock();
         let length = rounds.len().max(round + 1);
         rounds.resize_with(length, Default::default);
