@@ -27,7 +27,7 @@ impl Ntfy {
     async fn call(&self, request: RequestBuilder) -> Result<Value, Trouble> {
         let answer = request::send(NAME, self.token.iter().fold(request, RequestBuilder::bearer_auth)).await?;
         let body = answer.json();
-        if answer.status.is_success() {
+        if answer.is_success() {
             return Ok(body);
         }
         let mut trouble = answer.trouble(NAME, body["error"].as_str().unwrap_or_default());

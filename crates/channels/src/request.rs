@@ -64,6 +64,11 @@ impl Answer {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
+    /// A proxy's sign-in page comes with status 200 too.
+    pub fn is_success(&self) -> bool {
+        self.status.is_success() && (self.body.is_empty() || !self.json().is_null())
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -75,7 +80,7 @@ impl Answer {
         let why = format!("{service} answered {}{colon}{}", self.status.as_u16(), words.replace(char::is_control, " "));
         let by_status = match self.status.as_u16() {
             408 | 429 | 500.. => Retry::Soon,
-            400 | 413 | 422 => Retry::Never,
+            400 | 410 | 413 | 422 => Retry::Never,
             _ => Retry::Seldom,
         };
         Trouble { why, retry: self.retry_after().unwrap_or(by_status) }

@@ -125,6 +125,16 @@ pub struct Hook {
 }
 
 impl Hook {
+    /// Empty if it is not there.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
+    }
+
+    /// Whether a signed time, in Unix seconds, is within five minutes. An older request may be a recording.
+    pub fn is_fresh(&self, time: &str) -> bool {
+        time.parse().is_ok_and(|time| self.now.as_second().abs_diff(time) <= 300)
+    }
+
     /// The body, or its field `payload` if it is a form, as GitHub sends by default. curl calls any body a form.
     pub fn json(&self) -> Bytes {
         let field = self.body.starts_with(b"payload=").then(|| form_urlencoded::parse(&self.body).next()).flatten();
@@ -135,8 +145,19 @@ impl Hook {
 #[derive(Debug, Default)]
 pub struct Received {
     pub messages: Vec<Incoming>,
+    pub dropped: Vec<Dropped>,
     /// The plain text of the 200 answer, such as a challenge.
     pub answer: String,
+}
+
+/// One of abide's messages that the service took, and then could not deliver.
+#[derive(Debug, PartialEq)]
+pub struct Dropped {
+    /// The same when the service reports it again.
+    pub id: String,
+    pub chat: String,
+    /// As its `facts` had it.
+    pub job: Option<String>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -6,9 +6,6 @@ use subtle::ConstantTimeEq;
 
 use crate::Hook;
 
-/// An older signed request may be a recording.
-const MAX_SIGNATURE_AGE_S: u64 = 300;
-
 /// In hex.
 pub fn sign(secret: &str, signed: &[u8]) -> String {
     hex::encode(hmac::sign(&key(secret), signed))
@@ -25,8 +22,7 @@ fn key(secret: &str) -> hmac::Key {
 
 /// GitHub's way, which any sender can follow.
 pub fn check_github(secret: &str, request: &Hook) -> Result<(), &'static str> {
-    let given =
-        request.headers.get("x-hub-signature-256").and_then(|value| value.to_str().ok()?.strip_prefix("sha256="));
+    let given = request.header("x-hub-signature-256").strip_prefix("sha256=");
     let why = "X-Hub-Signature-256 is missing or wrong; give the webhook the secret that `secret_env` names";
     given.is_some_and(|given| is_right(secret, &request.body, given)).then_some(()).ok_or(why)
 }
@@ -47,7 +43,8 @@ pub fn check_gitlab(secret: &str, request: &Hook) -> Result<(), &'static str> {
             "webhook-signature is missing or wrong; give the webhook the signing token that `secret_env` names",
         );
     }
-    let time = str::from_utf8(time).ok().and_then(|time| time.parse().ok());
-    let is_fresh = time.is_some_and(|time| request.now.as_second().abs_diff(time) <= MAX_SIGNATURE_AGE_S);
-    is_fresh.then_some(()).ok_or("webhook-timestamp is over 5 minutes from now; check this server's clock")
+    request
+        .is_fresh(request.header("webhook-timestamp"))
+        .then_some(())
+        .ok_or("webhook-timestamp is over 5 minutes from now; check this server's clock")
 }

@@ -11,8 +11,6 @@ use crate::{Account, Hook, Incoming, Outgoing, Received, Rejection, Service, Tro
 const NAME: &str = "the webhook's receiver";
 const TIMESTAMP: &str = "abide-timestamp";
 const SIGNATURE: &str = "abide-signature";
-/// Keeps a captured request from being played again after abide has forgotten its id.
-const MAX_AGE_SECONDS: u64 = 300;
 /// They become keys in the store, and names in the log.
 const MAX_ID_BYTES: usize = 200;
 
@@ -41,17 +39,15 @@ impl Webhook {
     }
 
     pub fn verify(secret: &str, request: &Hook) -> Result<(), String> {
-        let header = |name| request.headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
-        let (timestamp, signature) =
-            header(TIMESTAMP).zip(header(SIGNATURE)).ok_or("send the headers Abide-Timestamp and Abide-Signature")?;
+        let (timestamp, signature) = (request.header(TIMESTAMP), request.header(SIGNATURE));
+        if timestamp.is_empty() || signature.is_empty() {
+            return Err("send the headers Abide-Timestamp and Abide-Signature".into());
+        }
         let in_hex = signature.strip_prefix("sha256=").unwrap_or(signature);
         if !signature::is_right(secret, &signed(timestamp, &request.body), in_hex) {
             return Err("Abide-Signature is not the HMAC-SHA256 of the timestamp, a dot and the body".into());
         }
-        match timestamp.parse::<i64>() {
-            Ok(sent) if sent.abs_diff(request.now.as_second()) <= MAX_AGE_SECONDS => Ok(()),
-            Ok(_) | Err(_) => Err(format!("Abide-Timestamp must be Unix seconds within {MAX_AGE_SECONDS} of now")),
-        }
+        request.is_fresh(timestamp).then_some(()).ok_or("Abide-Timestamp must be Unix seconds within 300 of now".into())
     }
 }
 
@@ -114,7 +110,7 @@ impl Service for Webhook {
             return Err(Rejection::Unreadable("a message is a POST".into()));
         }
         Self::verify(&self.secret, request).map_err(Rejection::Unproven)?;
-        Ok(Received { messages: vec![read(&request.body).map_err(Rejection::Unreadable)?], answer: String::new() })
+        Ok(Received { messages: vec![read(&request.body).map_err(Rejection::Unreadable)?], ..Received::default() })
     }
 
     /// Any status will do, since a receiver need take nothing but a POST, and a POST would be a message.

@@ -29,6 +29,8 @@ pub struct Channel {
     pub users: BTreeMap<String, String>,
     /// The chat that is meant when none is named.
     pub only_chat: Option<String>,
+    /// Whether the chat `A:B` is a thread that everyone in `A` can read.
+    pub has_threads: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +49,9 @@ pub struct Said {
     pub text: String,
     /// What a new job must know of the place.
     pub context: Option<String>,
+    /// For a decision that names no approval: those that the chat had been shown when it came.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shown: Vec<String>,
 }
 
 impl Chat {

@@ -32,6 +32,7 @@ pub enum Topic {
     Help,
     /// From a workflow's step.
     Step,
+    Again,
     #[serde(untagged)]
     Notified(Occasion),
 }
@@ -57,7 +58,8 @@ impl Notification {
             Occasion::NeedsApproval => {
                 // Of two ids, the longer has the higher number.
                 let held = state.approvals.iter().max_by_key(|held| (held.id.len(), &held.id))?;
-                let (task, ApprovalView { id, tool, reason, arguments, .. }) = (text::one_line(&head.task, 60), held);
+                let (task, ApprovalView { id, tool, reason, arguments, .. }) =
+                    (text::whole_words(&head.task, 60), held);
                 let is_command = tool == "shell" && arguments.as_object().is_some_and(|fields| fields.len() == 1);
                 let command = arguments["command"].as_str().filter(|_| is_command);
                 let call = command.map_or_else(|| format!("{arguments:#}"), str::to_owned);
@@ -92,6 +94,14 @@ impl JobView {
     pub fn standing(&self) -> String {
         let reason = self.state.reason.as_ref().map(|reason| format!(": {}", reason.trim_end_matches('.')));
         format!("Job {} {}{}.", self.head.id, self.state.status.in_words(), reason.unwrap_or_default())
+    }
+
+    /// In place of a message about it that the service took and then dropped.
+    pub fn dispatch_again(&self, chat: Chat, id: String) -> Dispatch {
+        let answer = self.state.answer.as_ref().filter(|_| self.head.origin == Origin::Channel(chat.clone()));
+        let answer = answer.filter(|_| self.state.status.is_ended()).map(|answer| format!("\n\n{answer}"));
+        let text = format!("A message did not reach you. {}{}", self.standing(), answer.unwrap_or_default());
+        Dispatch::new(chat, id, Topic::Again, Some(self.head.id.clone()), text)
     }
 
     /// Tells its chat that no answer will come.

@@ -136,7 +136,7 @@ impl Job {
             "{} {} ({}) {}{reason}",
             if self.is_run() { "Run" } else { "Job" },
             self.id,
-            text::one_line(&self.spec.task, 60),
+            text::whole_words(&self.spec.task, 60),
             view.state.status.in_words()
         );
         let id = format!("{}-{}", self.id, record.seq);

@@ -13,6 +13,15 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// Like [`one_line`], but it never keeps part of a word in ASCII, which may be a secret that is hidden only whole.
+pub fn whole_words(text: &str, max_chars: usize) -> String {
+    let line = one_line(text, max_chars);
+    match line.strip_suffix('…').filter(|_| line != one_line(text, max_chars + 1)) {
+        Some(start) => format!("{}…", start.trim_end_matches(|c: char| c.is_ascii_graphic()).trim_end()),
+        None => line,
+    }
+}
+
 /// The first `max_chars` characters.
 pub fn head(text: &str, max_chars: usize) -> &str {
     text.char_indices().nth(max_chars).map_or(text, |(end, _)| &text[..end])

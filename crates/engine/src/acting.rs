@@ -19,7 +19,7 @@ const MAX_LISTED: usize = 100;
 /// All that an agent may choose about a job. The rest is the teammate's settings.
 pub struct AgentsJob {
     pub task: String,
-    /// Default: the acting agent.
+    /// Default: the acting agent if it is its own teammate, and otherwise the first.
     pub agent: Option<String>,
     pub dir: PathBuf,
     pub path: Option<String>,
@@ -52,7 +52,8 @@ impl Acting {
         }
         self.check_has(START_JOBS)?;
         let (team, own) = (self.teammates(), &self.own.name);
-        let teammate = team::find(&team, agent.as_ref().unwrap_or(own)).map_err(Refusal::Forbidden)?;
+        let default = team.iter().find(|card| card.name == *own).or(team.first()).map_or(own, |card| &card.name);
+        let teammate = team::find(&team, agent.as_ref().unwrap_or(default)).map_err(Refusal::Forbidden)?;
         let unfinished = engine.unfinished().await?;
         if unfinished.iter().filter(|job| job.head.started_by.as_ref() == Some(own)).count() >= MAX_UNFINISHED {
             let why = format!("agent `{own}` has {MAX_UNFINISHED} unfinished jobs; wait until one has ended");

@@ -93,9 +93,9 @@ impl Engine {
         self.unfinished_in(JobFilter { listing: Listing::Runs, workflow, ..JobFilter::default() }).await
     }
 
-    /// Why a step's job has nothing to be resumed for.
+    /// Why a step's job has nothing to be resumed for. A later turn is no work of the run's.
     pub(crate) async fn cancelled_run(&self, job: &Job) -> Result<Option<String>, Error> {
-        let Origin::Run { run, .. } = &job.spec.origin else { return Ok(None) };
+        let (Origin::Run { run, .. }, 0) = (&job.spec.origin, job.turn.number) else { return Ok(None) };
         let state = self.0.ports.store.job(run).await?.map(|run| run.state);
         let cancelled = state.filter(|state| matches!(state.status, Status::Stopping | Status::Stopped));
         Ok(cancelled.map(|state| {

@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use abide_core::JobView;
+use abide_core::{Hash, JobView};
 use abide_engine::AgentsJob;
+use abide_engine::ports::Receipt;
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::extract::{Empty, IdempotencyKey, Posted, check_reason, check_text};
@@ -34,7 +36,7 @@ pub(crate) struct Target {
 #[serde(deny_unknown_fields)]
 pub struct AgentsJobBody {
     pub task: String,
-    /// One of its teammates. Default: itself.
+    /// One of its teammates. Default: itself if it is one, and otherwise the first.
     pub agent: Option<String>,
     #[schema(value_type = String)]
     pub dir: PathBuf,
@@ -52,6 +54,9 @@ pub(crate) async fn start_as(
     Path(actor): Path<Actor>,
     Posted(AgentsJobBody { task, agent, dir, path, worktree }, receipt): Posted<AgentsJobBody>,
 ) -> Result<impl IntoResponse, Problem> {
+    // An editor that was restarted may repeat a start with another PATH.
+    let request = Hash::of(json!([actor.agent, task, agent, dir, worktree]).to_string());
+    let receipt = receipt.map(|receipt| Receipt { request, ..receipt });
     let job = AgentsJob { task: check_text("task", task)?, agent, dir, path, worktree };
     Ok((StatusCode::CREATED, Json(app.engine.acting_as(&actor.agent)?.start(job, receipt).await?)))
 }

@@ -48,7 +48,7 @@ pub(crate) fn waiting_chats(connection: &Connection) -> Result<Vec<Chat>> {
 }
 
 /// A damaged one is passed over, so that it holds up no other.
-pub(crate) fn next(connection: &Connection, chat: &Chat) -> Result<Option<QueuedDispatch>> {
+pub(crate) fn oldest(connection: &Connection, chat: &Chat, limit: usize) -> Result<Vec<QueuedDispatch>> {
     let sql =
         "SELECT n, parts_sent, dispatch FROM dispatches WHERE channel = ? AND chat = ? AND NOT refused ORDER BY n";
     let mut statement = connection.prepare_cached(sql)?;
@@ -56,5 +56,5 @@ pub(crate) fn next(connection: &Connection, chat: &Chat) -> Result<Option<Queued
         let (number, parts_sent) = (row.get::<_, i64>(0)? as u64, row.get(1)?);
         Ok(parse(row, 2).ok().map(|dispatch| QueuedDispatch { number, parts_sent, dispatch }))
     })?;
-    rows.filter_map(Result::transpose).next().transpose()
+    rows.filter_map(Result::transpose).take(limit).collect()
 }

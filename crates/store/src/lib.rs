@@ -143,9 +143,9 @@ impl Store for SqliteStore {
         self.read(dispatches::waiting_chats).await
     }
 
-    async fn next_dispatch(&self, chat: &Chat) -> Result<Option<QueuedDispatch>, StoreError> {
+    async fn dispatches(&self, chat: &Chat, limit: usize) -> Result<Vec<QueuedDispatch>, StoreError> {
         let chat = chat.clone();
-        self.read(move |connection| dispatches::next(connection, &chat)).await
+        self.read(move |connection| dispatches::oldest(connection, &chat, limit)).await
     }
 
     async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, StoreError> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use abide_channels::{Account, Hook, Incoming, Rejection, Retry, Trouble};
+use abide_channels::{Account, Dropped, Hook, Incoming, Rejection, Retry, Trouble};
 use abide_core::{Chat, Hash, Refusal, Sender, text};
 use abide_engine::Error;
 use abide_server::{Hooks, Problem};
@@ -80,6 +80,11 @@ impl Channels {
         for message in received.messages {
             self.take(&name, &connection, message.id.clone(), message).await?;
         }
+        for Dropped { id, chat, job } in received.dropped {
+            self.engine
+                .send_again(&id, Chat { channel: name.clone(), id: chat }, job.as_deref().map(Into::into))
+                .await?;
+        }
         Ok(received.answer)
     }
 
@@ -107,15 +112,7 @@ impl Channels {
         let cursor = self.engine.cursor(name, &account).await.map_err(passing)?;
         let polled = connection.service.poll(cursor.as_deref()).await?;
         for message in polled.messages {
-            // Polling again would count the messages before this one again, and so never get past it.
-            while let Err(error) =
-                self.take(name, connection, format!("{account} {}", message.id), message.clone()).await
-            {
-                match error {
-                    Error::Refused(Refusal::Braked(_)) => tokio::time::sleep(WINDOW / 10).await,
-                    error => return Err(passing(error)),
-                }
-            }
+            self.take(name, connection, format!("{account} {}", message.id), message).await.map_err(passing)?;
         }
         match polled.cursor.filter(|new| Some(new) != cursor.as_ref()) {
             Some(cursor) => self.engine.move_cursor(name, account, cursor).await.map_err(passing),
@@ -138,12 +135,15 @@ impl Channels {
             self.log_stranger(name, format!("ignored a message from {who}, who is not in channels.{name}.allow"));
             return Ok(());
         }
-        if self.arrivals.count(name, Some(&sender.id)) > MAX_FROM_ONE_SENDER {
+        // A poll can refuse nothing, and waiting would hold up the other senders.
+        if !connection.service.polls() && self.arrivals.count(name, Some(&sender.id)) > MAX_FROM_ONE_SENDER {
             let why = format!("one sender may send {MAX_FROM_ONE_SENDER} messages a minute; send it again later");
             return Err(Refusal::Braked(why).into());
         }
         let chat = Chat { channel: name.to_owned(), id: message.chat.clone() };
-        self.engine.take_from_chat(&key, chat, sender, &message.text, message.context.as_deref()).await?;
+        let (context, on_their_way) = (message.context.as_deref(), self.on_their_way.lock().clone());
+        self.engine.take_from_chat(&key, chat.clone(), sender, &message.text, context, &on_their_way).await?;
+        let _ = self.heard.send(chat);
         let connection = connection.clone();
         tokio::spawn(async move { connection.service.acknowledge(&message).await });
         Ok(())

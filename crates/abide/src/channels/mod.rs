@@ -10,9 +10,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_channels::Retry;
+use abide_core::Chat;
 use abide_engine::Engine;
 use abide_server::Pushes;
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, watch};
 use tokio::task::AbortHandle;
 
 pub use services::connect;
@@ -28,8 +30,6 @@ const STORE_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// Services ban a client that keeps trying a wrong token.
 const SELDOM: Duration = Duration::from_mins(5);
-/// Keeps a wrong header from silencing a chat for good.
-const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
 #[derive(Clone)]
 pub struct Channels {
@@ -40,12 +40,17 @@ pub struct Channels {
     pushes: Arc<Pushes>,
     failing: Arc<push::Failing>,
     settings_changed: watch::Sender<()>,
+    /// Each chat from which a message comes, since it may take messages again.
+    heard: broadcast::Sender<Chat>,
+    /// The dispatches whose last part is with their service.
+    on_their_way: Arc<Mutex<Vec<u64>>>,
 }
 
 impl Channels {
     pub fn new(engine: Engine, machine: Arc<Machine>, pushes: Arc<Pushes>) -> Self {
-        let (connections, arrivals, failing, settings_changed) = Default::default();
-        Self { engine, machine, connections, arrivals, pushes, failing, settings_changed }
+        let (connections, arrivals, failing, settings_changed, on_their_way) = Default::default();
+        let heard = broadcast::Sender::new(64);
+        Self { engine, machine, connections, arrivals, pushes, failing, settings_changed, heard, on_their_way }
     }
 
     /// Polls and sends. Only one server of a store may run this, whereas any may take webhooks.
@@ -100,7 +105,7 @@ impl Drop for Poller {
 /// The wait after a failure that had this many just before it.
 fn backoff(retry: Retry, earlier_failures: u32) -> Duration {
     match retry {
-        Retry::After(time) => time.clamp(Duration::from_secs(1), LONGEST_WAIT),
+        Retry::After(time) => time,
         Retry::Soon => Duration::from_secs(1 << earlier_failures.min(6)).min(LONGEST_BACKOFF),
         Retry::Seldom | Retry::Never => SELDOM,
     }

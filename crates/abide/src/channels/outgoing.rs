@@ -61,7 +61,10 @@ impl Channels {
                 continue;
             }
             settings_changed.mark_unchanged();
-            let Err(Trouble { why, retry }) = self.send(&queued).await else {
+            let mut heard = self.heard.subscribe();
+            let sent = self.send(&queued).await;
+            self.on_their_way.lock().retain(|number| *number != queued.number);
+            let Err(Trouble { why, retry }) = sent else {
                 failures = 0;
                 continue;
             };
@@ -81,6 +84,7 @@ impl Channels {
             tokio::select! {
                 () = sleep(backoff(retry, failures)) => {}
                 _ = settings_changed.changed(), if !matches!(retry, Retry::After(_)) => {}
+                () = async { while heard.recv().await.is_ok_and(|from| from != chat) {} }, if retry == Retry::Seldom => {}
             }
             failures += 1;
         }
@@ -97,10 +101,22 @@ impl Channels {
         }
         for (part, sent) in parts.iter().zip(1..).skip(queued.parts_sent as usize) {
             connection.take_turn().await;
+            let scope = if connection.limits_account() {
+                chat.channel.clone()
+            } else {
+                format!("{}/{}", chat.channel, chat.id)
+            };
+            // It is in the store, since services ban a client that comes back early after each restart.
+            while let Ok(Some(until)) = self.engine.rate_limit(&scope).await
+                && let Ok(left) = self.engine.now().duration_until(until).try_into()
+            {
+                sleep(left).await;
+            }
+            self.on_their_way.lock().extend((sent as usize == parts.len()).then_some(queued.number));
             let key = Hash::of(format!("{} {} {id} {sent}", chat.channel, chat.id));
             let outcome = connection.service.send(&chat.id, part, key.as_str()).await;
-            if let Err(Trouble { retry: retry @ Retry::After(_), .. }) = outcome {
-                connection.note_rate_limit(backoff(retry, 0));
+            if let Err(Trouble { retry: Retry::After(wait), .. }) = outcome {
+                let _ = self.engine.note_rate_limit(&scope, self.engine.now() + wait).await;
             }
             outcome?;
             self.note(queued, if sent as usize == parts.len() { Delivery::Whole } else { Delivery::Parts(sent) }).await;

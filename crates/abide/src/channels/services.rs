@@ -66,12 +66,9 @@ impl Connection {
         }
     }
 
-    /// Where a rate limit is the account's, the other chats must keep it too.
-    pub fn note_rate_limit(&self, wait: Duration) {
-        if matches!(self.access.kind, ChannelKind::GitHub | ChannelKind::GitLab) {
-            let mut free_at = self.free_at.lock();
-            *free_at = (Instant::now() + wait).max(*free_at);
-        }
+    /// Whether a rate limit is the account's, so that the other chats must keep it too.
+    pub fn limits_account(&self) -> bool {
+        matches!(self.access.kind, ChannelKind::GitHub | ChannelKind::GitLab)
     }
 }
 

@@ -66,8 +66,10 @@ fn print(report: &PauseAllReport) {
         say("These steps of workflows cannot pause:");
         report.steps.iter().for_each(|it| say(format!("    {}  {}: {}", it.run, it.step, it.why)));
     }
-    let then =
-        format!("The next start resumes {}, and so does `abide resume --all`.", text::count(report.jobs.len(), "job"));
+    let runs = report.jobs.iter().filter(|job| job.head.workflow.is_some()).count();
+    let jobs = text::count(report.jobs.len() - runs, "job");
+    let runs = if runs == 0 { String::new() } else { format!(" and {}", text::count(runs, "run")) };
+    let then = format!("The next start resumes {jobs}{runs}, and so does `abide resume --all`.");
     say(match report.verdict {
         PauseAllVerdict::Safe => format!("Safe to restart. {then}"),
         PauseAllVerdict::PlansNotConfirmed => {

@@ -42,12 +42,7 @@ async fn channel(machine: &Machine, name: &str) -> Check {
         (Err(why), _) => Level::Problem.of(&title, format!("It cannot work: {}.", why.trim_end_matches('.'))),
         (Ok(_), Some(channel)) if !channel.dir.is_dir() => Level::Problem
             .of(&title, format!("There is no folder {}. Change channels.{name}.dir.", channel.dir.display())),
-        (Ok(_), Some(channel)) if channel.allow.is_empty() => Level::Warning.of(
-            &title,
-            format!(
-                "Nobody may write in it. Add senders to channels.{name}.allow; the server's log names those who try."
-            ),
-        ),
+        (Ok(_), Some(channel)) if let Some(doubt) = settings.doubt_about(&channel) => Level::Warning.of(&title, doubt),
         (Ok(who), _) => Level::Ok.of(&title, format!("It works: {who}.")),
     }
 }

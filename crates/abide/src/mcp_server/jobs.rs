@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::protocol::Tools;
-use crate::client::{Client, job_path, new_key};
+use crate::client::{Client, job_path};
 use crate::exit::Wrong;
 
 /// Many clients give up on a call after a minute.
@@ -101,10 +101,12 @@ impl Jobs {
     async fn start(&self, Start { task, agent, dir, worktree, key }: Start) -> Result<JobView> {
         let dir = dir.map_or_else(|| Ok(self.place.dir.clone()), |dir| self.inside(&dir))?;
         let body = AgentsJobBody { task, agent, dir, path: self.place.path.clone(), worktree: worktree == Some(true) };
-        let key = key.filter(|key| !key.trim().is_empty());
+        let path = format!("{}/jobs", self.base);
+        let Some(key) = key.filter(|key| !key.trim().is_empty()) else { return self.client.post(&path, &body).await };
         // Agents choose short keys, which must not meet those of another agent or project.
-        let key = key.map_or_else(new_key, |key| Hash::of(json!([self.base, body.dir, key]).to_string()).to_string());
-        self.client.post_with_key(&format!("{}/jobs", self.base), &body, &key).await
+        let own = Hash::of(json!([self.base, body.dir, key]).to_string());
+        let started = self.client.post_with_key(&path, &body, own.as_str()).await;
+        started.map_err(|error| anyhow::anyhow!(format!("{error:#}").replace(own.as_str(), &key)))
     }
 
     /// A job may write all of its folder, so the agent gets no other than the one that a person gave it.

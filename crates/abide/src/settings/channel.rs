@@ -142,7 +142,32 @@ impl Settings {
             allow,
             users: set.users.clone(),
             only_chat,
+            has_threads: set.kind.0 == ChannelKind::Slack,
         })
+    }
+
+    /// What is set for a channel's senders, and can have no effect.
+    pub fn doubt_about(&self, channel: &Channel) -> Option<String> {
+        let (name, kind) = (&channel.name, self.channels.get(&channel.name)?.kind.0);
+        let is_no_id = |entry: &&String| match kind {
+            ChannelKind::Telegram => Sender::number(entry).is_none(),
+            ChannelKind::Slack => !entry.starts_with(['U', 'W']) || entry.contains(char::is_lowercase),
+            _ => false,
+        };
+        let as_sender = |entry: &String| Sender {
+            id: Sender::number(entry).unwrap_or_else(|| entry.clone()),
+            login: Some(entry.trim_start_matches('@').into()),
+        };
+        if channel.allow.is_empty() {
+            Some(format!(
+                "Nobody may write in it. Add senders to channels.{name}.allow; the server's log names those who try."
+            ))
+        } else if let Some(entry) = channel.allow.iter().find(is_no_id) {
+            Some(format!("`{entry}` in channels.{name}.allow is no sender's id; the server's log names those who try."))
+        } else {
+            let entry = channel.users.keys().find(|entry| !channel.allows(&as_sender(entry)))?;
+            Some(format!("`{entry}` is in channels.{name}.users, and not in its `allow`."))
+        }
     }
 
     /// Those of the settings, and that of an ntfy destination.
@@ -198,7 +223,15 @@ impl Settings {
         let (name, chat) = destination.split_once(':').unwrap_or((destination, ""));
         let channel = self.channel(name.trim(), Path::new("/"));
         let channel = channel.ok_or("it is neither a channel in these settings nor the URL of an ntfy topic")?;
-        channel.chat(Some(chat)).map(Some).map_err(|why| format!("{why}, as in \"{name}:CHAT\""))
+        let chat = channel.chat(Some(chat)).map_err(|why| format!("{why}, as in \"{name}:CHAT\""))?;
+        // It must be spelt as the chat's own messages come, or its commands would count as another chat's.
+        match self.channels[&chat.channel].kind.0 {
+            ChannelKind::GitHub => Ok(Some(Chat { id: chat.id.to_lowercase(), ..chat })),
+            ChannelKind::GitLab if chat.id.split(['#', '!']).next().is_some_and(|it| it.parse::<u64>().is_err()) => {
+                Err(format!("name a GitLab project by its id, as in \"{name}:42#7\""))
+            }
+            _ => Ok(Some(chat)),
+        }
     }
 
     pub(super) fn check_channels(&self) -> Result<(), String> {

@@ -10,7 +10,9 @@ use serde_json::{Map, Value};
 
 use super::lines::locate;
 use super::step::WrittenStep;
-use crate::settings::{Settings, Word, is_variable_name, located, read_within, resolve, timing};
+use crate::settings::{
+    AgentSettings, Settings, Word, is_variable_name, located, read_within, resolve, split_model, timing,
+};
 
 /// Each run journals its definition.
 const MAX_BYTES: u64 = 1 << 20;
@@ -150,7 +152,14 @@ impl WorkflowFile {
         }
         let unknown = self.workflow.steps.iter().enumerate().filter_map(|(at, step)| {
             let problem = match &step.task {
-                StepTask::Agent { agent, .. } => settings.agent(agent).err(),
+                StepTask::Agent { agent, model, .. } => {
+                    // A vendor program knows its own models.
+                    let provider = |agent: &AgentSettings| match model.as_deref().filter(|_| agent.vendor().is_none()) {
+                        Some(model) => settings.provider(split_model(model)?.0, Path::new("/")).map(drop),
+                        None => Ok(()),
+                    };
+                    settings.agent(agent).and_then(provider).err()
+                }
                 StepTask::Send { channel, .. } if settings.channel_names().all(|name| name != channel) => {
                     Some(format!("there is no channel `{channel}`; add [channels.{channel}] to abide.toml"))
                 }
@@ -201,6 +210,7 @@ mod tests {
             ("shell = 'x'\nprompt = 'y'", "line 7: step `b`: `prompt` goes with `agent`, not with `shell`"),
             ("agent = 'default'", "line 6: step `b`: `agent` needs a `prompt`"),
             ("prompt = 'x'\nagent = 'nobody'", "line 7: step `b`: there is no agent `nobody`"),
+            ("prompt = 'x'\nmodel = 'nope/x'", "line 4: step `b`: there is no provider `nope`"),
             ("text = 'x'\nsend = 'phone'", "line 7: step `b`: there is no channel `phone`"),
             ("sleep = 5", "line 6: `5` has no unit"),
             ("ask = 'x'\nneeds = [\n'a',\n'c',\n]", "line 9: step `b`: unknown step `c`"),
@@ -215,7 +225,7 @@ mod tests {
             ("ask = 'x'\n[webhook]\ndir = '.'\nsecret_env = 'a-b'", "line 9: `secret_env` must be the name"),
         ] {
             let text = format!("[[steps]]\nid = 'a'\nsleep = '1s'\n[[steps]]\nid = 'b'\n{rest}\n");
-            let problems = parse(&text).problems(&Settings::default());
+            let problems = parse(&text).problems(&Settings::parse("", Path::new("abide.toml")).unwrap());
             assert!(problems[0].starts_with(&format!("w.toml, {expected}")), "{rest:?} gave {problems:?}");
         }
     }

@@ -1,11 +1,12 @@
-//! GitHub's webhooks and REST API. A chat is `OWNER/REPOSITORY#NUMBER`.
+//! GitHub's webhooks and REST API. A chat is `OWNER/REPOSITORY#NUMBER`, in lower case.
 
 use async_trait::async_trait;
 use reqwest::RequestBuilder;
 use serde_json::Value;
 
 use super::{Forge, Post, is_path, no_chat, number, payload, user_name, wait_for_limit, words};
-use crate::{Account, Hook, Outgoing, Received, Rejection, Retry, Service, Trouble, request, signature};
+use crate::request::{self, Answer};
+use crate::{Account, Hook, Outgoing, Received, Rejection, Retry, Service, Trouble, signature};
 
 const NAME: &str = "GitHub";
 /// GitHub Enterprise Server has this one too.
@@ -20,15 +21,18 @@ impl GitHub {
         Forge::new(account, client, "https://api.github.com").map(Self)
     }
 
-    async fn call(&self, request: RequestBuilder) -> Result<Value, Trouble> {
+    async fn ask(&self, request: RequestBuilder) -> Result<Answer, Trouble> {
         let request = request
             .bearer_auth(&self.0.token)
             .header("accept", "application/vnd.github+json")
             .header("x-github-api-version", API_VERSION)
             .header("user-agent", concat!("abide/", env!("CARGO_PKG_VERSION")));
-        let answer = request::send(NAME, request).await?;
+        request::send(NAME, request).await
+    }
+
+    fn result(answer: &Answer) -> Result<Value, Trouble> {
         let body = answer.json();
-        if answer.status.is_success() {
+        if answer.is_success() {
             return Ok(body);
         }
         let said = format!("{} {}", words(&body["message"]), words(&body["errors"][0]["message"]));
@@ -41,13 +45,16 @@ impl GitHub {
             _ => false,
         };
         if is_limited && !matches!(trouble.retry, Retry::After(_)) {
-            trouble.retry = wait_for_limit(&answer, answer.header("x-ratelimit-reset").filter(|_| is_spent));
+            trouble.retry = wait_for_limit(answer, answer.header("x-ratelimit-reset").filter(|_| is_spent));
         }
         Err(trouble)
     }
 
     async fn user(&self) -> Result<String, Trouble> {
-        user_name(NAME, &self.call(self.0.client.get(format!("{}/user", self.0.api_url))).await?["login"])
+        user_name(
+            NAME,
+            &Self::result(&self.ask(self.0.client.get(format!("{}/user", self.0.api_url))).await?)?["login"],
+        )
     }
 }
 
@@ -63,14 +70,20 @@ impl Service for GitHub {
         let place = place.filter(|(repository, _)| is_path(repository) && repository.matches('/').count() == 1);
         let (repository, number) = place.ok_or_else(|| no_chat(chat, "OWNER/REPOSITORY#NUMBER"))?;
         let url = format!("{}/repos/{repository}/issues/{number}/comments", self.0.api_url);
-        self.call(self.0.client.post(url).json(&self.0.comment(part, self.user()).await?)).await.map(drop)
+        let comment = self.0.comment(part, self.user()).await?;
+        let mut answer = self.ask(self.0.client.post(url).json(&comment)).await?;
+        // The repository was renamed or transferred. The token goes to no other server.
+        let is_own = |moved: &&str| moved.strip_prefix(&self.0.api_url).is_some_and(|path| path.starts_with('/'));
+        if let Some(moved) = answer.header("location").filter(is_own).filter(|_| answer.status.is_redirection()) {
+            answer = self.ask(self.0.client.post(moved).json(&comment)).await?;
+        }
+        Self::result(&answer).map(drop)
     }
 
     async fn receive(&self, request: &Hook) -> Result<Received, Rejection> {
-        let header = |name| request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         signature::check_github(&self.0.secret, request).map_err(|why| Rejection::Unproven(why.into()))?;
         let event = payload(&request.json())?;
-        let message = self.0.message(post(header("x-github-event"), &event)?, self.user()).await?;
+        let message = self.0.message(post(request.header("x-github-event"), &event)?, self.user()).await?;
         Ok(Received { messages: message.into_iter().collect(), ..Received::default() })
     }
 
@@ -94,7 +107,8 @@ fn post<'a>(kind: &str, event: &'a Value) -> Result<Option<Post<'a>>, Rejection>
         _ => return Ok(None),
     };
     let (post, issue) = (&event[written], &event[about]);
-    let chat = format!("{}#{}", words(&event["repository"]["full_name"]), number(&issue["number"], "number")?);
+    let chat =
+        format!("{}#{}", words(&event["repository"]["full_name"]), number(&issue["number"], "number")?).to_lowercase();
     let is_request = about == "pull_request" || issue["pull_request"].is_object();
     Ok(Some(Post {
         // Not the delivery's id, which is another for each webhook that reports it.

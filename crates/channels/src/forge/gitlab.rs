@@ -27,7 +27,7 @@ impl GitLab {
         // Unlike PRIVATE-TOKEN, this header does not follow a redirect to another host.
         let answer = request::send(NAME, request.bearer_auth(&self.0.token)).await?;
         let body = answer.json();
-        if answer.status.is_success() {
+        if answer.is_success() {
             return Ok(body);
         }
         let said = ["message", "error_description", "error"].into_iter().find_map(|field| body.get(field));

@@ -10,8 +10,6 @@ use crate::words::required;
 use crate::{Account, Hook, Outgoing, Received, Rejection, Retry, Service, Trouble, request, signature};
 
 const NAME: &str = "Slack";
-/// Keeps a recorded request from being played again later.
-const MAX_SKEW_SECONDS: u64 = 300;
 
 pub struct Slack {
     client: reqwest::Client,
@@ -63,14 +61,13 @@ impl Slack {
     }
 
     fn verify(&self, request: &Hook) -> Result<(), Rejection> {
-        let header = |name| request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let time = header("x-slack-request-timestamp");
+        let time = request.header("x-slack-request-timestamp");
         let signed = [b"v0:", time.as_bytes(), b":", &request.body].concat();
-        let given = header("x-slack-signature").strip_prefix("v0=");
+        let given = request.header("x-slack-signature").strip_prefix("v0=");
         if !given.is_some_and(|given| signature::is_right(&self.secret, &signed, given)) {
             return Err(Rejection::Unproven("X-Slack-Signature is missing or wrong; check the signing secret".into()));
         }
-        if !time.parse().is_ok_and(|time| request.now.as_second().abs_diff(time) <= MAX_SKEW_SECONDS) {
+        if !request.is_fresh(time) {
             return Err(Rejection::Unproven("the request is over five minutes old; check this server's clock".into()));
         }
         Ok(())

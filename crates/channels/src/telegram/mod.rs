@@ -3,6 +3,7 @@
 mod message;
 mod update;
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ use crate::{Account, Incoming, Outgoing, Polled, Retry, Service, Trouble};
 const NAME: &str = "Telegram";
 /// How long Telegram holds a poll. Proxies tend to drop a connection that is quiet for a minute.
 const POLL_WAIT: Duration = Duration::from_secs(25);
+/// The cursor holds each, and anyone can add a bot to a group.
+const MAX_MOVES: usize = 200;
 /// Telegram answers 400 for these too, though the fault is the chat's and not the message's.
 const CHAT_FAULTS: [&str; 7] =
     ["not found", "rights", "topic_", "chat_write_forbidden", "chat_restricted", "peer_id_invalid", "upgraded"];
@@ -107,15 +110,23 @@ impl Service for Telegram {
             Some(bot) => bot,
             None => self.who_am_i().await.map(|bot| self.bot.get_or_init(|| bot))?,
         };
-        let offset = cursor.and_then(|cursor| cursor.parse::<i64>().ok());
+        let mut words = cursor.unwrap_or_default().split(' ');
+        let offset = words.next().and_then(|offset| offset.parse::<i64>().ok());
         let kinds = ["message", "callback_query"];
         let body = json!({"offset": offset.unwrap_or(0), "timeout": POLL_WAIT.as_secs(), "allowed_updates": kinds});
         let result = self.call("getUpdates", &body).await?;
         let updates = result.as_array().ok_or_else(|| Trouble::lasting("Telegram sent no updates; check `api_url`"))?;
         let next = updates.last().and_then(|update| update["update_id"].as_i64()?.checked_add(1));
+        // A group gets a new id when it becomes a supergroup. It keeps its old one here, and so its job.
+        let mut moves = BTreeSet::from_iter(words.map(str::to_owned));
+        moves.extend(updates.iter().filter_map(update::moved).take(MAX_MOVES.saturating_sub(moves.len())));
+        let as_before = |message: Incoming| {
+            let old = moves.iter().find_map(|moved| moved.strip_prefix(&message.chat)?.strip_prefix('='));
+            Incoming { chat: old.map_or_else(|| message.chat.clone(), str::to_owned), ..message }
+        };
         Ok(Polled {
-            messages: updates.iter().filter_map(|update| update::read(update, bot)).collect(),
-            cursor: next.or(offset).map(|offset| offset.to_string()),
+            messages: updates.iter().filter_map(|update| update::read(update, bot)).map(as_before).collect(),
+            cursor: next.or(offset).map(|offset| moves.iter().fold(offset.to_string(), |all, moved| all + " " + moved)),
         })
     }
 

@@ -46,6 +46,12 @@ pub fn read(update: &Value, bot: &Bot) -> Option<Incoming> {
     })
 }
 
+/// `NEW=OLD`, if a group has become a supergroup.
+pub fn moved(update: &Value) -> Option<String> {
+    let message = &update["message"];
+    Some(format!("{}={}", message["chat"]["id"].as_i64()?, message["migrate_from_chat_id"].as_i64()?))
+}
+
 /// A post in the name of a group or a channel has a made-up sender, which all such posts share.
 fn person(post: &Value) -> Option<String> {
     let id = post["from"]["id"].as_i64()?;

@@ -6,21 +6,20 @@ mod notification;
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use reqwest::RequestBuilder;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
 use crate::words::required;
-use crate::{Account, Hook, Outgoing, Received, Rejection, Retry, Service, Trouble, request, signature};
+use crate::{Account, Dropped, Hook, Outgoing, Received, Rejection, Retry, Service, Trouble, request, signature};
 
 const NAME: &str = "WhatsApp";
-const WINDOW: SignedDuration = SignedDuration::from_hours(24);
+const WINDOW_CLOSED_CODE: u64 = 131047;
 const WINDOW_CLOSED: &str =
     "WhatsApp takes messages only for 24 hours after a person last wrote; they must write again";
-/// Keeps strangers who write to the number from using up memory.
-const MAX_HEARD: usize = 10_000;
+/// Each status of a message repeats this field of it.
+const ECHOED: &str = "biz_opaque_callback_data";
 /// After a burst, WhatsApp takes one message for each person in this time.
 const PAIR_INTERVAL_SECONDS: u64 = 6;
 
@@ -32,8 +31,8 @@ pub struct WhatsApp {
     token: String,
     secret: String,
     verify_token: String,
-    /// When each chat last wrote. Outside the window, WhatsApp may accept a message and then drop it.
-    heard: Mutex<HashMap<String, Timestamp>>,
+    /// Why WhatsApp dropped a message that it had taken, for each chat that has not written since.
+    unreachable: Mutex<HashMap<String, String>>,
 }
 
 impl WhatsApp {
@@ -48,7 +47,7 @@ impl WhatsApp {
             return Err("`phone_number_id` must be Meta's id for the number, all digits, and not the number".into());
         }
         let url = format!("{}/{phone_number_id}", account.api_url_or("https://graph.facebook.com/v25.0"));
-        Ok(Self { client, url, phone_number_id, token, secret, verify_token, heard: Mutex::default() })
+        Ok(Self { client, url, phone_number_id, token, secret, verify_token, unreachable: Mutex::default() })
     }
 
     async fn call(&self, request: RequestBuilder) -> Result<Value, Trouble> {
@@ -65,7 +64,7 @@ impl WhatsApp {
         trouble.retry = match error["code"].as_u64() {
             _ if matches!(trouble.retry, Retry::After(_)) => trouble.retry,
             None => trouble.retry,
-            Some(131047) => return Err(Trouble::lasting(WINDOW_CLOSED)),
+            Some(WINDOW_CLOSED_CODE) => return Err(Trouble::lasting(WINDOW_CLOSED)),
             Some(131056) => request::after_seconds(PAIR_INTERVAL_SECONDS),
             Some(1 | 2 | 4 | 80007 | 130429 | 131000 | 131016 | 131057 | 133004) => Retry::Soon,
             // The subcode means that there is no such phone number id.
@@ -90,12 +89,16 @@ impl WhatsApp {
 #[async_trait]
 impl Service for WhatsApp {
     fn parts(&self, message: &Outgoing) -> Vec<Value> {
-        message::parts(message)
+        let mut parts = message::parts(message);
+        if let Some(job) = message.facts["job"].as_str() {
+            parts.iter_mut().for_each(|part| part[ECHOED] = format!("abide {job}").into());
+        }
+        parts
     }
 
     async fn send(&self, chat: &str, part: &Value, _key: &str) -> Result<(), Trouble> {
-        if self.heard.lock().get(chat.trim_start_matches('+')).is_some_and(|&at| at + WINDOW < Timestamp::now()) {
-            return Err(Trouble::lasting(WINDOW_CLOSED));
+        if let Some(why) = self.unreachable.lock().get(chat.trim_start_matches('+')) {
+            return Err(Trouble::lasting(why));
         }
         let mut body = part.clone();
         body["messaging_product"] = "whatsapp".into();
@@ -112,13 +115,12 @@ impl Service for WhatsApp {
         signature::check_github(&self.secret, request).map_err(|why| Rejection::Unproven(why.into()))?;
         let notification = serde_json::from_slice(&request.body)
             .map_err(|error| Rejection::Unreadable(format!("the body is not WhatsApp's JSON: {error}")))?;
-        let messages = notification::read(&notification, &self.phone_number_id);
-        let mut heard = self.heard.lock();
-        if heard.len() >= MAX_HEARD {
-            heard.clear();
-        }
-        heard.extend(messages.iter().map(|message| (message.chat.clone(), request.now)));
-        Ok(Received { messages, ..Received::default() })
+        let (messages, failures) = notification::read(&notification, &self.phone_number_id);
+        let (dropped, causes): (Vec<Dropped>, Vec<_>) = failures.into_iter().unzip();
+        let mut unreachable = self.unreachable.lock();
+        unreachable.extend(dropped.iter().map(|dropped| dropped.chat.clone()).zip(causes));
+        unreachable.retain(|chat, _| messages.iter().all(|message| message.chat != *chat));
+        Ok(Received { messages, dropped, ..Received::default() })
     }
 
     async fn check(&self) -> Result<String, Trouble> {

@@ -2,22 +2,36 @@
 
 use serde_json::Value;
 
-use crate::Incoming;
+use super::{ECHOED, WINDOW_CLOSED, WINDOW_CLOSED_CODE};
+use crate::{Dropped, Incoming};
 
-/// The messages to one number, in order. An app's webhook gets those of all its numbers, in batches.
-pub fn read(notification: &Value, phone_number_id: &str) -> Vec<Incoming> {
+/// The messages to one number, in order, and those from it that failed, with why.
+///
+/// An app's webhook gets those of all its numbers, in batches.
+pub fn read(notification: &Value, phone_number_id: &str) -> (Vec<Incoming>, Vec<(Dropped, String)>) {
     let changes = list(&notification["entry"]).flat_map(|entry| list(&entry["changes"]));
     let values = changes.filter(|change| change["field"] == "messages").map(|change| &change["value"]);
-    let mut messages = Vec::new();
+    let (mut messages, mut failures) = (Vec::new(), Vec::new());
     for value in values.filter(|value| value["metadata"]["phone_number_id"] == phone_number_id) {
         let own = &value["metadata"]["display_phone_number"];
         messages.extend(list(&value["messages"]).filter_map(message).filter(|message| *own != message.sender));
-        for error in list(&value["statuses"]).flat_map(|status| list(&status["errors"])) {
-            let (code, title) = (error["code"].as_i64(), error["title"].as_str());
-            tracing::warn!(code, title, "WhatsApp accepted a message and then did not deliver it");
-        }
+        failures.extend(list(&value["statuses"]).filter_map(failure));
     }
-    messages
+    (messages, failures)
+}
+
+fn failure(status: &Value) -> Option<(Dropped, String)> {
+    let error = status["errors"].get(0).filter(|_| status["status"] == "failed")?;
+    let chat = status["recipient_id"].as_str().or(status["recipient_user_id"].as_str())?;
+    let job = status[ECHOED].as_str().and_then(|echoed| echoed.strip_prefix("abide "));
+    let why = match error["code"].as_u64() {
+        Some(WINDOW_CLOSED_CODE) => WINDOW_CLOSED.into(),
+        _ => format!("WhatsApp could not deliver it ({}); it is sent again once they write", error["title"]),
+    };
+    Some((
+        Dropped { id: format!("failed {}", status["id"].as_str()?), chat: chat.into(), job: job.map(Into::into) },
+        why,
+    ))
 }
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {

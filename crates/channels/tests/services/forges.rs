@@ -211,3 +211,20 @@ async fn limits_and_errors_say_when_to_try_again() {
         assert_eq!((trouble.retry, trouble.why.contains(message)), (expected, true), "{trouble}");
     }
 }
+
+#[tokio::test]
+async fn a_moved_repository_is_followed_and_a_sign_in_page_is_no_delivery() {
+    let github = StandIn::start(|seen| {
+        let moved = format!("http://{}/repositories/9", seen.headers["host"].to_str().unwrap());
+        match seen.uri.path() {
+            "/repositories/9" => (StatusCode::CREATED, [("location", moved)], "{}"),
+            path if path.contains("/old/") => (StatusCode::TEMPORARY_REDIRECT, [("location", moved)], ""),
+            _ => (StatusCode::OK, [("location", moved)], "<html>Sign in</html>"),
+        }
+    })
+    .await;
+    let service = GitHub::new(account(&github.url), client()).unwrap();
+    service.send("ada/old#3", &json!({"body": "Done."}), "k").await.unwrap();
+    assert_eq!(github.seen().pop().unwrap().json()["body"], "Done.");
+    assert_eq!(service.send("ada/site#3", &json!({}), "k").await.unwrap_err().retry, Retry::Seldom);
+}

@@ -129,3 +129,12 @@ async fn a_check_names_the_bot_or_what_is_wrong() {
         assert!(error.contains("`token_env`"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_group_keeps_its_id_when_it_becomes_a_supergroup() {
+    let moved = json!({"update_id": 1, "message": {"chat": {"id": -100}, "migrate_from_chat_id": -7}});
+    let cursor = at(&serving(json!([moved]), "").await.url).poll(None).await.unwrap().cursor;
+    let message = json!({"message_id": 1, "chat": {"id": -100}, "from": {"id": 5}, "text": "/stop"});
+    let later = serving(json!([{"update_id": 2, "message": message}]), "").await;
+    assert_eq!(at(&later.url).poll(cursor.as_deref()).await.unwrap().messages[0].chat, "-7");
+}

@@ -3,7 +3,7 @@ use std::time::Duration;
 use abide_channels::{Account, Hook, Rejection, Retry, Service, WhatsApp, signature};
 use axum::Json;
 use http::{HeaderMap, Method, StatusCode};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::stand_in::{StandIn, client};
@@ -96,7 +96,10 @@ async fn a_message_waits_while_the_window_is_closed() {
     let service = serving().await;
     let (whatsapp, part) = (at(&service.url), json!({"type": "text"}));
     let hook = || signed(json!([entry("42", "messages", json!([text("a", "1")]))]));
-    whatsapp.receive(&Hook { now: Timestamp::now() - SignedDuration::from_hours(25), ..hook() }).await.unwrap();
+    let failed = json!({"id": "w", "status": "failed", "recipient_id": "1", "errors": [{"code": 131047}],
+        "biz_opaque_callback_data": "abide j1"});
+    let received = whatsapp.receive(&signed(json!([entry("42", "statuses", json!([failed]))]))).await.unwrap();
+    assert_eq!((&*received.dropped[0].chat, received.dropped[0].job.as_deref()), ("1", Some("j1")));
     let trouble = whatsapp.send("1", &part, "key").await.unwrap_err();
     assert!(trouble.retry == Retry::Seldom && trouble.why.contains("24 hours") && service.seen().is_empty());
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use super::reads::reads;
 use super::template::{RUN_FIELDS, STEP_FIELDS};
 use super::*;
 use crate::text;
@@ -12,6 +13,9 @@ const MAX_STEPS: usize = 500;
 const MAX_RETRIES: u32 = 100;
 /// The longest that a keeper lets a command run.
 pub(crate) const LONGEST_COMMAND: Duration = Duration::from_hours(7 * 24);
+/// A value under one of these names would not reach the command.
+const SHELLS_OWN: &str = "_ BASH BASHPID EPOCHREALTIME EPOCHSECONDS IFS LINENO OLDPWD OPTIND PPID PS1 PS2 PS4 PWD RANDOM \
+                          SECONDS SHLVL SRANDOM";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flaw {
@@ -69,13 +73,12 @@ impl Workflow {
         check_value("a run's input", &Value::Object(input.clone()))?;
         let (mut missing, mut tested) = (BTreeSet::new(), BTreeSet::new());
         for (step, key, source) in self.templates() {
-            let (names, bare) = (template::names(&source).unwrap_or_default(), source.replace(char::is_whitespace, ""));
-            let may_be_skipped =
-                key != "if" && step.is_some_and(|at| self.steps[at].condition.is_some()) || bare.contains("{%if");
-            for name in names.iter().filter_map(|name| input_in(name)) {
-                if ["|d", "is"].iter().any(|test| bare.contains(&format!("input.{name}{test}"))) {
+            let may_be_skipped = key != "if" && step.is_some_and(|at| self.steps[at].condition.is_some());
+            for read in reads(&source) {
+                let Some(name) = input_in(&read.name) else { continue };
+                if read.is_tested {
                     tested.insert(name.to_owned());
-                } else if !may_be_skipped && !input.contains_key(name) {
+                } else if read.is_sure && !may_be_skipped && !input.contains_key(name) {
                     missing.insert(name.to_owned());
                 }
             }
@@ -117,11 +120,13 @@ impl Workflow {
             note(true, "needs", unknown);
         }
         note(named.trim().is_empty(), kind, format!("`{kind}` is empty"));
+        note(step.condition.as_ref().is_some_and(|it| it.trim().is_empty()), "if", "`if` is empty".into());
         note(step.retries > MAX_RETRIES, "retries", format!("`retries` can be {MAX_RETRIES} at most"));
         note(step.timeout.is_some_and(|time| time.0.is_zero()), "timeout", "`timeout` must be more than zero".into());
         match &step.task {
             StepTask::Shell { command, env } => {
-                let reads = |root| command.replace(' ', "").contains(&format!("{{{{{root}."));
+                let bare = command.replace(' ', "");
+                let reads = |root| ['.', '['].iter().any(|next| bare.contains(&format!("{{{{{root}{next}")));
                 let problem = "`shell` is never a template: set env = { NAME = \"{{ … }}\" }, and use \"$NAME\"";
                 note(["input", "steps", "run"].into_iter().any(reads), kind, problem.into());
                 let too_long = step.timeout.is_some_and(|time| time.0 > LONGEST_COMMAND);
@@ -134,6 +139,8 @@ impl Workflow {
                         &format!("env.{name}"),
                         format!("`{}` is not a variable's name", text::one_line(name, 80)),
                     );
+                    let problem = format!("the shell sets `{name}` itself, so choose another name");
+                    note(SHELLS_OWN.split(' ').any(|own| own == name), &format!("env.{name}"), problem);
                 }
             }
             StepTask::Agent { agent: name, .. }

@@ -4,6 +4,7 @@
 
 mod check;
 mod progress;
+mod reads;
 mod template;
 mod view;
 mod wrap;

@@ -9,8 +9,9 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, context};
 
+use super::reads::{other_template, reads};
 use super::*;
-use crate::Job;
+use crate::{Job, text};
 
 /// A template is filled in while its run decides, so a loop without end must not hold that up.
 const FUEL: u64 = 1_000_000;
@@ -40,8 +41,30 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     templates.add_filter("fromjson", |text: &str| {
         serde_json::from_str::<serde_json::Value>(text).map(|value| Value::from(Serde(value))).map_err(invalid)
     });
+    templates.add_filter("number", number);
+    templates.add_filter("truth", truth);
     templates
 });
+
+fn number(value: Value) -> Result<Value, Error> {
+    let Some(text) = value.as_str().map(str::trim) else { return Ok(value) };
+    let wrong = || invalid(format!("`{}` is not a number; compare texts with `| string`", text::one_line(text, 40)));
+    let fraction = || text.parse::<f64>().ok().filter(|number| number.is_finite()).map(Value::from);
+    text.parse::<i64>().ok().map(Value::from).or_else(fraction).ok_or_else(wrong)
+}
+
+/// Any other text stays as it is, for `input.name or "nobody"`.
+fn truth(value: Value) -> Value {
+    match value.as_str() {
+        Some(text) if is_among(text, &FALSE_WORDS) => false.into(),
+        Some(text) if is_among(text, &["true", "yes", "on"]) => true.into(),
+        Some(_) | None => value,
+    }
+}
+
+fn is_among(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()))
+}
 
 fn invalid(why: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, why.to_string())
@@ -50,7 +73,13 @@ fn invalid(why: impl ToString) -> Error {
 /// A condition as a template. People write one with or without the braces.
 pub(super) fn of_condition(condition: &str) -> String {
     let braced = condition.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
-    format!("{{{{ ({}) }}}}", braced.unwrap_or(condition))
+    let mut source = format!("{{{{ ({}) }}}}", braced.unwrap_or(condition));
+    if check_size(&source).is_ok() {
+        for (end, filter) in reads(&source).into_iter().rev().filter_map(|read| Some((read.end, read.filter?))) {
+            source.insert_str(end, &format!("|{filter}"));
+        }
+    }
+    source
 }
 
 fn check_size(source: &str) -> Result<(), (usize, String)> {
@@ -82,19 +111,20 @@ pub(super) fn names(source: &str) -> Result<BTreeSet<String>, (usize, String)> {
     let template = TEMPLATES.template_from_str(source).map_err(|error| (error.line().unwrap_or(1), words(&error)))?;
     // These are otherwise looked up only when they are reached, perhaps hours into a run.
     let instructions = &get_compiled_template(&template).instructions;
+    if let Some((line, tag)) = other_template(source) {
+        return Err((line, format!("there are no other templates for `{tag}` to read")));
+    }
     let mut names = BTreeSet::from_iter(template.undeclared_variables(true));
+    // MiniJinja's own list ends at a bracket, and a name with a dash can only be written in one.
+    let is_cut = |name: &String| name.match_indices('.').any(|(dot, _)| names.contains(&name[..dot]));
+    names.extend(Vec::from_iter(reads(source).into_iter().map(|read| read.name).filter(is_cut)));
     for (at, instruction) in (0..).map_while(|at| Some((at, instructions.get(at)?))) {
         let (kind, name) = match instruction {
             Instruction::ApplyFilter(name, ..) => ("filter", *name),
             Instruction::PerformTest(name, ..) => ("test", *name),
-            // An id with a dash can only be written `steps["an-id"]`.
-            Instruction::Lookup("steps") if names.contains("steps") => {
-                if let (Some(Instruction::LoadConst(id)), Some(Instruction::GetItem)) =
-                    (instructions.get(at + 1), instructions.get(at + 2))
-                {
-                    names.insert(format!("steps.{id}"));
-                }
-                continue;
+            Instruction::CallMethod(name, _) if !matches!(*name, "cycle" | "changed") => {
+                let problem = format!("values have no method `{name}`; use a filter, such as `| trim` or `| lower`");
+                return Err((instructions.get_line(at).unwrap_or(1), problem));
             }
             _ => continue,
         };
@@ -150,7 +180,7 @@ impl Job {
 
     pub(crate) fn holds(&self, condition: &str, place: usize) -> Result<bool, String> {
         let value = self.fill_in("if", &of_condition(condition), Some(place))?;
-        Ok(!FALSE_WORDS.iter().any(|word| word.eq_ignore_ascii_case(value.trim())))
+        Ok(!is_among(&value, &FALSE_WORDS))
     }
 }
 

@@ -189,7 +189,10 @@ impl Job {
             Some(format!("at step {}{job}: {}", spec.id, self.step_status(spec, step).1.unwrap_or_default()))
         };
         if let Some((at, spec, active)) = progress.paused_step() {
-            return Some((active.standing, words(spec, &progress.steps[at])));
+            let failed =
+                progress.failed_step().map(|(failed, _)| format!(". Step {} has failed, so the run will", failed.id));
+            let reason = words(spec, &progress.steps[at]).map(|reason| reason + &failed.unwrap_or_default());
+            return Some((active.standing, reason));
         }
         if let Some((call, hold)) = self.held().next() {
             let (id, question) = (format!("{}-{}", self.id, hold.approval), as_text(&call.arguments["question"]));

@@ -83,15 +83,20 @@ impl Engine {
             }
             Command::New(task) => return self.start_in_chat(writer, said, task).await,
             Command::Say(text) => match self.job_of(&said.chat).await?.filter(|job| self.takes_messages(writer, job)) {
+                Some(job) if job.state.status == Status::Paused => {
+                    self.check_may_act(writer, &job.head).await?;
+                    let job = self.act(&job.head.id, Input::Say { by, text: text.into() }, receipt).await?;
+                    return Ok(reply(said, Topic::Reply, job.standing()));
+                }
                 Some(job) => (job.head, Input::Say { by, text: text.into() }),
                 None => return self.start_in_chat(writer, said, text).await,
             },
             Command::Approve(named) => {
-                let (job, approval) = self.approval_meant(writer, named).await?;
+                let (job, approval) = self.approval_meant(writer, said, named).await?;
                 (job, Input::Approve { by, approval, always: false })
             }
             Command::Decline(named, reason) => {
-                let (job, approval) = self.approval_meant(writer, named).await?;
+                let (job, approval) = self.approval_meant(writer, said, named).await?;
                 (job, Input::Decline { by, approval, reason: Some(reason.into()) })
             }
             Command::Pause(named) => {
@@ -128,7 +133,7 @@ impl Engine {
         Ok(started(said))
     }
 
-    async fn job_of(&self, chat: &Chat) -> Result<Option<JobView>, Error> {
+    pub(super) async fn job_of(&self, chat: &Chat) -> Result<Option<JobView>, Error> {
         let id: Option<JobId> = self.document(Shelf::Chats, &document_name(chat)).await?;
         Ok(self.views(id.as_slice()).await?.pop())
     }
@@ -175,6 +180,7 @@ impl Engine {
     async fn approval_meant(
         &self,
         writer: &Writer,
+        said: &Said,
         named: Option<(&str, ApprovalId)>,
     ) -> Result<(JobHead, ApprovalId), Error> {
         if let Some((job, approval)) = named {
@@ -186,6 +192,9 @@ impl Engine {
             Vec::from_iter(jobs.iter().flat_map(|job| job.state.approvals.iter().map(move |held| (job, &held.id))));
         match held[..] {
             [] => Err(conflict("nothing here waits for an approval")),
+            [(_, id)] if !said.shown.contains(id) => {
+                Err(conflict(format!("this chat had not been shown {id} yet, so read it and decide again")))
+            }
             [(job, id)] if let Some(Ok(approval)) = id.rsplit('-').next().map(str::parse) => {
                 Ok((job.head.clone(), approval))
             }

@@ -67,7 +67,10 @@ impl Engine {
     }
 
     pub(super) fn is_notified(&self, chat: &Chat) -> bool {
-        self.0.ports.host.policy().destinations.contains(chat)
+        let has_threads = self.channel(&chat.channel).is_ok_and(|channel| channel.has_threads);
+        let around = chat.id.split_once(':').filter(|_| has_threads).map(|(around, _)| around);
+        let is_in = |to: &Chat| to.channel == chat.channel && (to.id == chat.id || Some(to.id.as_str()) == around);
+        self.0.ports.host.policy().destinations.iter().any(is_in)
     }
 
     /// Checks that they may start and steer the chat's jobs. For a user, returns the room that gives the right.

@@ -69,8 +69,8 @@ pub trait Store: Send + Sync {
     /// The chats for which a dispatch waits, the one that has waited longest first.
     async fn waiting_chats(&self) -> Result<Vec<Chat>, StoreError>;
 
-    /// The oldest that waits for this chat.
-    async fn next_dispatch(&self, chat: &Chat) -> Result<Option<QueuedDispatch>, StoreError>;
+    /// The oldest that wait for this chat.
+    async fn dispatches(&self, chat: &Chat, limit: usize) -> Result<Vec<QueuedDispatch>, StoreError>;
 }
 
 #[derive(Clone, Debug)]

@@ -247,7 +247,7 @@ impl Store for Server {
         unreachable!("no job here has a chat")
     }
 
-    async fn next_dispatch(&self, _: &Chat) -> Result<Option<QueuedDispatch>, StoreError> {
+    async fn dispatches(&self, _: &Chat, _: usize) -> Result<Vec<QueuedDispatch>, StoreError> {
         unreachable!("no job here has a chat")
     }
 

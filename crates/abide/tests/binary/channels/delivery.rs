@@ -93,7 +93,7 @@ fn a_restart_in_a_long_message_repeats_none_of_its_sent_parts() {
     let (taken, is_limited) = (parts.clone(), limited.clone());
     let ntfy = async move |Json(part): Json<Value>| {
         if is_limited.load(Ordering::SeqCst) && !taken.lock().is_empty() {
-            return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response();
+            return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "2")]).into_response();
         }
         taken.lock().push(part);
         "{}".into_response()

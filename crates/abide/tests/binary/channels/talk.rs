@@ -105,3 +105,23 @@ fn a_sender_acts_in_their_own_chat_or_with_their_users_rights() {
     hook.awaits_in("bobs", "THEANSWER");
     assert_eq!(rig.events(&job, "approval_decided").pop().unwrap()["by"]["name"], "bob");
 }
+
+#[test]
+fn a_decision_without_an_id_is_only_for_a_call_that_the_chat_was_shown() {
+    let hook = Receiver::start();
+    let rig = serving(&hook, [shell("echo SEEN >> effects"), shell("echo LATER >> effects"), text("THEANSWER")]);
+    hook.write(&rig, "Work.");
+    hook.awaits("SEEN");
+    hook.refuse("default", Some(403));
+    hook.write(&rig, "approve");
+    let job = job_number(&rig, 1);
+    until("the next call is held", || rig.job(&job)["approvals"][0]["id"] == format!("{job}-a2"));
+    hook.write(&rig, "approve");
+    // A chat that refused a message is tried again as soon as it writes.
+    hook.refuse("default", None);
+    hook.write(&rig, "status");
+    hook.awaits("had not been shown");
+    assert_eq!(rig.effects(), ["SEEN"]);
+    hook.write(&rig, "approve");
+    hook.awaits("THEANSWER");
+}

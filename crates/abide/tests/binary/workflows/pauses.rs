@@ -35,6 +35,12 @@ fn pausing_a_steps_job_pauses_the_run_there_until_it_is_resumed_or_cancelled() {
     has(rig.wrong(&["resume", &its_job]), "was cancelled");
     has(rig.wrong(&["workflow", "resume", &cancelled]), "was cancelled");
     rig.reaches(&its_job, "stopped");
+    // A later turn is an ordinary job's.
+    rig.ok(&["say", &its_job, "More."]);
+    rig.ok(&["pause", "--all"]);
+    rig.ok(&["resume", "--all"]);
+    rig.reaches(&its_job, "running");
+    rig.ok(&["stop", "--now", &its_job]);
 
     gate.open();
     rig.ok(&["workflow", "resume", &run]);

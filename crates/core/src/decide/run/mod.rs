@@ -142,10 +142,14 @@ impl Draft<'_> {
 
     fn runs_output(&self) -> Result<String, String> {
         let progress = self.progress();
-        let last = progress.steps.iter().rfind(|step| step.stage == Stage::Ended(StepStatus::Done));
+        let last = progress.all().filter(|(.., step)| step.stage == Stage::Ended(StepStatus::Done)).last();
+        let output = |(_, spec, step): (usize, &StepSpec, &StepProgress)| match &step.output {
+            Some(output) => as_text(output).into_owned(),
+            None => format!("[abide] Step {} is done, but {}.", spec.id, step.reason.as_deref().unwrap_or_default()),
+        };
         match &progress.workflow.output {
             Some(template) => self.fill_in("output", template, None),
-            None => Ok(last.and_then(|step| Some(as_text(step.output.as_ref()?).into_owned())).unwrap_or_default()),
+            None => Ok(last.map(output).unwrap_or_default()),
         }
     }
 

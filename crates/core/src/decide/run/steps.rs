@@ -28,7 +28,8 @@ impl Draft<'_> {
         let (step, output) =
             (self.progress().workflow.steps[place].id.clone(), output.filter(|output| output.len() <= MAX_VALUE_BYTES));
         let (too_long, output) = (output.is_none(), Arc::new(output.into()));
-        self.emit(Event::StepEnded { step, status: StepStatus::Done, output, too_long, reason: None });
+        let reason = too_long.then(|| "its output is over 1 MiB, so only the log has it; pass it on in a file".into());
+        self.emit(Event::StepEnded { step, status: StepStatus::Done, output, too_long, reason });
     }
 
     /// The attempt went wrong in a way that another may not.

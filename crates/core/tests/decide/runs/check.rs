@@ -25,6 +25,12 @@ fn a_flaw_names_its_step_key_and_line() {
         (reads("one\n{{ input.a | shout }}"), "prompt", 2, "there is no filter `shout`"),
         (only_if("input.a ==", step("b", "a", ask())), "if", 1, "bad template"),
         (step("b", "a", shell("echo {{ input.a }}", "A")), "shell", 1, "never a template"),
+        (step("b", "a", shell("echo {{ steps['a'].output }}", "A")), "shell", 1, "never a template"),
+        (step("b", "a", shell("true", "SECONDS")), "env.SECONDS", 1, "the shell sets"),
+        (reads("{{ steps['a'].outptu }}"), "prompt", 1, "there are output, status"),
+        (reads("{{ steps.a.output.strip() }}"), "prompt", 1, "no method `strip`"),
+        (reads("one\n{% include 'x' %}"), "prompt", 2, "no other templates"),
+        (only_if(" ", step("b", "a", ask())), "if", 1, "`if` is empty"),
         (step("b", "a", shell("true", "A=")), "env.A=", 1, "not a variable's name"),
         (StepSpec { retries: 101, ..step("b", "a", ask()) }, "retries", 1, "100 at most"),
         (within(Duration::ZERO, step("b", "a", ask())), "timeout", 1, "more than zero"),
@@ -51,6 +57,13 @@ fn an_input_is_refused_only_if_it_lacks_what_is_sure_to_be_read() {
     assert_eq!(workflow.complete(object(json!({}))), Err("the workflow post needs the input `topic`".into()));
     assert_eq!(workflow.complete(object(json!({"topic": 1}))), Ok(object(json!({"tone": "dry", "topic": 1}))));
     assert_eq!(Vec::from_iter(workflow.input_names()), ["mail", "note", "subject", "tone", "topic"]);
+    for (template, needed) in [
+        ("{%- if input.a %}{{ input.b }}{% endif %}{{ input['c-d'] }}", "`a`, `c-d`"),
+        ("{{ input.a or input.b }}{{ input.c if input.a else 1 }}", "`a`"),
+    ] {
+        let refusal = self::workflow([step("a", "", agent(template))]).complete(Default::default()).unwrap_err();
+        assert!(refusal.ends_with(&format!("the input {needed}")), "{refusal}");
+    }
     let deep = (0..64).fold(json!(1), |inner, _| json!([inner]));
     assert_has(workflow.complete(object(json!({"topic": deep}))).unwrap_err(), "64 levels deep");
 }

@@ -44,6 +44,27 @@ fn a_template_that_cannot_be_filled_in_fails_its_step_and_says_why() {
 }
 
 #[test]
+fn a_condition_takes_a_text_as_the_number_or_the_truth_that_it_spells() {
+    let input = json!({"three": "3", "ten": " 10\n", "no": "False", "word": "abc", "day": "2030-01-02"});
+    let status =
+        |condition| Case::run_with(workflow([only_if(condition, step("a", "", gate()))]), input.clone()).step("a");
+    for (condition, holds) in [
+        ("input.three > 5", false),
+        ("5 > input['three'] and input.three == 3.0", true),
+        ("input.three < input.ten", true),
+        ("input.three == '3'", true),
+        ("not input.no", true),
+        ("input.no or input.no == true", false),
+        ("input.word and input.day < '2031'", true),
+        ("input.day | string < input.word | string", true),
+    ] {
+        let step = status(condition);
+        assert_eq!(step.status == StepStatus::Waiting, holds, "{condition}: {step:?}");
+    }
+    assert_has(status("input.word > 5").reason.unwrap(), "`abc` is not a number");
+}
+
+#[test]
 fn an_output_that_is_too_long_fails_only_a_step_that_reads_it() {
     let steps = [
         step("a", "", agent("x")),

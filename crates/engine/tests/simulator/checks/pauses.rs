@@ -136,6 +136,10 @@ pub fn one_resume_and_one_report(story: &Story, seen: &mut Seen) -> Verdict {
 }
 
 pub fn safe_means_still(story: &Story, _: &mut Seen) -> Verdict {
+    // It only follows its job, and starts nothing.
+    if story.workflow().is_some_and(|workflow| workflow.name == Wrap::WORKFLOW) {
+        return Ok(());
+    }
     let moves = |status| matches!(status, Status::Running | Status::Waiting | Status::NeedsApproval | Status::Pausing);
     // For each order: whether the job has been moving ever since it was given.
     let (mut moving, mut since) = (false, BTreeMap::new());

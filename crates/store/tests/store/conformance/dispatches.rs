@@ -16,12 +16,12 @@ fn dispatch(to: &str, job: &str, text: &str) -> Dispatch {
 }
 
 async fn next_for(store: &dyn Store, to: &str) -> Option<(Dispatch, u32)> {
-    let next = store.next_dispatch(&chat(to)).await.expect("the outbox is readable");
+    let next = store.dispatches(&chat(to), 1).await.expect("the outbox is readable").pop();
     next.map(|queued| (queued.dispatch, queued.parts_sent))
 }
 
 async fn deliver(store: &dyn Store, to: &str, delivery: Delivery) {
-    let next = store.next_dispatch(&chat(to)).await.expect("the outbox is readable").expect("one is waiting");
+    let next = store.dispatches(&chat(to), 1).await.expect("the outbox is readable").pop().expect("one is waiting");
     post(store, Posting { delivery: Some((next.number, delivery)), ..Posting::default() }).await;
 }
 

@@ -93,3 +93,19 @@ fn limits_are_kept_a_redelivery_is_dropped_and_a_handshake_is_met() {
     assert_eq!(handshake("Verify-0123"), (200, json!(123)));
     assert_eq!(handshake("another").0, 401);
 }
+
+#[test]
+fn an_answer_that_is_taken_and_then_dropped_shows_on_its_job_and_is_sent_again() {
+    let service = Messenger::<WhatsApp>::start();
+    let rig = serving(&service, [text("THEANSWER")]);
+    service.write(&rig, "Work.");
+    service.awaits("THEANSWER");
+    let failed = json!({"id": "wamid.out", "status": "failed", "recipient_id": PERSON, "errors": [{"code": 131047}]});
+    let value = json!({"metadata": {"phone_number_id": "42"}, "statuses": [failed]});
+    let news = json!({"entry": [{"changes": [{"field": "messages", "value": value}]}]});
+    assert_eq!(rig.send(WhatsApp.deliver(&rig, &news).unwrap()).0, 200);
+    let job = job_number(&rig, 1);
+    until("the job says why", || rig.job(&job)["undelivered"].to_string().contains("24 hours"));
+    service.write(&rig, "status");
+    has(service.awaits("did not reach you"), "THEANSWER");
+}

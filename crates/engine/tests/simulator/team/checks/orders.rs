@@ -53,8 +53,8 @@ pub fn follows_its_parent(story: &Story, seen: &mut Seen) -> Verdict {
                 let is_own = |by: &By| *by == By::Abide || is_whim(&by) && !parents_orders.contains(&by);
                 has_own_pause = own_pauser.is_some_and(|by| has_own_pause || is_own(by));
                 if let Event::Resumed { by } = event {
-                    // A person may resume a child on its own.
-                    is_let_go = is_whim(&by) && !parents_orders.contains(&by);
+                    // A person may resume a child on its own, and a later pause-all leaves it so.
+                    is_let_go = if is_whim(&by) { !parents_orders.contains(&by) } else { is_let_go };
                     seen.add_if(is_whim(&by) && !is_let_go, "child resumed with its parent");
                 }
             }
