@@ -155,6 +155,12 @@ impl Call {
     }
 
     pub fn summary(&self) -> String {
+        // The line goes into notifications. The browser's steps have a description to show.
+        if self.tool == crate::DESKTOP_TOOL
+            && matches!(&self.state, CallState::Held(hold) if hold.reason.contains(crate::TYPES_PASSWORD))
+        {
+            return format!("{}: {}", self.tool, self.arguments["action"].as_str().unwrap_or_default());
+        }
         summary(&self.tool, &self.arguments)
     }
 

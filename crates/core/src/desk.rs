@@ -9,6 +9,8 @@ use utoipa::ToSchema;
 use crate::{Blob, By, Call, CallId, CallState, Hash, Job};
 
 pub const DESKTOP_TOOL: &str = "desktop";
+/// The reason for which a step with a password is held.
+pub const TYPES_PASSWORD: &str = "types into a password field";
 
 /// Where an agent works with windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -85,7 +87,7 @@ pub enum Gesture {
 
 /// Whether a call is safe to make again, although other calls of its tool are not.
 pub fn only_looks_at_display(tool: &str, arguments: &Value) -> bool {
-    tool == DESKTOP_TOOL && matches!(arguments["action"].as_str(), Some("screenshot" | "windows"))
+    tool == DESKTOP_TOOL && matches!(arguments["action"].as_str(), Some("screenshot" | "windows" | "read"))
 }
 
 /// The tools of an MCP server that is named `browser` have two underscores.

@@ -42,7 +42,9 @@ impl Actor<'_> {
             Ok(points) => points,
             Err(error) => return Ok(Acted::Not(error.to_string())),
         };
-        let Some(window) = self.windows.first() else { return Ok(Acted::Not("it is no input".into())) };
+        let Some(window) = self.windows.first().filter(|_| !matches!(step, Step::Tree(..))) else {
+            return Ok(Acted::Not("it is no input".into()));
+        };
         self.watch.iter().for_each(|(watch, _)| watch.note_step());
         let asks_for_focus = matches!(step, Step::Focus(_));
         let has_to_focus = points.is_empty() && !self.scene.is_managed;
@@ -50,7 +52,9 @@ impl Actor<'_> {
             self.raise(window, &points)?;
         }
         match step {
-            Step::Screenshot | Step::Windows | Step::Focus(_) => self.repeat(1, "step", &[], |_| Ok(())),
+            Step::Screenshot | Step::Windows | Step::Focus(_) | Step::Tree(..) => {
+                self.repeat(1, "step", &[], |_| Ok(()))
+            }
             Step::Move(_) => self.repeat(1, "move", &points, |_| self.x.move_to(points[0])),
             Step::Click { button, count, .. } => self.click(window, points[0], *button, *count, "click"),
             Step::Scroll { button, count, .. } => self.click(window, points[0], *button, *count, "notch"),

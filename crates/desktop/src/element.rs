@@ -1,6 +1,6 @@
 //! Whether a step in a page or an app is sensitive, from what the page or the app says of the element.
 
-use abide_core::text;
+use abide_core::{TYPES_PASSWORD, text};
 use serde::Deserialize;
 
 /// Keeps a long label from burying the reason that quotes it.
@@ -102,7 +102,7 @@ impl Element {
     }
 
     fn secret(&self) -> Option<&'static str> {
-        let password = self.password.then_some("types into a password field");
+        let password = self.password.then_some(TYPES_PASSWORD);
         password.or(self.card.then_some("types a payment card's details"))
     }
 

@@ -17,7 +17,7 @@ pub fn windows_of<'a>(step: &Step, x: &X, scene: &'a Scene) -> Result<Vec<&'a Wi
     let at = |point| Ok(scene.in_frame(x.frame_at(Scale::of(x.size).to_screen(point)?)?));
     match step {
         Step::Type(_) | Step::Key(_) => Ok(vec![scene.keyboard()]),
-        Step::Focus(id) => {
+        Step::Focus(id) | Step::Tree(id, _) => {
             let window = scene.apps().find(|window| window.id == *id);
             Ok(vec![window.with_context(|| format!("there is no window {id}; list the windows again"))?])
         }

@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, broadcast};
 use tokio_util::sync::CancellationToken;
 
+pub use accessibility::{TreeStep, tree_problem};
 pub use display::Display;
 pub use element::{Element, Form, Stroke, verb};
 use own::OwnDisplays;
@@ -43,6 +44,7 @@ pub struct Desktops {
     /// One step at a time on a display. The person's has no job in its key.
     turns: Mutex<HashMap<Option<JobId>, Arc<tokio::sync::Mutex<()>>>>,
     gestures: broadcast::Sender<(JobId, Gesture)>,
+    verdicts: accessibility::Verdicts,
 }
 
 /// A display that is running.
@@ -79,8 +81,15 @@ pub fn problem(desktop: Desktop, setup: &Setup) -> Option<String> {
 impl Desktops {
     /// `run_dir` is the keepers' site.
     pub fn open(run_dir: &Path, settings: Settings) -> io::Result<Self> {
-        let (watch, turns) = Default::default();
-        Ok(Self { settings, own: OwnDisplays::open(run_dir)?, watch, turns, gestures: broadcast::Sender::new(1024) })
+        let (watch, turns, verdicts) = Default::default();
+        Ok(Self {
+            settings,
+            own: OwnDisplays::open(run_dir)?,
+            watch,
+            turns,
+            verdicts,
+            gestures: broadcast::Sender::new(1024),
+        })
     }
 
     /// What the person does on their display, for each job that uses it.
@@ -208,6 +217,7 @@ impl Desktops {
     pub fn forget(&self, job: &JobId) {
         self.turns.lock().remove(&Some(job.clone()));
         self.own.forget(job);
+        self.verdicts.forget(job);
         let unused = self.watch.lock().take_if(|watch| watch.remove(job) == 0);
         if let Some(Err(error)) = unused.map(|watch| watch.display.connect()?.return_keys()) {
             tracing::debug!("could not restore the keyboard's unused keys: {error:#}");

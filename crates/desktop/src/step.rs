@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::ActionKind;
+use crate::accessibility::TreeStep;
 use crate::x11::{Chord, Point};
 
 /// About a minute of typing, during which the display is nobody else's.
@@ -18,7 +19,20 @@ const DEFAULT_DRAG_S: f64 = 0.5;
 pub fn spec() -> ToolSpec {
     let number = |about: &str| json!({"type": "integer", "description": about});
     let one_of = |about: &str, words: &[&str]| json!({"type": "string", "enum": words, "description": about});
-    let actions = ["screenshot", "windows", "move", "click", "drag", "scroll", "type", "key", "focus"];
+    let actions = [
+        "screenshot",
+        "windows",
+        "move",
+        "click",
+        "drag",
+        "scroll",
+        "type",
+        "key",
+        "focus",
+        "read",
+        "press",
+        "set_text",
+    ];
     let properties = json!({
         "action": one_of("What to do", &actions),
         "x": number("For move, click, drag and scroll: pixels from the screenshot's left edge"),
@@ -29,15 +43,17 @@ pub fn spec() -> ToolSpec {
         "button": one_of("For click and drag. Default: left", &["left", "middle", "right"]),
         "count": number("Clicks (default 1), or notches to scroll (default 3)"),
         "direction": one_of("For scroll", &["up", "down", "left", "right"]),
-        "text": {"type": "string", "description": "For type: any text. A newline presses Enter"},
+        "text": {"type": "string", "description": "For type and set_text: any text. A typed newline presses Enter"},
         "keys": {"type": "string", "description": "For key: such as Enter, F5 or ctrl+shift+t"},
-        "window": number("For focus: a number from the list of windows"),
+        "window": number("For focus, read, press and set_text: a number from the list of windows"),
+        "element": number("For press and set_text: the number that read gave it"),
         "fresh": {"type": "boolean", "description": "Do it again even if it was already done before a restart"},
     });
     ToolSpec {
         name: DESKTOP_TOOL.into(),
         description: "Look at an X11 display, and use its mouse and keyboard. Take a screenshot first, and again to \
-                      check what an action did. Keys go to the window that has the focus."
+                      check what an action did. Keys go to the window that has the focus. `read` lists a window's \
+                      elements, and `press` and `set_text` work them without the mouse, the keyboard or the focus."
             .into(),
         parameters: json!({"type": "object", "properties": properties, "required": ["action"]}),
         read_only: false,
@@ -62,6 +78,8 @@ pub struct Arguments {
     text: Option<String>,
     keys: Option<String>,
     window: Option<u32>,
+    #[schema(ignore)]
+    element: Option<u32>,
     #[serde(rename = "fresh")]
     #[schema(ignore)]
     _fresh: Option<bool>,
@@ -93,6 +111,8 @@ pub enum Step {
     Type(String),
     Key(Chord),
     Focus(u32),
+    /// In the window with that number.
+    Tree(u32, TreeStep),
 }
 
 impl Step {
@@ -112,6 +132,7 @@ impl Step {
             Self::Type(_) => ActionKind::Type,
             Self::Key(_) => ActionKind::Key,
             Self::Focus(_) => ActionKind::Focus,
+            Self::Tree(_, step) => step.kind(),
         }
     }
 
@@ -120,7 +141,9 @@ impl Step {
         match *self {
             Self::Move(at) | Self::Click { at, .. } | Self::Scroll { at, .. } => vec![at],
             Self::Drag { from, to, .. } => vec![from, to],
-            Self::Screenshot | Self::Windows | Self::Type(_) | Self::Key(_) | Self::Focus(_) => Vec::new(),
+            Self::Screenshot | Self::Windows | Self::Type(_) | Self::Key(_) | Self::Focus(_) | Self::Tree(..) => {
+                Vec::new()
+            }
         }
     }
 }
@@ -140,6 +163,8 @@ impl TryFrom<Arguments> for Step {
             Some(count) if (1.0..=f64::from(max)).contains(&count) && count.fract() == 0.0 => Ok(count as u8),
             Some(_) => Err(needs(&format!("a whole `count` from 1 to {max}"))),
         };
+        let in_tree = |step| given.window.map(|window| Self::Tree(window, step)).ok_or_else(|| needs("`window`"));
+        let element = || given.element.ok_or_else(|| needs("`element`"));
         Ok(match given.action.as_str() {
             "screenshot" => Self::Screenshot,
             "windows" => Self::Windows,
@@ -160,9 +185,16 @@ impl TryFrom<Arguments> for Step {
             "type" => Self::Type(typable(given.text.as_deref().ok_or_else(|| needs("`text`"))?)?),
             "key" => Self::Key(given.keys.as_deref().ok_or_else(|| needs("`keys`"))?.parse()?),
             "focus" => Self::Focus(given.window.ok_or_else(|| needs("`window`"))?),
+            "read" => in_tree(TreeStep::Read)?,
+            "press" => in_tree(TreeStep::Press(element()?))?,
+            "set_text" => {
+                let text = typable(given.text.as_deref().ok_or_else(|| needs("`text`"))?)?;
+                in_tree(TreeStep::SetText(element()?, text))?
+            }
             other => {
                 return Err(format!(
-                    "There is no action `{}`. There are: screenshot, windows, move, click, drag, scroll, type, key, focus.",
+                    "There is no action `{}`. There are: screenshot, windows, move, click, drag, scroll, type, key, focus, \
+                     read, press, set_text.",
                     text::one_line(other, 80)
                 ));
             }

@@ -63,8 +63,11 @@ impl Desktops {
                 }
             }
         };
-        let harm = match aim.as_deref() {
-            Some((display, window, scale)) => accessibility::harm(display, window, &step, *scale).await,
+        let harm = match aim.map(|aim| *aim) {
+            Some((display, window, scale)) => {
+                let (desktops, call) = (self.clone(), call.clone());
+                blocking(move || desktops.verdicts.harm(&call, &display, &window, &step, scale)).await?
+            }
             None => None,
         };
         let concern = match (question, harm) {
@@ -78,7 +81,7 @@ impl Desktops {
     fn assess(&self, call: &ToolCall, step: &Step) -> Result<Assessed> {
         let (setup, desktop) = self.setup_for(call)?;
         let Some(display) = self.find(&call.job, desktop, &setup)? else {
-            if step.kind() != ActionKind::Look {
+            if !matches!(step, Step::Screenshot | Step::Windows) {
                 bail!("your display is empty; start an app on it with shell, and take a screenshot");
             }
             let needs = Needs { terms: Terms::default(), question: None, stillness: Duration::ZERO, setting: "" };
@@ -88,7 +91,7 @@ impl Desktops {
         let (x, approved) = (display.connect()?, call.desk.approved.get(&call.id));
         let (scene, leave) = (x.scene()?, Leave { setup: &setup, desk: &call.desk, watch: watch.as_deref() });
         let (mut needs, mut window) = (leave.to_look(&scene), None);
-        if step.kind() != ActionKind::Look {
+        if !matches!(step, Step::Screenshot | Step::Windows) {
             let windows =
                 approved.map_or_else(|| windows_of(step, &x, &scene), |targets| same_windows(targets, &scene))?;
             (needs, window) = (leave.to_act(&windows, step.kind()), windows.last().copied().cloned());
@@ -170,9 +173,17 @@ impl Desktops {
                 watch.iter().zip(inputs).for_each(|(watch, inputs)| watch.note_seen(&call.job, inputs));
                 output
             }
+            Step::Tree(_, step) => {
+                let scene = x.scene()?;
+                let window = same_windows(targets, &scene)?.pop().context("the step has no window")?;
+                watch.iter().filter(|_| step.kind() != ActionKind::Look).for_each(|watch| watch.note_step());
+                return accessibility::perform(&display, window, step, kill);
+            }
             _ => {
                 let scene = x.scene()?;
                 let (windows, watch) = (same_windows(targets, &scene)?, watch.as_deref().zip(inputs));
+                let recheck = |window| self.verdicts.recheck(call, &display, window, step, Scale::of(x.size));
+                windows.last().copied().map_or(Ok(()), recheck)?;
                 let place = windows.first().filter(|window| leave.shows(window, targets));
                 let place = place.map(|window| format!(", in {window}")).unwrap_or_default();
                 let may_raise = call.desk.approved.contains_key(&call.id);

@@ -199,6 +199,9 @@ fn desktops(settings: &Settings) -> impl Iterator<Item = Check> {
         let (level, detail) = match (desktop, abide_desktop::problem(desktop, &setup)) {
             (_, Some(problem)) => (Level::Problem, format!("`{agent}` cannot use it: {problem}.")),
             (Desktop::Browser, None) => return None,
+            (Desktop::Own, None) if let Some(problem) = abide_desktop::tree_problem() => {
+                (Level::Warning, format!("`{agent}` gets a display of its own, but cannot read its apps, and none of its steps is judged: {problem}."))
+            }
             (Desktop::Own, None) => (Level::Ok, format!("`{agent}` gets a display of its own.")),
             (Desktop::Person, None) if allows_nothing => {
                 (Level::Warning, format!("`{agent}` may do nothing on your display. Set desktop.permission."))

@@ -157,7 +157,10 @@ impl Settings {
         let passed_on = passed_on.chain(crate::telemetry::VARIABLES.map(str::to_owned));
         let passed_on = passed_on.chain(self.mcp.values().flat_map(|server| server.variables().cloned()));
         let uses_display = self.desktops().any(|(_, desktop)| desktop == abide_core::Desktop::Person);
-        let of_display = ["DISPLAY", "XAUTHORITY"].into_iter().filter(|_| uses_display).map(str::to_owned);
+        let of_display = ["DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "AT_SPI_BUS_ADDRESS"]
+            .into_iter()
+            .filter(|_| uses_display)
+            .map(str::to_owned);
         let passed_on = passed_on.chain(of_display);
         self.key_variables().into_iter().chain(passed_on).collect()
     }

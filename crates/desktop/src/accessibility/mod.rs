@@ -1,30 +1,187 @@
-//! What the apps on a display say about themselves.
+//! What the apps on a display say about themselves, and working them through that. See docs/browser-and-apps.md.
+//!
+//! Everything here blocks.
 
-use std::path::PathBuf;
+mod bus;
+mod listing;
+mod private;
+mod reach;
+mod tree;
 
-use abide_core::JobId;
-use abide_keeper::Site;
-use anyhow::Result;
+use std::collections::HashMap;
 
-use crate::Display;
-use crate::step::Step;
-use crate::x11::{Scale, Window};
+use abide_core::{CallId, Finding, JobId};
+use abide_engine::ports::{Output, ToolCall};
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
-/// Starts what a job's own display needs beside its X server, under a keeper in the job's folder of the site.
-///
-/// It is called once for each X server, when that answers. What the job's commands need goes in `Display::folder`.
-pub fn start(_site: &Site, _job: &JobId, _display: &Display) -> Result<()> {
-    Ok(())
+use bus::Bus;
+pub use private::{for_commands, start};
+use reach::{Harm, Reach};
+use tree::{Apps, Node, State, Tree};
+
+use crate::x11::{Chord, Scale, Window};
+use crate::{ActionKind, Display, Step, Stroke};
+
+const RIGHT_BUTTON: u8 = 3;
+
+/// A step that uses neither the pointer nor the keyboard. The numbers are those of elements.
+#[derive(Clone)]
+pub enum TreeStep {
+    Read,
+    Press(u32),
+    SetText(u32, String),
 }
 
-/// The variables that apps on an own display need, and the sockets that a sandbox must show them.
-pub fn for_commands(_display: &Display) -> (Vec<(String, String)>, Vec<PathBuf>) {
-    (Vec::new(), Vec::new())
+impl TreeStep {
+    pub fn kind(&self) -> ActionKind {
+        match self {
+            Self::Read => ActionKind::Look,
+            Self::Press(_) => ActionKind::Click,
+            Self::SetText(..) => ActionKind::Type,
+        }
+    }
 }
 
-/// Why a step needs an approval, in words that finish "This needs approval because it …".
-///
-/// `window` is the one that gets the input, and `scale.to_screen` turns the step's points into the screen's.
-pub async fn harm(_display: &Display, _window: &Window, _step: &Step, _scale: Scale) -> Option<String> {
-    None
+/// Why the apps on an own display can have no tree.
+pub fn tree_problem() -> Option<String> {
+    private::programs().err().map(|error| error.to_string())
+}
+
+/// What each step that was found harmful was asked about.
+#[derive(Default)]
+pub struct Verdicts(Mutex<HashMap<(JobId, CallId), String>>);
+
+impl Verdicts {
+    /// Why a step needs an approval, in words that finish "This needs approval because it …". An error refuses it.
+    ///
+    /// `window` is the one that gets the input, and `scale` turns the step's points into the screen's.
+    pub fn harm(
+        &self,
+        call: &ToolCall,
+        display: &Display,
+        window: &Window,
+        step: &Step,
+        scale: Scale,
+    ) -> Result<Option<String>> {
+        let words = |(Harm::Sure(words) | Harm::Possible(words))| words;
+        let harm = match harms(display, window, step, scale) {
+            Ok(harms) => harms.into_iter().map(words).reduce(|first, next| format!("{first}, and {next}")),
+            Err(error) if matches!(step, Step::Tree(..)) => return Err(error),
+            // The app would act on the input once it wakes.
+            Err(error) => Some(format!("acts in {window}, which cannot say what the step would touch ({error:#})")),
+        };
+        self.0.lock().extend(harm.clone().map(|harm| ((call.job.clone(), call.id), harm)));
+        Ok(harm)
+    }
+
+    /// Refuses an approved step that would now do a harm which the approval did not name.
+    pub fn recheck(
+        &self,
+        call: &ToolCall,
+        display: &Display,
+        window: &Window,
+        step: &Step,
+        scale: Scale,
+    ) -> Result<()> {
+        let named = self.0.lock().get(&(call.job.clone(), call.id)).cloned().unwrap_or_default();
+        // An element's number covers its label.
+        if !call.desk.approved.contains_key(&call.id) || matches!(step, Step::Tree(..)) {
+            return Ok(());
+        }
+        let is_new = |harm: &Harm| matches!(harm, Harm::Sure(words) if !named.contains(words));
+        ensure!(
+            !harms(display, window, step, scale).unwrap_or_default().iter().any(is_new),
+            "the element that this step would reach may have changed since it was approved; take a new screenshot"
+        );
+        Ok(())
+    }
+
+    pub fn forget(&self, job: &JobId) {
+        self.0.lock().retain(|(of, _), _| of != job);
+    }
+}
+
+fn harms(display: &Display, window: &Window, step: &Step, scale: Scale) -> Result<Vec<Harm>> {
+    let (point, chords) = match step {
+        Step::Tree(_, TreeStep::Read) => return Ok(Vec::new()),
+        Step::Tree(_, step @ (TreeStep::Press(number) | TreeStep::SetText(number, _))) => {
+            let (mut apps, tree) = required(display, window)?;
+            let node = usable(&mut apps, &tree, *number)?;
+            let mut reach = Reach { apps: &mut apps, tree: &tree, window };
+            return Ok(Vec::from_iter(match step {
+                TreeStep::Press(_) => reach.press(node)?,
+                _ => reach.on(node, Stroke::Type)?.map(Harm::Sure),
+            }));
+        }
+        Step::Click { at, button, .. } | Step::Drag { to: at, button, .. } if *button != RIGHT_BUTTON => {
+            (Some(scale.to_screen(*at)?), Vec::new())
+        }
+        Step::Type(text) => (None, text.chars().map(Chord::of_char).collect()),
+        Step::Key(chord) => (None, vec![chord.clone()]),
+        _ => return Ok(Vec::new()),
+    };
+    let Ok(mut apps) = connect(display) else { return Ok(Vec::new()) };
+    let Some(tree) = tree_of(&mut apps, display, window)? else { return Ok(Vec::new()) };
+    let mut reach = Reach { apps: &mut apps, tree: &tree, window };
+    match point {
+        Some(at) => reach.click(at),
+        None => reach.keys(&chords),
+    }
+}
+
+/// An error means that nothing was done.
+pub fn perform(
+    display: &Display,
+    window: &Window,
+    step: &TreeStep,
+    kill: &CancellationToken,
+) -> Result<Finding<Output>> {
+    let (mut apps, tree) = required(display, window)?;
+    let (object, method, arguments) = match step {
+        TreeStep::Read => return Ok(Finding::Finished(Output::ok(listing::list(&mut apps, &tree)?))),
+        TreeStep::Press(number) => usable(&mut apps, &tree, *number).and_then(|node| apps.way_to_press(node))?,
+        TreeStep::SetText(number, text) => {
+            usable(&mut apps, &tree, *number).and_then(|node| apps.way_to_set(node, text))?
+        }
+    };
+    ensure!(!kill.is_cancelled(), "the job was stopped or taken over");
+    Ok(match apps.call(&object, method, &arguments, |body| body.load_bool()) {
+        Ok(true) => Finding::Finished(Output::ok("Done.")),
+        Ok(false) => {
+            Finding::Finished(Output::failed("The app did not confirm it. Read the window before you try again."))
+        }
+        Err(error) => {
+            Finding::Uncertain { evidence: format!("The step was sent and may yet take effect, but {error:#}.") }
+        }
+    })
+}
+
+fn usable<'a>(apps: &mut Apps, tree: &'a Tree, number: u32) -> Result<&'a Node> {
+    let node = listing::find(apps, tree, number)?;
+    ensure!(node.is(State::Sensitive), "that element is disabled");
+    ensure!(!node.has_menu(), "an open menu would take the pointer and the keyboard; name one of its items");
+    Ok(node)
+}
+
+fn connect(display: &Display) -> Result<Apps> {
+    display.own.as_ref().map_or_else(Bus::of_person, private::connect).map(Apps)
+}
+
+fn required(display: &Display, window: &Window) -> Result<(Apps, Tree)> {
+    let mut apps = connect(display).context("the display has no accessibility trees")?;
+    match tree_of(&mut apps, display, window)? {
+        Some(tree) => Ok((apps, tree)),
+        None => bail!("that window has no accessibility tree, or none yet; screenshots, clicks and keys work in it"),
+    }
+}
+
+/// A popup can be in the tree of any of its app's windows.
+fn tree_of(apps: &mut Apps, display: &Display, window: &Window) -> Result<Option<Tree>> {
+    let x = display.connect()?;
+    let Some(process) = x.process_of(window) else { return Ok(None) };
+    let scene = window.is_popup.then(|| x.scene()).transpose()?;
+    let owner = scene.as_ref().and_then(|scene| scene.apps().rfind(|other| x.process_of(other) == Some(process)));
+    apps.tree(process, owner.unwrap_or(window), window.is_popup)
 }

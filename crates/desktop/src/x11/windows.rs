@@ -5,6 +5,7 @@ use std::fmt;
 use abide_core::{Hash, Target, text};
 use anyhow::Result;
 use x11rb::connection::Connection;
+use x11rb::protocol::res::{ClientIdMask, ClientIdSpec, ConnectionExt as _};
 use x11rb::protocol::xproto::{
     AtomEnum, ClientMessageEvent, ConfigureWindowAux, ConnectionExt as _, EventMask, InputFocus, MapState, StackMode,
     WindowClass,
@@ -148,6 +149,13 @@ impl X {
         }
         let children = if depth == 0 { Vec::new() } else { self.connection.query_tree(window)?.reply()?.children };
         Ok(children.into_iter().rev().find_map(|child| self.managed_in(child, depth - 1).ok()?))
+    }
+
+    /// As the X server knows it. What an app says of itself is of no use from inside a sandbox.
+    pub fn process_of(&self, window: &Window) -> Option<u32> {
+        let asked = ClientIdSpec { client: window.id, mask: ClientIdMask::LOCAL_CLIENT_PID };
+        let found = self.connection.res_query_client_ids(&[asked]).ok()?.reply().ok()?;
+        found.ids.first()?.value.first().copied().filter(|_| !window.is_background())
     }
 
     /// The frame that a click here would reach, or 0.

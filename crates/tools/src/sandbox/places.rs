@@ -80,9 +80,12 @@ pub fn sockets() -> Vec<PathBuf> {
     sockets.extend(env::var_os("XAUTHORITY").map(PathBuf::from).filter(|file| file.is_absolute()));
     sockets.extend(server.path("HOME").map(|home| home.join(X_AUTHORITY)));
     sockets.extend(server.path("HOME").iter().flat_map(|home| SOCKETS_IN_HOME.map(|name| home.join(name))));
-    for (name, prefix) in
-        [("DOCKER_HOST", "unix://"), ("CONTAINER_HOST", "unix://"), ("DBUS_SESSION_BUS_ADDRESS", "unix:path=")]
-    {
+    for (name, prefix) in [
+        ("DOCKER_HOST", "unix://"),
+        ("CONTAINER_HOST", "unix://"),
+        ("DBUS_SESSION_BUS_ADDRESS", "unix:path="),
+        ("AT_SPI_BUS_ADDRESS", "unix:path="),
+    ] {
         let address = env::var(name).unwrap_or_default();
         sockets.extend(address.strip_prefix(prefix).and_then(|rest| rest.split([',', ';']).next()).map(PathBuf::from));
     }

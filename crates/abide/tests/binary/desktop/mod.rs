@@ -1,5 +1,6 @@
 //! The `desktop` tool, on real X servers.
 
+mod apps;
 pub mod displays;
 mod own;
 mod permission;
