@@ -1,11 +1,10 @@
-// Every page, light and dark, on a desktop and on a phone. ABIDE_TEST_SCREENSHOTS names a folder for a picture of each.
+// Every page, light and dark, on a desktop and on a phone.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import axe from "axe-core";
 
 import { awaits, until } from "./rig/abide.js";
-import { DESKTOP, PHONE } from "./rig/chromium.js";
+import { faults } from "./rig/faults.js";
 import { call, shell } from "./rig/model.js";
 import { CAREFUL, PICTURE, PRICE, ROOM, SERVER_DOWN, button, scene, sees } from "./rig/scene.js";
 
@@ -27,6 +26,8 @@ cargo test ${WIDE}
 - One
 - Two`;
 
+const RULE = `[[desktop.rules]]\napp = "firefox"\nwindow = "${WIDE}"\npermission = "never"\n`;
+
 const RELEASE = `
 description = "Builds, tests and publishes a version"
 steps = [
@@ -39,32 +40,6 @@ steps = [
   { id = "publish", needs = ["sign-off", "test-on-every-platform", "window"], shell = "true" },
 ]`;
 
-/** What is wrong with the page as it stands. */
-async function faults(page, name) {
-  const found = [];
-  await page.evaluate(axe.source);
-  for (const size of [PHONE, DESKTOP]) {
-    await page.setViewportSize(size);
-    for (const colorScheme of ["dark", "light"]) {
-      await page.emulateMedia({ colorScheme });
-      const label = `${name}-${size.width}-${colorScheme}`;
-      const folder = process.env.ABIDE_TEST_SCREENSHOTS;
-      if (folder) await page.screenshot({ path: `${folder}/${label}.png`, fullPage: true });
-      // The two schemes differ only in their colours.
-      const runOnly = colorScheme === "dark" ? ["color-contrast", "link-in-text-block"] : undefined;
-      const options = { runOnly, preload: false, resultTypes: ["violations"] };
-      const { violations } = await page.evaluate((options) => globalThis.axe.run(options), options);
-      for (const { id, nodes } of violations.filter(({ impact }) => ["serious", "critical"].includes(impact))) {
-        found.push(`${label}: ${id} at ${nodes.map(({ target }) => target).join("; ")}: ${nodes[0].failureSummary}`);
-      }
-      const sideways = await page.evaluate(() =>
-        [document.documentElement, ...document.querySelectorAll("dialog[open]")].some((own) => own.scrollWidth > own.clientWidth));
-      if (sideways) found.push(`${label}: it scrolls sideways`);
-    }
-  }
-  return found;
-}
-
 async function openFolds(page) {
   await page.locator("main details").evaluateAll((folds) => folds.forEach((fold) => (fold.open = true)));
   await until("the folds load", async () => !(await page.locator("details[data-load] > [data-keep]:empty").count()));
@@ -72,7 +47,7 @@ async function openFolds(page) {
 
 test("no page has a serious fault of accessibility, or scrolls sideways", async (t) => {
   const logs = new RegExp(`${SERVER_DOWN.source}|status of 40[14]`);
-  const { abide, context, page } = await scene(t, { settings: CAREFUL + ROOM + PRICE, logs, reducedMotion: "reduce" });
+  const { abide, context, page } = await scene(t, { settings: CAREFUL + ROOM + PRICE + RULE, logs, reducedMotion: "reduce" });
   const scan = (name) => t.test(name, async () => assert.deepEqual(await faults(page, name), []));
   const visit = async (name, path, text) => {
     await page.goto(path);
@@ -133,9 +108,9 @@ test("no page has a serious fault of accessibility, or scrolls sideways", async 
   await visit("inbox", "/inbox", "Publish the release");
   await visit("usage", "/usage", "Usage");
   await visit("settings", "/settings", "Settings");
-  for (const name of ["Change the agent careful", "Change the room team"]) {
+  for (const name of ["Change the agent careful", "Change the room team", "Add a rule"]) {
     await button(page, name).click();
-    await scan(`settings-${name.split(" ").at(-2)}`);
+    await scan(`settings-${name.match(/agent|room|rule/)[0]}`);
     await page.keyboard.press("Escape");
   }
   await visit("missing", "/jobs/nothing", "nothing");

@@ -13,6 +13,8 @@ pub enum Command<'a> {
     Pause(Option<&'a str>),
     Resume(Option<&'a str>),
     Stop(Option<&'a str>),
+    TakeOver(Option<&'a str>),
+    HandBack(Option<&'a str>),
     Status,
     Help,
 }
@@ -22,6 +24,7 @@ impl<'a> Command<'a> {
         These are commands, with or without a slash before them:\n\n\
         - `approve ID`, `decline ID REASON`: decide about a held call\n\
         - `pause`, `resume`, `stop`: for this chat's job, or add a job's id\n\
+        - `take over`, `hand back`: pause an agent to use its desktop yourself, and let it go on\n\
         - `status`: what this chat's jobs are doing\n\
         - `new`, `new: TEXT`: start afresh";
 
@@ -29,7 +32,7 @@ impl<'a> Command<'a> {
     pub fn read(text: &'a str) -> Result<Self, String> {
         let text = text.trim();
         let bare = text.strip_prefix('`').and_then(|code| code.strip_suffix('`')).unwrap_or(text);
-        let (slashed, (first, rest)) = (bare.starts_with('/'), first_word(bare.strip_prefix('/').unwrap_or(bare)));
+        let (slashed, (first, rest)) = (bare.starts_with('/'), first_verb(bare.strip_prefix('/').unwrap_or(bare)));
         // In a group, Telegram adds the bot's name.
         let verb = first.split_once('@').filter(|_| slashed).map_or(first, |(verb, _)| verb);
         let ((name, more), alone) = (first_word(rest), rest.is_empty());
@@ -44,7 +47,9 @@ impl<'a> Command<'a> {
             ("pause", Some(job)) => Self::Pause(job),
             ("resume", Some(job)) => Self::Resume(job),
             ("stop", Some(job)) => Self::Stop(job),
-            ("approve" | "pause" | "resume" | "stop", _) if slashed => {
+            ("take-over" | "take_over" | "takeover", Some(job)) => Self::TakeOver(job),
+            ("hand-back" | "hand_back" | "handback", Some(job)) => Self::HandBack(job),
+            ("approve" | "pause" | "resume" | "stop" | "take-over" | "hand-back", _) if slashed => {
                 return Err(format!("`/{verb}` takes one id or none; `help` lists the commands"));
             }
             ("new", _) if alone || slashed => Self::New(rest),
@@ -55,6 +60,14 @@ impl<'a> Command<'a> {
             _ => Self::Say(text),
         })
     }
+}
+
+/// Two of the verbs have two words.
+fn first_verb(text: &str) -> (&str, &str) {
+    let (first, rest) = first_word(text);
+    let (second, more) = first_word(rest);
+    let is_both = |verb: &&str| verb.eq_ignore_ascii_case(&format!("{first}-{second}"));
+    ["take-over", "hand-back"].into_iter().find(is_both).map_or((first, rest), |verb| (verb, more))
 }
 
 /// Phones end a sentence by themselves.
@@ -78,6 +91,10 @@ mod tests {
             ("Decline 0123456789ab-a2: too\nrisky", Command::Decline(held, "too\nrisky")),
             ("/decline not now", Command::Decline(None, "not now")),
             ("new: Fix it.", Command::New("Fix it.")),
+            ("Take over.", Command::TakeOver(None)),
+            ("/takeover@abide_bot 01", Command::TakeOver(Some("01"))),
+            ("hand back 0123456789ab", Command::HandBack(Some("0123456789ab"))),
+            ("take over the release", Command::Say("take over the release")),
             ("/start", Command::Help),
         ] {
             assert_eq!(Command::read(text), Ok(command), "{text}");

@@ -3,6 +3,7 @@
 //! A dispatch enters the outbox with the events that cause it. Its format is permanent.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::*;
 
@@ -60,9 +61,6 @@ impl Notification {
                 let held = state.approvals.iter().max_by_key(|held| (held.id.len(), &held.id))?;
                 let (task, ApprovalView { id, tool, reason, arguments, .. }) =
                     (text::whole_words(&head.task, 60), held);
-                let is_command = tool == "shell" && arguments.as_object().is_some_and(|fields| fields.len() == 1);
-                let command = arguments["command"].as_str().filter(|_| is_command);
-                let call = command.map_or_else(|| format!("{arguments:#}"), str::to_owned);
                 let commands = vec![format!("approve {id}"), format!("decline {id}")];
                 if let Some(question) = arguments["question"].as_str().filter(|_| head.workflow.is_some()) {
                     let text = format!("Run {} ({task}) needs approval {id}:\n\n{question}", head.id);
@@ -73,7 +71,7 @@ impl Notification {
                         "Job {} ({task}) needs approval {id} for this `{tool}` call, because it {reason}.",
                         head.id
                     ),
-                    verbatim: Some(text::spell_out(&call, text::can_mislead)),
+                    verbatim: Some(text::spell_out(&whole_call(tool, arguments), text::can_mislead)),
                     commands,
                     ..plain
                 }
@@ -86,6 +84,20 @@ impl Notification {
             }
             Occasion::NeedsReview | Occasion::Ended | Occasion::PauseAllReport => plain,
         })
+    }
+}
+
+/// A command and a program stand as they were written, since JSON would put all of their lines in one.
+fn whole_call(tool: &str, arguments: &Value) -> String {
+    match (tool, arguments.as_object()) {
+        ("shell", Some(fields)) if let (1, Some(command)) = (fields.len(), arguments["command"].as_str()) => {
+            command.to_owned()
+        }
+        (PROGRAM, Some(fields)) if let Some(code) = arguments["code"].as_str() => {
+            let others = fields.iter().filter(|(name, _)| *name != "code");
+            others.map(|(name, value)| format!("// {name}: {value}\n")).chain([code.to_owned()]).collect()
+        }
+        _ => format!("{arguments:#}"),
     }
 }
 
@@ -136,7 +148,8 @@ impl Job {
         } else if matches!(event, Event::Paused { .. } | Event::PlanSaved { .. }) && self.status() == Status::Paused {
             let in_order = self.pause().is_some_and(|pause| pause.order.is_some());
             let by_itself = if in_order { " It goes on when abide starts again." } else { "" };
-            (Topic::Notified(Occasion::Paused), self.view().standing() + by_itself, &["resume", "stop"])
+            let verbs = if self.desk.taken_over.is_some() { &["hand-back", "stop"] } else { &["resume", "stop"] };
+            (Topic::Notified(Occasion::Paused), self.view().standing() + by_itself, verbs)
         } else {
             return notified();
         };

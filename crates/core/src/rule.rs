@@ -68,6 +68,44 @@ pub struct KeptRule {
     pub rests_until: Option<Timestamp>,
 }
 
+/// A job's state is written with each commit, so it has only the start of a rule's functions.
+const SHOWN_CHARS: usize = 120;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RuleView {
+    pub name: String,
+    /// What sets it off and what it does, in one line. The event `rule_set` has its whole source.
+    pub summary: String,
+    /// Whether its condition is true.
+    pub holds: bool,
+}
+
+impl KeptRule {
+    pub(crate) fn view(&self) -> RuleView {
+        let Rule { name, when, on, action, priority, parent, once } = &*self.rule;
+        let code = |source: &str| {
+            // A function is kept between brackets, with a line end for a comment at its end.
+            let bare = source.strip_prefix('(').and_then(|rest| rest.strip_suffix("\n)"));
+            text::one_line(bare.unwrap_or(source), SHOWN_CHARS)
+        };
+        let parts = [
+            parent.as_ref().map(|parent| format!("while {parent} holds")),
+            on.as_ref().map(|event| format!("on {event}")),
+            when.as_ref().map(|source| format!("when {}", code(source))),
+            action.as_ref().map(|action| match action {
+                RuleAction::Run(source) => format!("run {}", code(source)),
+                RuleAction::Raise(event) => format!("raise {event}"),
+                RuleAction::Stop(unit) => format!("stop {unit}"),
+            }),
+            once.then(|| "once".into()),
+            (*priority != 0).then(|| format!("priority {priority}")),
+            self.rests_until.map(|until| format!("rests until {until:.0}")),
+        ];
+        let summary = Vec::from_iter(parts.into_iter().flatten()).join(", ");
+        RuleView { name: name.clone(), summary, holds: self.holds }
+    }
+}
+
 impl RuleBook {
     /// A rule's children, theirs, and so on.
     pub(crate) fn below(&self, name: &str) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! A journal as a person reads it: the conversation, with each call as one step. The dashboard and the chat both show it.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -61,9 +62,29 @@ pub struct Step {
     pub tool: String,
     pub arguments: Arc<Value>,
     pub subagent: Option<SubagentId>,
+    /// None for a call of the model's.
+    pub script: Option<Script>,
     pub unit: Option<UnitId>,
     pub started_at: Option<Timestamp>,
     pub state: StepState,
+}
+
+/// The agent's JavaScript that made a call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Script {
+    /// With its unit, if it was one by then.
+    Program(Option<UnitId>),
+    Rule,
+}
+
+impl fmt::Display for Script {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Program(Some(unit)) => write!(f, "by program {unit}"),
+            Self::Program(None) => f.write_str("by a program"),
+            Self::Rule => f.write_str("by a rule"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -206,9 +227,14 @@ impl Story {
                 self.is_vendor = true;
                 return vec![Body::Agent { text: text.clone(), subagent: *subagent }];
             }
-            Event::CallAdded { call, tool, arguments, .. }
-            | Event::ProgramCalled { call, tool, arguments, .. }
-            | Event::VendorSent { call, tool, arguments, .. } => {
+            Event::ProgramCalled { call, program, tool, arguments, .. } => {
+                let script = Some(Script::Program(self.unit_of(*program)));
+                return vec![Body::Step(Step { script, ..step(*call, tool, arguments.clone()) })];
+            }
+            Event::CallAdded { call, role: Role::Rule, tool, arguments } => {
+                return vec![Body::Step(Step { script: Some(Script::Rule), ..step(*call, tool, arguments.clone()) })];
+            }
+            Event::CallAdded { call, tool, arguments, .. } | Event::VendorSent { call, tool, arguments, .. } => {
                 return vec![Body::Step(step(*call, tool, arguments.clone()))];
             }
             Event::VendorCalled { call, tool, arguments, subagent, .. } => {
@@ -250,6 +276,10 @@ impl Story {
         warning.into_iter().chain(said).chain(steps).collect()
     }
 
+    fn unit_of(&self, call: CallId) -> Option<UnitId> {
+        if let Body::Step(step) = &self.items[*self.calls.get(&call)?].body { step.unit } else { None }
+    }
+
     fn last_said(&self) -> Option<&str> {
         self.items.iter().rev().find_map(|item| match &item.body {
             Body::Agent { text, subagent: None } => Some(text.as_str()),
@@ -281,8 +311,8 @@ impl Story {
 }
 
 fn step(call: CallId, tool: &str, arguments: Arc<Value>) -> Step {
-    let (subagent, unit, started_at) = Default::default();
-    Step { call, tool: tool.to_owned(), arguments, subagent, unit, started_at, state: StepState::Waiting }
+    let (subagent, script, unit, started_at) = Default::default();
+    Step { call, tool: tool.to_owned(), arguments, subagent, script, unit, started_at, state: StepState::Waiting }
 }
 
 fn line(event: &Event, is_vendor: bool) -> Option<Body> {

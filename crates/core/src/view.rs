@@ -104,9 +104,9 @@ pub struct JobState {
     #[serde(skip_serializing_if = "Map::is_empty")]
     #[schema(value_type = Object)]
     pub facts: Map<String, Value>,
-    /// The names of the rules that are set.
+    /// The rules that are set.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rules: Vec<String>,
+    pub rules: Vec<RuleView>,
     /// A run's steps.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub progress: Vec<StepView>,
@@ -361,7 +361,7 @@ impl Job {
                 .map(|Child { id, agent, task, ending, .. }| ChildView { id, agent, task, ending })
                 .collect(),
             facts: self.facts.iter().map(|(name, value)| (name.clone(), (**value).clone())).collect(),
-            rules: self.rule_book.rules.keys().cloned().collect(),
+            rules: self.rule_book.rules.values().map(KeptRule::view).collect(),
             progress: self.step_views(),
             wrapper: self.wrapper(),
             children_usage: self.children_usage(),

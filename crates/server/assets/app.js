@@ -2,6 +2,7 @@
 
 import { showTimes } from "./clock.js";
 import { listenToComposers, restoreDrafts } from "./composer.js";
+import { listenToDisplay } from "./display.js";
 import { listenToFolds } from "./folds.js";
 import { listenToForms } from "./forms.js";
 import { keepLive, scrollToEnd } from "./live.js";
@@ -13,6 +14,7 @@ setInterval(showTimes, 1000);
 listenToForms();
 listenToFolds();
 listenToComposers();
+listenToDisplay();
 listenToSettings();
 restoreDrafts();
 void showPushSwitch();

@@ -19,6 +19,7 @@ export function keepLive() {
   document.addEventListener("visibilitychange", connect);
   addEventListener("pageshow", (event) => event.persisted && connect());
   document.addEventListener("input", filter);
+  document.addEventListener("load", followImage, true);
   connect();
 }
 
@@ -54,7 +55,6 @@ function showConnection(text) {
 
 /** @param {string} html */
 function patch(html) {
-  const isFollowed = (/** @type {Element} */ box) => box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END_PX;
   const following = isFollowed(document.documentElement);
   const scrolledBack = [...document.querySelectorAll(".output.live")].filter((output) => !isFollowed(output));
   for (const fresh of [...parse(html).children]) {
@@ -68,6 +68,20 @@ function patch(html) {
     if (!scrolledBack.includes(output)) output.scrollTop = output.scrollHeight;
   }
   if (following) scrollToEnd();
+  document.dispatchEvent(new Event("patched"));
+}
+
+/** @param {Element} box */
+export const isFollowed = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END_PX;
+
+/**
+ * An image takes its room only once it has come, which must not end the following.
+ * @param {Event} event
+ */
+function followImage({ target }) {
+  const { scrollHeight, scrollTop, clientHeight } = document.documentElement;
+  const isMedia = target instanceof HTMLImageElement && target.matches(".media");
+  if (isMedia && scrollHeight - target.height - scrollTop - clientHeight < NEAR_END_PX) scrollToEnd();
 }
 
 export function scrollToEnd() {

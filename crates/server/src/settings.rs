@@ -53,6 +53,7 @@ pub struct AgentView {
     pub sandbox: Sandbox,
     pub ask: Ask,
     pub desktop: Option<Desktop>,
+    pub reflect: bool,
     pub rules: RulesView,
     /// It exists with or without a table in the file.
     pub built_in: bool,

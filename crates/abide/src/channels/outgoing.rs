@@ -152,7 +152,7 @@ impl Channels {
         let button = |command: &String| {
             let verb = command.split(' ').next().unwrap_or_default();
             Button {
-                label: text::head(verb, 1).to_uppercase() + verb.get(1..).unwrap_or_default(),
+                label: text::head(verb, 1).to_uppercase() + &verb.get(1..).unwrap_or_default().replace('-', " "),
                 command: command.clone(),
             }
         };

@@ -11,12 +11,14 @@ use super::state::State;
 use super::wrap::Paragraph;
 use super::{items, settings};
 
-const COMMANDS: [(&str, &str); 6] = [
+const COMMANDS: [(&str, &str); 8] = [
     ("/continue", "Go on after a pause, a wait or a limit"),
     ("/cancel", "Abandon this turn and its units"),
     ("/end", "End the chat"),
     ("/settings", "Show the settings, or change one"),
     ("/help", "Show the commands and the keys"),
+    ("/take-over", "Pause the agent, and use its desktop yourself"),
+    ("/hand-back", "Give the desktop back, and let the agent go on"),
     ("/quit", "Leave, and let the job go on"),
 ];
 
@@ -44,7 +46,11 @@ impl State {
         if typed.is_empty() {
             return None;
         }
-        let (word, rest) = typed.split_once(char::is_whitespace).unwrap_or((&typed, ""));
+        let (word, rest) = match typed.as_str() {
+            "/take over" | "/takeover" => ("/take-over", ""),
+            "/hand back" | "/handback" => ("/hand-back", ""),
+            _ => typed.split_once(char::is_whitespace).unwrap_or((&typed, "")),
+        };
         let is_known = COMMANDS.iter().any(|(name, _)| *name == word);
         let mut wish = None;
         let outcome = match word {
@@ -57,6 +63,8 @@ impl State {
             "/continue" => self.order(Order::Resume),
             "/cancel" => self.order(Order::Cancel),
             "/end" => self.order(Order::End),
+            "/take-over" => self.order(Order::TakeOver),
+            "/hand-back" => self.order(Order::HandBack),
             "/help" => {
                 self.transcript.tell(help());
                 Ok(())

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use abide_core::story::Mark;
-use abide_core::{Amount, DEFAULT_AGENT, JobView, Status, summary, text};
+use abide_core::{Amount, DEFAULT_AGENT, JobView, Status, TakeOver, summary, text};
 use ratatui::Frame;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
@@ -174,6 +174,9 @@ fn standing(state: &State, JobView { head, state: job }: &JobView) -> (Span<'sta
         Status::Stopping => (spinner(), "Stopping", reason),
         Status::NeedsApproval => ("?".yellow(), "Needs your approval", String::new()),
         Status::NeedsReview => ("?".yellow(), "Needs your review", format!("abide review {}", head.id)),
+        Status::Paused if let Some(TakeOver { by, reason, .. }) = &job.taken_over => {
+            (items::glyph(Mark::Pause), "Taken over", format!("{by} {reason}"))
+        }
         Status::Paused => (items::glyph(Mark::Pause), "Paused", reason.trim_start_matches("paused ").into()),
         Status::Idle if job.interrupted => ("✗".red(), "The turn ended early", reason),
         Status::Idle if job.answer.is_none() => (items::glyph(Mark::End), "Cancelled", "your turn".into()),
@@ -216,6 +219,9 @@ fn hint(state: &State, now: Instant, width: usize) -> Line<'static> {
         _ if is_typing && state.is_working() && !is_idle => &["Enter steers", "Esc pauses", "Ctrl-J adds a line"],
         _ if is_typing => &["Enter sends", "Ctrl-J adds a line"],
         _ if state.is_working() && !is_idle => &["Esc pauses", "type to steer", "/help", "Ctrl-D leaves"],
+        _ if state.job.as_ref().is_some_and(|job| job.state.taken_over.is_some()) => {
+            &["/hand-back lets it go on", "/help", "Ctrl-D leaves"]
+        }
         _ if state.job.as_ref().is_some_and(is_resumable) => {
             &["/continue or a message goes on", "/help", "Ctrl-D leaves"]
         }

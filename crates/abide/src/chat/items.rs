@@ -122,7 +122,8 @@ fn quoted(text: String) -> Paragraph {
 pub fn step_summary(step: &Step) -> String {
     let subagent = step.subagent.map(|subagent| format!("{subagent} ")).unwrap_or_default();
     let unit = step.unit.map(|unit| format!("{unit} ")).unwrap_or_default();
-    format!("{subagent}{unit}{}", summary(&step.tool, &step.arguments))
+    let script = step.script.map(|script| format!("↳ {script}, ")).unwrap_or_default();
+    format!("{subagent}{script}{unit}{}", summary(&step.tool, &step.arguments))
 }
 
 fn step(step: &Step, width: usize, in_full: bool) -> Vec<Paragraph> {

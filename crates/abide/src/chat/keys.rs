@@ -100,8 +100,8 @@ impl State {
     /// The job's state may not show an order yet that is on its way.
     fn can_pause(&self) -> bool {
         match self.link.unanswered.back().map(|(order, _)| &**order) {
-            Some(Order::Say(_) | Order::Resume | Order::Decide { .. }) => true,
-            Some(Order::Pause | Order::Cancel | Order::End) => false,
+            Some(Order::Say(_) | Order::Resume | Order::HandBack | Order::Decide { .. }) => true,
+            Some(Order::Pause | Order::Cancel | Order::End | Order::TakeOver) => false,
             None => self.is_working(),
         }
     }

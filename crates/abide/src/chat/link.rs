@@ -31,6 +31,8 @@ pub enum Order {
     Resume,
     Cancel,
     End,
+    TakeOver,
+    HandBack,
     Decide { approval: String, body: ApprovalBody },
 }
 
@@ -40,7 +42,7 @@ impl Order {
         match self {
             Self::Say(text) => Some(text),
             Self::Decide { body, .. } => body.reason.as_deref(),
-            Self::Pause | Self::Resume | Self::Cancel | Self::End => None,
+            Self::Pause | Self::Resume | Self::Cancel | Self::End | Self::TakeOver | Self::HandBack => None,
         }
     }
 
@@ -55,6 +57,8 @@ impl Order {
             Self::Resume => client.post(&path("/resume")?, &json!({})).await,
             Self::Cancel => client.post(&path("/cancel")?, &json!({})).await,
             Self::End => client.post(&path("/end")?, &json!({})).await,
+            Self::TakeOver => client.post(&path("/desktop/take-over")?, &json!({})).await,
+            Self::HandBack => client.post(&path("/desktop/hand-back")?, &json!({})).await,
             Self::Decide { approval, body } => client.post(&format!("/approvals/{approval}"), body).await,
         }
     }

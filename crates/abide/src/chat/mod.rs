@@ -2,6 +2,7 @@
 
 mod approval;
 mod commands;
+mod desktop;
 mod draw;
 mod editor;
 mod items;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use abide_core::story::Step;
-use abide_core::{ApprovalView, CallId, JobView, Status, SubagentStatus, text};
+use abide_core::{ApprovalView, CallId, Desktop, JobView, Status, SubagentStatus, text};
 use jiff::Timestamp;
 use ratatui::style::Stylize;
 use ratatui::text::Span;
@@ -58,7 +58,7 @@ pub fn present(state: &State, width: usize) -> Vec<Paragraph> {
         }
     }
     match &state.job {
-        Some(job) => blocks.extend([beside(job, &state.outputs, width), review(job)]),
+        Some(job) => blocks.extend([beside(job, &state.outputs, width), review(job), taken_over(job)]),
         None if blocks.is_empty() => blocks.push(welcome()),
         None => {}
     }
@@ -106,6 +106,14 @@ fn review(job: &JobView) -> Vec<Paragraph> {
         job.head.id
     );
     barred(["The outcome of a call was lost".yellow().bold()].into_iter().chain(calls).chain([advice.bold()]))
+}
+
+/// A terminal cannot show the agent's own display.
+fn taken_over(JobView { head, state }: &JobView) -> Vec<Paragraph> {
+    if state.taken_over.is_none() || head.guard.desktop != Some(Desktop::Own) {
+        return Vec::new();
+    }
+    barred([format!("Use the display in the dashboard: `abide open {}`", head.id).into()])
 }
 
 pub fn approval(held: &ApprovalView) -> Vec<Paragraph> {

@@ -9,10 +9,11 @@ use super::state::State;
 use super::wrap::Paragraph;
 use crate::settings;
 
-const USAGE: [(&str, &str); 3] = [
+const USAGE: [(&str, &str); 4] = [
     ("/settings get [KEY]", "Show a setting or a table, such as limits"),
     ("/settings set KEY VALUE", "Change one, and keep the file's comments"),
     ("/settings unset KEY", "Remove one"),
+    ("/settings desktop", "Show and change what agents may do on a desktop"),
 ];
 
 pub fn run(state: &State, words: &str) -> Result<Vec<Paragraph>, String> {
@@ -23,11 +24,11 @@ pub fn run(state: &State, words: &str) -> Result<Vec<Paragraph>, String> {
     Ok(note)
 }
 
-fn table(heading: &str, rows: impl IntoIterator<Item = (impl ToString, impl ToString)>) -> Vec<Paragraph> {
+pub fn table(heading: &str, rows: impl IntoIterator<Item = (impl ToString, impl ToString)>) -> Vec<Paragraph> {
     [items::heading(heading), items::table(rows)].concat()
 }
 
-fn first_word(words: &str) -> (&str, &str) {
+pub fn first_word(words: &str) -> (&str, &str) {
     words.split_once(char::is_whitespace).map_or((words, ""), |(first, rest)| (first, rest.trim_start()))
 }
 
@@ -36,6 +37,7 @@ fn act(state: &State, words: &str) -> Result<Vec<Paragraph>> {
     let (path, (key, value)) = (home.settings(), first_word(rest));
     let changed = match (verb, key, value) {
         ("", ..) => return Ok([overview(state), table(&format!("Settings in {}", path.display()), USAGE)].concat()),
+        ("desktop", ..) => return super::desktop::run(home, rest),
         ("get", _, "") => {
             let mut rows = Vec::new();
             flatten(key, &settings::get(&path, Some(key).filter(|key| !key.is_empty()))?, &mut rows);
@@ -55,7 +57,7 @@ fn act(state: &State, words: &str) -> Result<Vec<Paragraph>> {
     let when = match first_word(&key.replace('.', " ")).0 {
         "server" if home.has_server() => " This takes effect after `abide restart`.",
         "agents" | "limits" if state.job.is_some() => {
-            " This job keeps the prompt, tools, ask and limits that it began with."
+            " This job keeps the prompt, tools, desktop, ask and limits that it began with."
         }
         _ => "",
     };
@@ -73,7 +75,7 @@ fn flatten(key: &str, value: &toml::Value, rows: &mut Vec<(String, String)>) {
     }
 }
 
-fn word(value: impl Serialize) -> String {
+pub fn word(value: impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or("the agent's").to_owned()
 }
 
@@ -88,6 +90,7 @@ fn overview(state: &State) -> Vec<Paragraph> {
                 ("Folder", head.dir.display().to_string()),
                 ("Ask", word(head.guard.ask)),
                 ("Sandbox", sandbox.unwrap_or_else(|| word(head.guard.sandbox))),
+                ("Desktop", head.guard.desktop.map_or("none".into(), word)),
                 ("Limits", head.limits.to_string()),
             ];
             table(&format!("Job {}", head.id), rows)

@@ -121,6 +121,8 @@ impl State {
             Order::Resume => "Not continued",
             Order::Cancel => "Not cancelled",
             Order::End => "Not ended",
+            Order::TakeOver => "Not taken over",
+            Order::HandBack => "Not handed back",
             Order::Decide { .. } => {
                 self.approval = self.approval.take().map(Approval::ask_again);
                 "Not answered"

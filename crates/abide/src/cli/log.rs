@@ -77,7 +77,8 @@ impl Log {
             &record.event
         {
             say(indent(text));
-        } else if let Some(body) = body.filter(|_| self.full) {
+        } else if let Some(body) = body.filter(|_| self.full || matches!(record.event, Event::ApprovalRequested { .. }))
+        {
             say(body);
         }
     }

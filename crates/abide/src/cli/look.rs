@@ -1,6 +1,6 @@
 //! `abide ls` and `abide show`.
 
-use abide_core::{Amount, Check, JobView, OWNER, Status, UncertainView, Usage, text};
+use abide_core::{Amount, Check, JobView, OWNER, Status, TakeOver, UncertainView, Usage, text};
 use abide_server::JobList;
 use anyhow::Result;
 use jiff::Timestamp;
@@ -128,7 +128,9 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     let field = |name: &str, value: String| say(format!("{name:8} {value}"));
     field("Job", head.id.to_string());
     field("Status", status_line(&job));
-    if let Some(pause) = &state.paused {
+    if let Some(TakeOver { by, at, .. }) = &state.taken_over {
+        field("Taken", format!("over by {by} at {}; `abide hand-back {}` hands it back", time(*at), head.id));
+    } else if let Some(pause) = &state.paused {
         let or_start = if pause.order.is_some() { ", and so does the next start" } else { "" };
         field(
             "Paused",
@@ -154,6 +156,7 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     let word = |value: Value| value.as_str().unwrap_or_default().to_owned();
     field("Ask", word(json!(head.guard.ask)));
     field("Sandbox", head.guard.sandbox_missing.as_deref().map_or_else(|| word(json!(head.guard.sandbox)), no_sandbox));
+    head.guard.desktop.iter().for_each(|desktop| field("Desktop", word(json!(desktop))));
     field("Limits", head.limits.to_string());
     head.forked_from.iter().for_each(|source| field("Fork of", source.to_string()));
     state.warning.iter().for_each(|warning| field("Warning", warning.clone()));
@@ -168,6 +171,12 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     for command in &state.commands {
         let unit = command.unit.map(|unit| format!("{unit} ")).unwrap_or_default();
         field("Running", format!("{unit}{}, for {}", command.summary, between(command.started_at, Timestamp::now())));
+    }
+    for (name, value) in &state.facts {
+        field("Fact", format!("{} = {value}", text::one_line(name, 200)));
+    }
+    for rule in &state.rules {
+        field("Rule", format!("{}{}: {}", rule.name, if rule.holds { " (holds)" } else { "" }, rule.summary));
     }
     for child in &state.children {
         let status = child.ending.map_or("live".into(), |ending| Status::from(ending).to_string());

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use abide_core::*;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{look, pause};
 use crate::terminal::{between, indent, time};
@@ -31,6 +32,16 @@ struct Step {
     started_at: Option<Timestamp>,
     unit: Option<UnitId>,
     by_vendor: bool,
+    /// A program's, for whoever is asked to approve it.
+    code: Option<String>,
+}
+
+impl Step {
+    /// `maker` says whose call it is, if not the model's.
+    fn new(maker: &str, tool: &str, arguments: &Value) -> Self {
+        let code = arguments["code"].as_str().filter(|_| tool == PROGRAM).map(str::to_owned);
+        Self { summary: format!("{maker}{}", summary(tool, arguments)), code, ..Self::default() }
+    }
 }
 
 /// What an event is to a reader.
@@ -56,31 +67,31 @@ impl Narrator {
                 for (id, call) in calls.iter().zip(reply.calls()) {
                     let arguments =
                         serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.as_str().into());
-                    self.calls.insert(*id, Step { summary: summary(&call.tool, &arguments), ..Step::default() });
+                    self.calls.insert(*id, Step::new("", &call.tool, &arguments));
                 }
                 self.said = (calls.is_empty() && !self.has_vendor).then(|| reply.text());
-                let calls = reply.calls().map(|call| format!("{} {}", call.tool, call.arguments));
+                let calls = reply.calls().map(|call| written_out(&call.tool, &call.arguments));
                 Some([reply.text()].into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
             }
             Event::Answered { .. } | Event::Ended { .. } | Event::PlanSaved { .. } => self.said.take().and(None),
             Event::ProgramCalled { call, program, tool, arguments, .. } => {
-                self.calls.insert(
-                    *call,
-                    Step { summary: format!("in {program}, {}", summary(tool, arguments)), ..Step::default() },
-                );
-                None
+                self.calls.insert(*call, Step::new(&format!("in {program}, "), tool, arguments));
+                Some(written_out(tool, &arguments.to_string()))
             }
             Event::CallAdded { call, role, tool, arguments } => {
-                let prefix = if *role == Role::Check { "check, " } else { "" };
-                self.calls.insert(
-                    *call,
-                    Step { summary: format!("{prefix}{}", summary(tool, arguments)), ..Step::default() },
-                );
-                None
+                let maker = match role {
+                    Role::Check => "check, ",
+                    Role::Rule => "by a rule, ",
+                    _ => "",
+                };
+                self.calls.insert(*call, Step::new(maker, tool, arguments));
+                (*role == Role::Rule).then(|| written_out(tool, &arguments.to_string()))
             }
+            Event::ApprovalRequested { call, .. } => self.calls.get(call).and_then(|step| step.code.clone()),
             Event::VendorCalled { call, tool, arguments, subagent, .. } => {
                 let summary = format!("{}{}", whose(*subagent), summary(tool, arguments));
-                self.calls.insert(*call, Step { summary, started_at: Some(record.at), unit: None, by_vendor: true });
+                self.calls
+                    .insert(*call, Step { summary, started_at: Some(record.at), by_vendor: true, ..Step::default() });
                 Some(format!("{tool} {arguments}"))
             }
             Event::VendorSent { call, tool, arguments, .. } => {
@@ -245,8 +256,8 @@ impl Narrator {
             | Event::RuleFired { .. }
             | Event::RuleRested { .. }
             | Event::EventRaised { .. } => event.news_of_rules().map_or(Nothing, News),
-            Event::ProgramCalled { .. }
-            | Event::ProgramHeard { .. }
+            Event::ProgramCalled { call, program, .. } => Detail(format!("program {program} added {call}")),
+            Event::ProgramHeard { .. }
             | Event::ProgramAwaited { .. }
             | Event::ProgramAnswered { .. }
             | Event::ProgramShielded { .. }
@@ -342,7 +353,7 @@ impl Narrator {
     }
 
     fn verdict(&mut self, call: CallId, how: How, outcome: &Outcome, at: Timestamp) -> String {
-        let Some(Step { summary, started_at, unit, by_vendor }) = self.calls.remove(&call) else {
+        let Some(Step { summary, started_at, unit, by_vendor, .. }) = self.calls.remove(&call) else {
             return format!("{call} finished");
         };
         let summary = unit.map(|unit| format!("{unit} {summary}")).unwrap_or(summary);
@@ -360,6 +371,12 @@ impl Narrator {
             How::Unknown => format!("? {summary}: never reviewed"),
         }
     }
+}
+
+/// A program keeps its lines, which its JSON has as one.
+fn written_out(tool: &str, arguments: &str) -> String {
+    let program = (tool == PROGRAM).then(|| serde_json::from_str(arguments).ok()).flatten();
+    program.map_or_else(|| format!("{tool} {arguments}"), |fields| format!("{tool}\n{}", look::arguments(&fields)))
 }
 
 fn whose(subagent: Option<SubagentId>) -> String {

@@ -1,14 +1,18 @@
 //! `[desktop]`, and an agent's `desktop`.
 
+use std::path::Path;
+
 use abide_core::{Desktop, Span};
 use abide_desktop::{ActionKind, Permission, Rule, Setup, Size};
 use abide_server::DesktopSettingsView;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Settings;
+use super::edit::{Draft, LockedFile};
 use super::values::{CommandLine, Word, word};
+use crate::exit::Wrong;
 
 /// Each is tried on every window of a screenshot, while the display stands still.
 const MAX_RULES: usize = 1000;
@@ -80,7 +84,7 @@ impl DesktopSettings {
         }
     }
 
-    pub(super) fn view(&self) -> DesktopSettingsView {
+    fn view(&self) -> DesktopSettingsView {
         let [idle, hold] = [self.idle, self.hold].map(|span| json!(span).as_str().unwrap_or_default().to_owned());
         DesktopSettingsView { permission: self.permission.0, idle, hold, rules: self.rules() }
     }
@@ -95,7 +99,38 @@ pub(super) fn of_agent<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Des
     }
 }
 
+/// Changes nothing unless the whole file is valid afterwards.
+pub fn change_desktop_rules(
+    path: &Path,
+    change: impl FnOnce(&mut Vec<Rule>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let file = LockedFile::open(path)?;
+    let text = file.read()?;
+    let (mut draft, mut rules) = (Draft::new(&text, path)?, Settings::parse(&text, path)?.desktop.rules());
+    let old = Vec::from_iter(rules.iter().map(|rule| json!(rule)));
+    change(&mut rules)?;
+    put_rules(&mut draft, &old, &Vec::from_iter(rules.iter().map(|rule| json!(rule))))?;
+    file.write(&draft.finish()?)
+}
+
+/// The rules that stay are left as they are written, with their comments.
+pub(super) fn put_rules(draft: &mut Draft, old: &[Value], new: &[Value]) -> Result<(), Wrong> {
+    let mut new = new.iter().peekable();
+    let stays = Vec::from_iter(old.iter().map(|rule| new.next_if_eq(&rule).is_some()));
+    let table = |rule: &Value| {
+        let fields = rule.as_object()?.iter().filter(|(_, value)| !value.is_null());
+        fields.map(|(key, value)| Some((key, value.as_str()?))).collect::<Option<toml_edit::InlineTable>>()
+    };
+    let added = new.map(table).collect::<Option<_>>();
+    let added = added.ok_or_else(|| Wrong("desktop.rules: each rule must be an object of texts".into()))?;
+    draft.change_tables(&["desktop", "rules"], &stays, added)
+}
+
 impl Settings {
+    pub fn desktop_view(&self) -> DesktopSettingsView {
+        self.desktop.view()
+    }
+
     pub fn desktop_setup(&self, agent: &str) -> Setup {
         let set = &self.desktop;
         Setup {
@@ -124,8 +159,6 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use super::*;
 
     fn parse(text: &str) -> Result<Setup, String> {
@@ -142,6 +175,31 @@ mod tests {
         let clean = parse(&text("'own'", "ask-once-per-app", "look")).unwrap();
         assert_eq!(parse(&text("true", "Ask once an app", "Screenshot")).unwrap(), clean);
         assert_eq!((clean.desktop, clean.permission), (Some(Desktop::Own), Permission::Never));
+    }
+
+    #[test]
+    fn the_rules_that_stay_keep_their_comments_in_any_form() {
+        let changed = |text: &str| {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("abide.toml");
+            std::fs::write(&path, text).unwrap();
+            let added = Rule { app: Some("c".into()), window: None, action: None, permission: Permission::Ask };
+            let replace_first = |rules: &mut Vec<Rule>| {
+                *rules = rules.iter().skip(1).cloned().chain([added]).collect();
+                Ok(())
+            };
+            change_desktop_rules(&path, replace_first).unwrap();
+            std::fs::read_to_string(path).unwrap()
+        };
+        let table = |app| format!("# {app}\n[[desktop.rules]]\napp = '{app}'\npermission = 'Never'\n");
+        let new = "[[desktop.rules]]\napp = \"c\"\npermission = \"ask\"\n";
+        assert_eq!(changed(""), new);
+        let after = changed(&format!("# file\n\n{}\n{}\n[limits]\n", table("a"), table("b")));
+        assert_eq!(after, format!("# file\n\n{}\n{new}\n[limits]\n", table("b")));
+        let line = |app| format!("  {{ app = '{app}', permission = 'Never' }}, # {app}\n");
+        let after = changed(&format!("desktop.rules = [\n{}{}]\n", line("a"), line("b")));
+        assert_eq!(after, format!("desktop.rules = [\n{}  {{ app = \"c\", permission = \"ask\" }},\n]\n", line("b")));
+        assert!(changed("desktop = { idle = '1m' }\n").contains(r#"rules = [{ app = "c""#));
     }
 
     #[test]

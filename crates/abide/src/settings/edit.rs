@@ -126,9 +126,25 @@ impl<'a> Draft<'a> {
                 *old = new;
             }
             (slot, Item::Table(new)) if is_inline => *slot = new.into_inline_table().into(),
+            (slot, Item::ArrayOfTables(new)) if is_inline => *slot = new.into_array().into(),
             (slot, new) => *slot = new,
         }
         Ok(())
+    }
+
+    /// Changes a list of tables, in the form that it has. `stays` says of each entry whether it does.
+    pub fn change_tables(&mut self, key: &[&str], stays: &[bool], added: Vec<InlineTable>) -> Result<(), Wrong> {
+        let old = key.iter().try_fold(self.document.as_item(), |outer, part| outer.get(part));
+        if let Some(old) = old.and_then(Item::as_array) {
+            let kept = old.iter().zip(stays).filter(|(_, stays)| **stays).map(|(entry, _)| entry.clone());
+            let mut new = Array::from_iter(kept.chain(added.into_iter().map(Value::from)));
+            new.fmt();
+            return self.put(key, new.into());
+        }
+        let mut tables = old.and_then(Item::as_array_of_tables).cloned().unwrap_or_default();
+        tables.iter_mut().zip(stays).filter(|(_, stays)| !**stays).for_each(|(table, _)| strike_out_table(table));
+        tables.extend(added.into_iter().map(InlineTable::into_table));
+        self.put(key, Item::ArrayOfTables(tables))
     }
 
     /// The new text, if it is valid.
@@ -149,16 +165,18 @@ fn raw(text: Option<&RawString>) -> &str {
 fn strike_out(item: &mut Item) {
     match item {
         Item::Value(value) => *value = Value::from(0).decorated("", STRUCK),
-        Item::Table(table) => {
-            // A comment that touches the table is about it. One that a blank line sets apart is not.
-            let above = raw(table.decor().prefix()).replace("\r\n", "\n");
-            let apart = above.rfind("\n\n").map_or("", |end| &above[..=end]);
-            *table.decor_mut() = Decor::new(apart, STRUCK);
-            table.retain(|_, inner| inner.as_table().is_some_and(|inner| !inner.is_dotted()));
-            table.iter_mut().for_each(|(_, inner)| strike_out(inner));
-        }
+        Item::Table(table) => strike_out_table(table),
         Item::ArrayOfTables(_) | Item::None => *item = Item::None,
     }
+}
+
+fn strike_out_table(table: &mut Table) {
+    // A comment that touches the table is about it. One that a blank line sets apart is not.
+    let above = raw(table.decor().prefix()).replace("\r\n", "\n");
+    let apart = above.rfind("\n\n").map_or("", |end| &above[..=end]);
+    *table.decor_mut() = Decor::new(apart, STRUCK);
+    table.retain(|_, inner| inner.as_table().is_some_and(|inner| !inner.is_dotted()));
+    table.iter_mut().for_each(|(_, inner)| strike_out(inner));
 }
 
 /// In a list with a line for each entry, those that stay keep the comments above and beside them.
@@ -175,10 +193,12 @@ fn lay_out_like(old: &Array, new: &mut Array) {
     }
     let gaps = Vec::from_iter(gaps.iter().map(|gap| gap.split_once('\n').unwrap_or(("", ""))));
     let indent = gaps[0].1.rsplit('\n').next().filter(|indent| !indent.is_empty()).unwrap_or("    ");
-    let places: HashMap<_, _> = old.iter().enumerate().map(|(place, entry)| (entry.as_str(), place)).collect();
+    let name =
+        |entry: &Value| entry.as_str().map_or_else(|| entry.clone().decorated("", "").to_string(), str::to_owned);
+    let places: HashMap<_, _> = old.iter().enumerate().map(|(place, entry)| (name(entry), place)).collect();
     let mut beside = gaps[0].0;
     for entry in new.iter_mut() {
-        let place = places.get(&entry.as_str()).copied();
+        let place = places.get(&name(entry)).copied();
         let above = place.map(|place| gaps[place].1).filter(|above| !above.is_empty()).unwrap_or(indent);
         *entry.decor_mut() = Decor::new(format!("{beside}\n{above}"), "");
         beside = place.map_or("", |place| gaps[place + 1].0);

@@ -27,6 +27,7 @@ use serde::{Deserialize, Serialize};
 pub use abide_core::DEFAULT_AGENT;
 pub use agent::{AgentSettings, is_variable_name, split_model};
 pub use channel::{Access, ChannelKind};
+pub use desktop::change_desktop_rules;
 pub use edit::{get, set};
 pub use live::{LiveSettings, Stamp, stamp};
 pub use parse::{located, nearest, read_within};

@@ -7,13 +7,15 @@ use abide_server::{AgentView, NotSaved, RoomView, RulesView, SettingChange, Sett
 use serde_json::{Value, json};
 use toml_edit::{Item, Table};
 
+use super::desktop::put_rules;
 use super::edit::{Draft, LockedFile};
 use super::values::resolve;
 use super::{AgentSettings, BUILT_IN, DEFAULT_AGENT, Settings, SignalSettings, parse};
 use crate::exit::Wrong;
 use crate::host::Machine;
 
-const AGENT_KEYS: [&str; 7] = ["model", "vendor", "description", "instructions", "sandbox", "ask", "desktop"];
+const AGENT_KEYS: [&str; 8] =
+    ["model", "vendor", "description", "instructions", "sandbox", "ask", "desktop", "reflect"];
 
 impl SettingsFile for Machine {
     fn read(&self) -> Result<SettingsView, String> {
@@ -48,7 +50,11 @@ impl SettingsFile for Machine {
                     "`{name}` holds a secret, which is hidden here; change it in abide.toml"
                 )));
             }
-            draft.put(&key, item).map_err(invalid)?;
+            let put = match (&key[..], at(&real, &key), &change.to) {
+                (["desktop", "rules"], Value::Array(old), Value::Array(new)) => put_rules(&mut draft, old, new),
+                _ => draft.put(&key, item),
+            };
+            put.map_err(invalid)?;
         }
         let changed = draft.finish().map_err(invalid)?;
         if changed == text { Ok(()) } else { file.write(&changed).map_err(failed) }
@@ -83,10 +89,8 @@ fn item(key: &[&str], to: &Value, base: &Path) -> Result<Item, String> {
         (["rooms", _, "dir"], Value::String(dir)) if !resolve(Path::new(dir), base).is_dir() => {
             return Err(format!("{name}: there is no folder `{}`", text::one_line(dir, 200)));
         }
-        (["desktop", "rules"], Value::Array(rules)) if !rules.is_empty() => {
-            let rules = rules.iter().map(rule).collect::<Option<toml_edit::Array>>();
-            return rules.map(Item::from).ok_or_else(|| format!("{name}: each rule must be an object of texts"));
-        }
+        // `put_rules` writes them.
+        (["desktop", "rules"], Value::Array(_)) => return Ok(Item::None),
         (["desktop", "permission" | "idle" | "hold" | "rules"], _) => {}
         (["agents", _, own], _) if AGENT_KEYS.contains(own) => {}
         (
@@ -106,11 +110,6 @@ fn item(key: &[&str], to: &Value, base: &Path) -> Result<Item, String> {
         }
         Value::Object(_) => return Err(wrong()),
     })
-}
-
-fn rule(rule: &Value) -> Option<toml_edit::InlineTable> {
-    let fields = rule.as_object()?.iter().filter(|(_, value)| !value.is_null());
-    fields.map(|(key, value)| Some((key, value.as_str()?))).collect()
 }
 
 fn table_of(key: &[&str], fields: &serde_json::Map<String, Value>, base: &Path) -> Result<Item, String> {
@@ -133,6 +132,7 @@ fn view(text: &str, path: &Path) -> Result<SettingsView, Wrong> {
             sandbox: agent.sandbox.0,
             ask: agent.ask.0,
             desktop: agent.desktop,
+            reflect: agent.reflect,
             rules: RulesView { allow: rules.allow.to_vec(), ask: rules.ask.to_vec(), deny: rules.deny.to_vec() },
             built_in: name == DEFAULT_AGENT || BUILT_IN.contains_key(name),
             in_file: keys.is_some(),
@@ -157,7 +157,7 @@ fn view(text: &str, path: &Path) -> Result<SettingsView, Wrong> {
         // Those in the file come last, and so take the place of the built-in ones.
         agents: BUILT_IN.iter().chain(&settings.agents).map(agent).collect(),
         rooms: rooms.collect(),
-        desktop: settings.desktop.view(),
+        desktop: settings.desktop_view(),
         signals: SignalsView { enabled, wind_down, allow_agents: allow_agents.to_vec(), max_per_root, save_work },
     })
 }

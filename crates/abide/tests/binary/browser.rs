@@ -16,7 +16,7 @@ macro_rules! files {
     ($($name:ident),*) => {
         $(
             #[test]
-            #[ignore = "needs Chromium and Node.js: run scripts/test-extras"]
+            #[ignore = "needs Chromium, Node.js, Xvfb and xev: run scripts/test-extras"]
             fn $name() {
                 run(stringify!($name));
             }
@@ -32,4 +32,4 @@ macro_rules! files {
     };
 }
 
-files![following, orders, owner, pages, push, rooms, runs];
+files![desktop, following, orders, owner, pages, programs, push, rooms, runs];

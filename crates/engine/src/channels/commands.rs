@@ -104,6 +104,8 @@ impl Engine {
                 (self.job_meant(writer, named).await?, pause)
             }
             Command::Resume(named) => (self.job_meant(writer, named).await?, Input::Resume { by }),
+            Command::TakeOver(named) => (self.job_meant(writer, named).await?, Input::TakeOver { by }),
+            Command::HandBack(named) => (self.job_meant(writer, named).await?, Input::HandBack { by }),
             Command::Stop(named) => (self.job_meant(writer, named).await?, Input::Stop { by, now: false }),
         };
         self.check_may_act(writer, &job).await?;

@@ -20,6 +20,8 @@ const ASSETS: &[(&str, &[u8])] = &assets![
     "base.css",
     "clock.js",
     "composer.js",
+    "display.js",
+    "display-input.js",
     "folds.js",
     "forms.js",
     "icon-192.png",

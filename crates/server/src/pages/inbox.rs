@@ -31,7 +31,7 @@ impl Page for Inbox {
                     label.choice { input type="checkbox" role="switch" disabled; "Notify me on this device" }
                     p.muted role="status" hidden {}
                 }
-                @if held.is_empty() { p.empty { "None of your requests needs you." } }
+                @if held.is_empty() && proposed.is_empty() { p.empty { "None of your requests needs you." } }
                 (section("needs", "Needs you", held.iter().rev().map(|job| card(viewer, job)).collect()))
                 (section("proposed", "Proposed notes", proposed.into_iter().map(note).collect()))
                 @if !accepted.is_empty() {

@@ -1,7 +1,7 @@
 //! A job's page.
 
 use abide_core::story::Story;
-use abide_core::{JobId, JobView, Status, SubagentStatus, text};
+use abide_core::{JobId, JobState, JobView, Status, SubagentStatus, text};
 use abide_engine::Live;
 use abide_engine::ports::{JobFilter, JobQuery};
 use axum::http::HeaderMap;
@@ -14,7 +14,7 @@ use super::frame::Frame;
 use super::history::Window;
 use super::page::{self, Page};
 use super::parts::markdown::markdown;
-use super::parts::{card, charts, orders, sentence, status_name, story, time, tokens, tone};
+use super::parts::{card, charts, display, orders, sentence, status_name, story, time, tokens, tone};
 use crate::Problem;
 use crate::extract::{NamedJob, Params};
 
@@ -130,6 +130,7 @@ async fn body(viewer: &Viewer, job: &JobView, window: Option<&Window>) -> Result
         Status::Queued | Status::Running | Status::Waiting | Status::NeedsApproval | Status::Pausing
     );
     let hint = match state.status {
+        _ if state.taken_over.is_some() => "Send a message, for after the hand-back",
         Status::Paused => "Send a message, which continues the job",
         status if status.is_ended() => "Send a message, which starts another turn",
         _ => "Send a message",
@@ -151,12 +152,13 @@ async fn body(viewer: &Viewer, job: &JobView, window: Option<&Window>) -> Result
                 }
                 #story.story role="log" aria-label="Conversation" data-keep { @if let Some(window) = window { (window.markup(head)) } }
                 #now-place data-keep { #now {} }
+                (display::display(viewer, job))
                 #standing.stack { (card::standing(job, may_act)) }
                 #dock.dock.stack {
                     (card::facts(job))
                     @if may_act && !state.log_expired { (orders::composer("message", &format!("POST /api/v1/jobs/{}/messages", head.id), None, hint)) }
                     .row.orders {
-                        @if may_act { (orders::buttons(job, true)) }
+                        @if may_act { (orders::buttons(viewer, job, true)) }
                         @if may_fork { button data-opens="fork" { "Fork" } }
                         a.button href={ "/jobs/" (head.id) "/changes" } { "Changes" }
                         @if may_act && may_pause {
@@ -169,6 +171,7 @@ async fn body(viewer: &Viewer, job: &JobView, window: Option<&Window>) -> Result
             }
             aside.stack aria-label="Details" {
                 (relatives(viewer, job).await?)
+                (facts_and_rules(&job.state))
                 .panel.stack { (details(viewer, job)) #spending-place data-keep { (charts::spending(whole)) } }
             }
         }
@@ -187,10 +190,33 @@ fn details(viewer: &Viewer, JobView { head, state }: &JobView) -> Markup {
             dt { "Started" } dd { (time(head.created_at)) @if let Some(name) = head.asker() { " by " (name) } }
             dt { "Asks" } dd { (word(serde_json::json!(head.guard.ask))) }
             dt { "Sandbox" } dd { (word(serde_json::json!(head.guard.sandbox))) }
+            @if let Some(desktop) = head.guard.desktop { dt { "Desktop" } dd { (word(serde_json::json!(desktop))) } }
             dt { "Steps" } dd { (state.steps) }
             dt { "Tokens" } dd { (tokens(state.usage.input_tokens)) " in, " (tokens(state.usage.output_tokens)) " out" }
             @if let Some(source) = &head.forked_from { dt { "Fork of" } dd { a href={ "/jobs/" (source) } { (source) } } }
             @if !state.branches.is_empty() { dt { "Branches" } dd { @for branch in &state.branches { code { (branch) } " " } } }
+        }
+    }
+}
+
+fn facts_and_rules(JobState { facts, rules, .. }: &JobState) -> Markup {
+    html! {
+        @if !facts.is_empty() {
+            section #facts .panel.stack aria-labelledby="facts-title" {
+                h2 #facts-title { "Facts " span.count { (facts.len()) } }
+                dl.facts.named { @for (name, value) in facts { dt { (text::spelt_out(name)) } dd { code { (text::spelt_out(&value.to_string())) } } } }
+            }
+        }
+        @if !rules.is_empty() {
+            section #rules .panel.stack aria-labelledby="rules-title" {
+                h2 #rules-title { "Rules " span.count { (rules.len()) } }
+                @for rule in rules {
+                    div {
+                        .row.meta { strong { (rule.name) } @if rule.holds { span.status.good { "Holds" } } }
+                        code { (text::spelt_out(&rule.summary)) }
+                    }
+                }
+            }
         }
     }
 }

@@ -92,7 +92,7 @@ fn decision(job: &JobId, index: usize, call: &UncertainView, hint: &str, may_act
             (story::input(&call.tool, &call.arguments, usize::MAX))
             (story::output("evidence", &call.evidence, usize::MAX))
             @if let Some(screenshot) = &call.screenshot {
-                a href={ "/api/v1/jobs/" (job) "/blobs/" (screenshot.hash) } { "The last screenshot before it" }
+                div { p.label { "the last screenshot before it" } (story::picture(job, screenshot, "The last screenshot before it")) }
             }
             fieldset.stack disabled[!may_act] {
                 legend.unseen { "What became of " (call.call) }

@@ -183,10 +183,10 @@ impl RoomPage {
                 @for job in tops {
                     (steps(job))
                     @if !job.state.children.is_empty() {
-                        (run(job, &children, viewer.may_act(&job.head)))
+                        (run(viewer, job, &children))
                     } @else if !job.state.status.is_ended() {
                         (standing(job, viewer.may_act(&job.head)))
-                        @if viewer.may_act(&job.head) { .row { (orders::buttons(job, false)) } }
+                        @if viewer.may_act(&job.head) { .row { (orders::buttons(viewer, job, false)) } }
                     }
                 }
                 @if !children.is_empty() { .cards { @for child in children { (card(viewer, child)) } } }
@@ -239,7 +239,8 @@ fn steps(JobView { head, state }: &JobView) -> Markup {
     }
 }
 
-fn run(job: &JobView, below: &[&JobView], may_act: bool) -> Markup {
+fn run(viewer: &Viewer, job: &JobView, below: &[&JobView]) -> Markup {
+    let may_act = viewer.may_act(&job.head);
     let JobView { head, state } = job;
     let (ended, all) = (state.children.iter().filter(|child| child.ending.is_some()).count(), state.children.len());
     // The lead hears of a child's spending only at its end, unless it has a budget.
@@ -254,7 +255,7 @@ fn run(job: &JobView, below: &[&JobView], may_act: bool) -> Markup {
             }
             progress value=(ended) max=(all) aria-label="Jobs that have ended" {}
             @if state.status != Status::Waiting || state.until.is_some() { (standing(job, may_act)) }
-            @if may_act { .card-foot { .row { (orders::buttons(job, false)) } } }
+            @if may_act { .card-foot { .row { (orders::buttons(viewer, job, false)) } } }
         }
     }
 }

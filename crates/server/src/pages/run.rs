@@ -47,7 +47,7 @@ impl Page for RunPage {
                     h1 { (title) }
                     (card::facts(&job))
                     (card::standing(&job, may_act))
-                    @if may_act { .row { (orders::buttons(&job, true)) } }
+                    @if may_act { .row { (orders::buttons(viewer, &job, true)) } }
                     @if let Some(answer) = run.answer.as_ref().filter(|answer| run.status == Status::Done && !answer.trim().is_empty()) {
                         (story::output("answer", answer, usize::MAX))
                     }

@@ -50,6 +50,26 @@ fn a_chat_steers_pauses_and_stops_its_job_and_keeps_its_conversation() {
 }
 
 #[test]
+fn a_chat_reads_a_program_and_takes_the_desktop_over() {
+    let (hook, code) = (Receiver::start(), "for (const n of [1, 2]) {\n  print(\"n\", n);\n}");
+    let mut rig = serving(&hook, [call("program", json!({"code": code, "background": false})), text("THEANSWER")]);
+    rig.set("agents.default.desktop", "own");
+    hook.write(&rig, "take over the billing");
+    let job = job_number(&rig, 1);
+    assert_eq!(hook.awaits_in("default", "needs approval")["verbatim"], format!("// background: false\n{code}"));
+    hook.write(&rig, "Take over");
+    hook.awaits("Hand back");
+    assert_eq!(rig.job(&job)["taken_over"]["by"]["name"], "ann on chat");
+    hook.write(&rig, "resume");
+    hook.awaits("That did not work: ann on chat has taken over");
+    hook.press(&rig, &format!("hand-back {job}"));
+    rig.reaches(&job, "needs_approval");
+    hook.write(&rig, "decline");
+    hook.awaits("THEANSWER");
+    has(rig.model.told(), "handed it back");
+}
+
+#[test]
 fn a_child_asks_in_its_parents_chat_and_answers_only_its_parent() {
     let hook = Receiver::start();
     let script = depending(|asked| match (asked.told().contains("THETASK"), asked.step()) {

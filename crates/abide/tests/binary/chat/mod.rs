@@ -197,6 +197,68 @@ fn settings_are_shown_and_changed_with_their_comments_kept() {
 }
 
 #[test]
+fn a_desktop_is_set_up_taken_over_and_handed_back() {
+    let gate = Gate::default();
+    let rig = started([gate.before(text("Logged in."))]);
+    let mut chat = Terminal::open(&rig, &[]);
+    for key in ["agents.default.desktop own", "agents.default.reflect true", "desktop.permission when idle"] {
+        chat.types(&format!("/settings set {key}\r"));
+    }
+    chat.types("/settings set desktop.idle 5m\r/settings set desktop.hold 3s\r/settings desktop add always app=gimp\r");
+    chat.types("/settings desktop add never window=My Bank action=type\r");
+    chat.sees("never window=My Bank action=type");
+    chat.types("/settings desktop remove 3\r");
+    chat.sees("There is no rule 3");
+    chat.types("\x7f1\r");
+    chat.sees("Removed the rule.");
+    let (settings, rule) =
+        (rig.get("/settings"), json!({"window": "My Bank", "action": "type", "permission": "never"}));
+    assert_eq!(settings["desktop"], json!({"permission": "when-idle", "idle": "5m", "hold": "3s", "rules": [rule]}));
+    assert_eq!(settings["agents"]["default"]["reflect"], true);
+
+    chat.types("Log in\r");
+    gate.awaits(1);
+    chat.types("/hand-back\r");
+    chat.sees("Not handed back: nobody has taken over");
+    chat.types("/take over\r");
+    chat.sees("/hand-back lets it go on");
+    let job = only_job(&rig);
+    chat.sees(&format!("abide open {job}"));
+    let shown = rig.ok(&["show", &job]);
+    has(&shown, "over by owner");
+    lacks(&shown, "abide resume");
+    gate.open();
+    chat.types("/hand\t\r");
+    chat.sees("◆ Logged in.");
+    has(rig.model.told(), "handed it back");
+}
+
+#[test]
+fn a_program_keeps_its_lines_and_its_calls_are_marked() {
+    let code = "facts.phase = 'one';\nif (facts.phase) {\n  await tools.read_file({path: 'a'});\n}\n\
+                rules.set({name: 'late', when: () => facts.late, raise: 'alarm', once: true});";
+    let mut rig = crate::programs::patient();
+    rig.write("a", "text");
+    rig.model.script([crate::programs::program(code), text("Finished.")]);
+    rig.start();
+    let mut chat = Terminal::open(&rig, &["--ask", "changes"]);
+    chat.types("Go\r");
+    chat.sees("┃     if (facts.phase) {\n┃       await tools.read_file({path: 'a'});\n┃     }");
+    let job = only_job(&rig);
+    for command in [&["show", &job][..], &["inbox"], &["log", &job]] {
+        let printed = rig.ok(command);
+        let lines = Vec::from_iter(printed.lines().map(str::trim));
+        code.lines().for_each(|line| assert!(lines.contains(&line.trim()), "{line} is not in:\n{printed}"));
+    }
+    chat.sees("1-3 chooses");
+    chat.types("1");
+    chat.sees("✓ ↳ by a program, read_file: a");
+    chat.sees("Finished.");
+    has(rig.ok(&["log", &job]), "in c1, read_file: a");
+    has(rig.ok(&["show", &job]), "Fact     phase = \"one\"\nRule     late: when () => facts.late, raise alarm, once");
+}
+
+#[test]
 fn a_message_that_was_not_sent_is_kept_and_a_signal_restores_the_terminal() {
     let rig = started([text("Hello.")]);
     for (signal, code) in [(Signal::TERM, 143), (Signal::HUP, 129)] {

@@ -30,7 +30,7 @@ pub fn card(viewer: &Viewer, job: &JobView) -> Markup {
                         div data-keep {}
                     }
                 }
-                @if may_act { .row { (orders::buttons(job, false)) } }
+                @if may_act { .row { (orders::buttons(viewer, job, false)) } }
             }
         }
     }
@@ -83,6 +83,10 @@ pub fn standing(JobView { head, state }: &JobView, may_act: bool) -> Markup {
             }
         } @else if let Some(reason) = reason.filter(|_| state.approvals.is_empty() && state.uncertain.is_empty()) {
             p.muted { (reason.trim_end_matches('.')) @if let Some(until) = state.until { (goes_on) (time(until)) } }
+        }
+        // An earlier pause outlasts the take-over, and does not tell of it.
+        @if let Some(taken) = state.taken_over.as_ref().filter(|taken| state.paused.as_ref().is_none_or(|pause| pause.reason != taken.reason)) {
+            p.muted { "Taken over by " (taken.by) ", " (time(taken.at)) }
         }
         @if let Some(trouble) = &state.undelivered { p.callout.warn { (sentence(trouble)) } }
         @if let Some(plan) = state.plan.as_ref().filter(|_| head.workflow.is_none()) {

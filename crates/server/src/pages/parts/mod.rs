@@ -3,6 +3,7 @@
 pub mod card;
 pub mod charts;
 pub mod diff;
+pub mod display;
 pub mod graph;
 pub mod markdown;
 pub mod orders;

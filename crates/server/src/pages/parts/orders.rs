@@ -3,18 +3,19 @@
 use abide_core::{ApprovalView, JobView, Status, text};
 use maud::{Markup, html};
 
-use super::{card, story, time};
+use super::{card, display, story, time};
+use crate::pages::Viewer;
 
 /// On a card. The job's own page has `in_full` set.
-pub fn buttons(JobView { head, state }: &JobView, in_full: bool) -> Markup {
+pub fn buttons(viewer: &Viewer, JobView { head, state }: &JobView, in_full: bool) -> Markup {
     use Status::*;
     let (id, status) = (&head.id, state.status);
     let children =
         if state.children.iter().any(|child| child.ending.is_none()) { " and the jobs that it started" } else { "" };
     let button = |order: &str, label: &str, question: Option<String>| {
         html! {
-            form id={ (order) "-" (id) } data-send={ "POST /api/v1" (card::address(head)) "/" (order) } data-confirm=[&question] {
-                button.quiet[!in_full].primary[in_full && order == "resume"].danger[question.is_some()] { (label) }
+            form id={ (order.trim_start_matches("desktop/")) "-" (id) } data-send={ "POST /api/v1" (card::address(head)) "/" (order) } data-confirm=[&question] {
+                button.quiet[!in_full].primary[in_full && matches!(order, "resume" | "desktop/hand-back")].danger[question.is_some()] { (label) }
             }
         }
     };
@@ -37,9 +38,14 @@ pub fn buttons(JobView { head, state }: &JobView, in_full: bool) -> Markup {
             (drop("run", "/runs"))
         };
     }
+    let (has_desktop, is_taken) = (display::concerns(viewer, head), state.taken_over.is_some());
     html! {
+        @if has_desktop && is_taken { (button("desktop/hand-back", "Hand back", None)) }
+        @if has_desktop && !is_taken && in_full && !status.is_ended() && status != Stopping {
+            (button("desktop/take-over", "Take over", None))
+        }
         @if matches!(status, Queued | Running | Waiting | NeedsApproval) && state.paused.is_none() { (button("pause", "Pause", None)) }
-        @if status == Paused || state.interrupted { (button("resume", if in_full { "Continue" } else { "Resume" }, None)) }
+        @if (status == Paused || state.interrupted) && !is_taken { (button("resume", if in_full { "Continue" } else { "Resume" }, None)) }
         @if status == Waiting && state.until.is_some() { (button("resume", "Try now", None)) }
         @if in_full && matches!(status, Queued | Running | Waiting | NeedsApproval | Pausing | Paused) {
             (button("cancel", "Cancel", Some("Cancel this turn? Its commands are ended, and the job waits for a message.".into())))

@@ -1,7 +1,7 @@
 //! The items of a conversation.
 
 use abide_core::story::{Body, Item, Step, StepState};
-use abide_core::{JobHead, Outcome, summary, text};
+use abide_core::{Blob, JobHead, JobId, Outcome, summary, text};
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -52,9 +52,10 @@ fn step(job: &JobHead, item: &Item, step: &Step) -> Markup {
     };
     let line = summary(&step.tool, &step.arguments);
     html! {
-        details.step {
+        details.step.scripted[step.script.is_some()] {
             summary {
                 span class={ "dot " (tone) } {}
+                @if let Some(script) = step.script { span.muted { (script) } }
                 @if let Some(subagent) = step.subagent { span.muted { (subagent) } }
                 @if let Some(unit) = step.unit { span.muted { (unit) } }
                 strong { (text::one_line(&step.tool, 30)) }
@@ -76,12 +77,16 @@ fn step(job: &JobHead, item: &Item, step: &Step) -> Markup {
         // An image is worth seeing without a click.
         @if let StepState::Finished { outcome, .. } = &step.state {
             @for image in outcome.media.iter().filter(|blob| blob.media_type.starts_with("image/")) {
-                a.step-body href={ "/api/v1/jobs/" (job.id) "/blobs/" (image.hash) } {
-                    img.media loading="lazy" alt={ "The image from " (line) } src={ "/api/v1/jobs/" (job.id) "/blobs/" (image.hash) };
-                }
+                .step-body { (picture(&job.id, image, &format!("The image from {line}"))) }
             }
         }
     }
+}
+
+/// It links to itself at full size.
+pub fn picture(job: &JobId, image: &Blob, about: &str) -> Markup {
+    let address = format!("/api/v1/jobs/{job}/blobs/{}", image.hash);
+    html! { a href=(address) { img.media loading="lazy" alt=(about) src=(address); } }
 }
 
 /// A call's arguments, with an edit as a diff. Whoever decides about a call gets them whole.

@@ -1,10 +1,9 @@
 //! Agents, and what each asks about before it acts.
 
-use abide_core::{Ask, DEFAULT_AGENT, Sandbox, Vendor, text};
+use abide_core::{Ask, DEFAULT_AGENT, Desktop, Sandbox, Vendor, text};
 use maud::{Markup, html};
-use serde_json::json;
 
-use super::{add_form, change_form, dialog, dialog_id, field, list, opener, remove_form};
+use super::{add_form, change_form, dialog, dialog_id, field, list, opener, remove_form, select, words};
 use crate::{AgentView, SettingsView};
 
 const VENDORS: [(Option<Vendor>, &str); 5] = [
@@ -19,24 +18,18 @@ const SANDBOXES: [(Sandbox, &str); 3] = [
     (Sandbox::Isolated, "Isolated: also no network or home"),
     (Sandbox::Off, "Off: can do whatever you can"),
 ];
+const DESKTOPS: [(Option<Desktop>, &str); 4] = [
+    (None, "None"),
+    (Some(Desktop::Own), "A display of its own"),
+    (Some(Desktop::Browser), "A browser in the background"),
+    (Some(Desktop::Person), "Your display"),
+];
 const ASKS: [(Ask, &str); 4] = [
     (Ask::Sensitive, "Before sensitive calls"),
     (Ask::Changes, "Before any change"),
     (Ask::Always, "Before every call"),
     (Ask::Never, "Never"),
 ];
-
-fn words<T: PartialEq>(choices: &[(T, &'static str)], chosen: T) -> &'static str {
-    choices.iter().find(|(own, _)| *own == chosen).map_or("", |(_, words)| words)
-}
-
-fn select<T: PartialEq + serde::Serialize>(name: &str, choices: &[(T, &str)], chosen: T) -> Markup {
-    html! {
-        select name=(name) {
-            @for (own, words) in choices { option value=(json!(own).as_str().unwrap_or_default()) selected[*own == chosen] { (words) } }
-        }
-    }
-}
 
 /// The person's own come before those that are only built in.
 fn in_order(settings: &SettingsView) -> Vec<(&String, &AgentView)> {
@@ -50,7 +43,8 @@ pub(super) fn section(settings: &SettingsView) -> Markup {
         ul.panel.plain.entries { @for (name, agent) in in_order(settings) { (entry(name, agent)) } }
         (dialog("new-agent", "Add an agent", add_form("agents", fields("", &AgentView::default()))))
     };
-    let about = "A model, instructions and a sandbox apply only to new jobs. Jobs that have begun keep theirs.";
+    let about =
+        "A model, instructions, a sandbox and a desktop apply only to new jobs. Jobs that have begun keep theirs.";
     super::section("agents", "Agents", about, opener("new-agent", "Add an agent", "Add an agent"), body)
 }
 
@@ -76,10 +70,12 @@ fn entry(name: &str, agent: &AgentView) -> Markup {
                     @if agent.built_in { span.count { "built in" } }
                     @if agent.sandbox == Sandbox::Off { span.count.urgent { "no sandbox" } }
                     @if agent.sandbox == Sandbox::Isolated { span.count { "isolated" } }
+                    @if agent.reflect { span.count { "reflects" } }
                 }
                 p.row.meta {
                     @if agent.vendor.is_some() { span { (words(&VENDORS, agent.vendor)) } }
                     @if let Some(model) = &agent.model { code { (model) } } @else if agent.vendor.is_none() { span { "The default model" } }
+                    @if agent.desktop.is_some() { span { (words(&DESKTOPS, agent.desktop)) } }
                     @if let Some(description) = &agent.description { span { (text::one_line(description, 160)) } }
                 }
             }
@@ -110,6 +106,15 @@ fn fields(name: &str, agent: &AgentView) -> Markup {
         // A browser drops the first line end in a textarea.
         label.field { "Instructions" textarea name="instructions" rows="5" { "\n" (agent.instructions.as_deref().unwrap_or_default()) } }
         label.field { "Sandbox" (select("sandbox", &SANDBOXES, agent.sandbox)) }
+        (field(
+            "Desktop",
+            html! { "On your display it needs permission, which is set under Your display. Not for a vendor's program." },
+            select("desktop", &DESKTOPS, agent.desktop),
+        ))
+        .helped {
+            label.choice { input type="checkbox" name="reflect" checked[agent.reflect]; "Reflect when a job ends" }
+            p.meta { "It may then propose a note for its instructions, which waits in your inbox. Not for a vendor's program." }
+        }
         @if !agent.other_keys.is_empty() { p.meta { "Also set in the file, and left as it is: " code { (agent.other_keys.join(", ")) } } }
     }
 }

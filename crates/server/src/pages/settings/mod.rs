@@ -1,6 +1,7 @@
 //! The settings. Each is changed in a dialog, which sends only what the person changed, with what it was before.
 
 mod agents;
+mod desktop;
 mod rooms;
 mod signals;
 
@@ -49,6 +50,7 @@ async fn content(viewer: &Viewer) -> Result<Markup, Problem> {
             (agents::section(&settings))
             (rooms::section(&settings, &rooms))
             (agents::asking(&settings))
+            (desktop::section(&settings.desktop))
             (signals::section(&settings.signals))
         },
         Err(problem) => html! {
@@ -134,6 +136,18 @@ fn list(name: &str, entries: &[String], example: &str) -> Markup {
     html! {
         textarea.code name=(name) rows=(entries.len().clamp(2, 8)) placeholder=(example) autocapitalize="off" spellcheck="false" data-list {
             (entries.join("\n"))
+        }
+    }
+}
+
+fn words<T: PartialEq>(choices: &[(T, &'static str)], chosen: T) -> &'static str {
+    choices.iter().find(|(own, _)| *own == chosen).map_or("", |(_, words)| words)
+}
+
+fn select<T: PartialEq + Serialize>(name: &str, choices: &[(T, &str)], chosen: T) -> Markup {
+    html! {
+        select name=(name) {
+            @for (own, words) in choices { option value=(json!(own).as_str().unwrap_or_default()) selected[*own == chosen] { (words) } }
         }
     }
 }
