@@ -39,7 +39,8 @@ test("a run is started, paused at a step, signalled and answered, and its graph 
   const run = page.url().split("/").at(-1);
   const names = ["draft: Running", "gate: Waiting", "title: Pending, after draft, gate", "publish: Pending, after title"];
   const [draft, gate, title, publish] = await Promise.all(names.map((name) => node(page, name).boundingBox()));
-  assert(draft.y === gate.y && draft.x + draft.width < gate.x && gate.y < title.y && title.y < publish.y);
+  // A running step has a thicker outline.
+  assert(Math.abs(draft.y - gate.y) <= 1 && draft.x + draft.width < gate.x && gate.y < title.y && title.y < publish.y);
   assert.equal(await page.locator(".lines path").count(), 3);
 
   await until("the model has the task", () => abide.model.told.scripted);

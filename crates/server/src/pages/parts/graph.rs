@@ -125,9 +125,12 @@ pub fn graph(steps: &[StepView], has_ended: bool) -> Markup {
                 @let (layer, look) = (layout.layers[at], Look::of(step.status, has_ended));
                 @let (x, y) = (layout.across(at, layer) - STEP_WIDTH / 2, top(layer));
                 @let after = if step.needs.is_empty() { String::new() } else { format!(", after {}", step.needs.join(", ")) };
-                a id={ "node-" (at) } class={ "node " (look.tone) } href={ "#" (anchor(at)) } aria-label={ (step.id) ": " (look.name) (after) } {
+                // Voice control finds a link by the words that it shows, so its label begins with those.
+                @let name = text::one_line(&step.id, ID_CHARS);
+                @let whole = if name == step.id { String::new() } else { format!(", in full {}", step.id) };
+                a id={ "node-" (at) } class={ "node " (look.tone) } href={ "#" (anchor(at)) } aria-label={ (name) ": " (look.name) (whole) (after) } {
                     rect x=(x) y=(y) width=(STEP_WIDTH) height=(STEP_HEIGHT) rx="8" {}
-                    text.name x=(x + 10) y=(y + 20) { (text::one_line(&step.id, ID_CHARS)) }
+                    text.name x=(x + 10) y=(y + 20) { (name) " " }
                     path.mark transform={ "translate(" (x + 10) " " (y + 28) ")" } d=(look.mark) {}
                     text x=(x + 25) y=(y + 37) { (look.name) }
                 }
