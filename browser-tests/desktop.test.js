@@ -1,6 +1,8 @@
 // A job's own display: a real Xvfb, with xev as the window, which reports what reaches it.
 
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -153,6 +155,27 @@ test("a phone taps, swipes, drags and types with an input method, and hands back
   assert.equal(await button(page, "Resume").count(), 0);
   await button(card(page, "Log in"), "Hand back").tap();
   await abide.reaches(job, "done");
+});
+
+test("a browser and the person's display are taken over and handed back, and take no input from the page", async (t) => {
+  const xvfb = spawn("Xvfb", ["-displayfd", "1", "-nolisten", "tcp", "-noreset"], { stdio: ["ignore", "pipe", "ignore"] });
+  t.after(() => xvfb.kill());
+  const display = `:${Number(String(await once(xvfb.stdout, "data")))}`;
+  const agents = ["browser", "person"].map((name) => `[agents.${name}]\ndesktop = "${name}"\n`).join("");
+  // The browser would start at its first step, and there is none.
+  const { abide, page } = await scene(t, { settings: `${agents}[desktop]\ndisplay = "${display}"\nbrowser_command = ["false"]` });
+  for (const agent of ["browser", "person"]) {
+    await page.goto(`/jobs/${await abide.begin("Shop", [untilHandedBack], { agent })}`);
+    await button(page, "Take over").click();
+    await showsStatus(page, "Paused");
+    assert.equal(await page.locator("#display[open], #display textarea").count(), 0);
+    if (agent === "person") {
+      await page.getByText("Your display").click();
+      await screen(page).waitFor();
+    }
+    await button(page, "Hand back").click();
+    await showsStatus(page, "Done");
+  }
 });
 
 test("the review of a step that a power cut met shows the last screenshot", async (t) => {
