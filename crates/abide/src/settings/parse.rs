@@ -46,7 +46,7 @@ impl Settings {
         Self::parse(&read(path)?, path)
     }
 
-    pub(super) fn parse(text: &str, path: &Path) -> Result<Self, Wrong> {
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Wrong> {
         let mut settings: Self =
             toml::from_str(text).map_err(|error| located(path, text, error.span(), error.message()))?;
         settings.agents.entry(DEFAULT_AGENT.into()).or_default();
