@@ -31,6 +31,8 @@ pub struct Client {
     pub home: Home,
     /// With one, no local server is used or started.
     pub login: Option<Login>,
+    /// The peer whose jobs every request is about.
+    pub peer: Option<String>,
     http: reqwest::Client,
     reached: Arc<AtomicBool>,
 }
@@ -76,7 +78,11 @@ impl Client {
             Some(login) => login.configure(builder.connect_timeout(ANSWER_PATIENCE))?,
             None => builder.no_proxy().tls_backend_preconfigured(tls::trust_own_server(home.served_certificate())?),
         };
-        Ok(Self { home, login, http: builder.build()?, reached: Arc::default() })
+        Ok(Self { home, login, peer: None, http: builder.build()?, reached: Arc::default() })
+    }
+
+    pub fn through(self, peer: Option<&str>) -> Self {
+        Self { peer: peer.map(str::to_owned), ..self }
     }
 
     /// The server's URL, unless it is the local one and does not run.
@@ -169,7 +175,8 @@ impl Client {
         path: &str,
         fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
-        let request = self.http.request(method, format!("{server}/api/v1{path}"));
+        let peer = self.peer.as_ref().map(|peer| format!("/peers/{peer}")).unwrap_or_default();
+        let request = self.http.request(method, format!("{server}/api/v1{peer}{path}"));
         let token = self.login.as_ref().map_or_else(|| self.home.token().unwrap_or_default(), |it| it.token.clone());
         let sent = fill(request).bearer_auth(token).send().await;
         let response = sent.map_err(|error| self.unanswered(server, error))?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use abide_agents::{Provider, Providers};
 use abide_core::*;
 use abide_desktop::Setup;
-use abide_engine::ports::{AgentCard, Host, WorkflowCard};
+use abide_engine::ports::{AgentCard, Host, PeerCard, PeerRequest, Place, Unanswered, WorkflowCard};
 use abide_tools::{Bounds, Changes, Environment, HttpPolicy, McpServer, Rules, Toolbox};
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -30,6 +30,7 @@ pub struct Workplace {
     pub sleep: SleepWatch,
     pub changes: Arc<Changes>,
     pub sessions: Arc<abide_server::Sessions>,
+    pub peer_clients: crate::peers::PeerClients,
 }
 
 impl std::ops::Deref for Workplace {
@@ -259,6 +260,30 @@ impl Host for Workplace {
 
     fn folder(&self, dir: &Path) -> Result<PathBuf, String> {
         usable_dir(dir)
+    }
+
+    fn place(&self) -> Place {
+        let settings = self.settings.valid();
+        let shared_dirs = settings.server.shared_dirs(self.settings.base()).filter_map(|dir| usable_dir(&dir).ok());
+        let channels = settings.channel_names().filter(|name| settings.access(name).is_ok()).map(str::to_owned);
+        Place { name: settings.server.name().into(), shared_dirs: shared_dirs.collect(), channels: channels.collect() }
+    }
+
+    fn kept_jobs(&self) -> Vec<JobId> {
+        let folders = crate::retention::folders(&self.home.run_dir()).unwrap_or_default();
+        folders.iter().filter(|name| JobId::is_whole(name)).map(|name| name.as_str().into()).collect()
+    }
+
+    fn started_here(&self, intent: &Intent) -> bool {
+        self.tools.has_claims_for(intent)
+    }
+
+    fn peers(&self) -> Vec<PeerCard> {
+        self.peer_cards()
+    }
+
+    async fn call_peer(&self, peer: &str, request: PeerRequest) -> Result<serde_json::Value, Unanswered> {
+        self.peer_clients.call(self, peer, request).await
     }
 
     async fn notify(&self, notification: &Notification) -> Result<(), String> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use abide_core::JobId;
 use abide_engine::ports::{Store, Tools};
-use abide_store::SqliteStore;
+use abide_store::SqlStore;
 use abide_tools::Changes;
 use anyhow::Result;
 use jiff::Timestamp;
@@ -21,7 +21,7 @@ const MAX_INTERVAL: Duration = Duration::from_mins(10);
 const GIT_TIME: Duration = Duration::from_hours(1);
 
 pub struct Retention {
-    store: Arc<SqliteStore>,
+    store: Arc<SqlStore>,
     tools: Arc<dyn Tools>,
     changes: Arc<Changes>,
     machine: Arc<Machine>,
@@ -39,7 +39,7 @@ impl Sweeping {
 }
 
 impl Retention {
-    pub fn new(store: Arc<SqliteStore>, tools: Arc<dyn Tools>, changes: Arc<Changes>, machine: Arc<Machine>) -> Self {
+    pub fn new(store: Arc<SqlStore>, tools: Arc<dyn Tools>, changes: Arc<Changes>, machine: Arc<Machine>) -> Self {
         Self { store, tools, changes, machine, sweeping: watch::Sender::new(None) }
     }
 

@@ -45,6 +45,7 @@ impl Machine {
         values.extend(self.settings.workflows.secret_variables().iter().filter_map(|name| std::env::var(name).ok()));
         values.extend(crate::vendors::secrets());
         values.extend(settings.mcp_secrets());
+        values.extend(settings.server.secrets());
         values.extend(settings.channel_addresses().flat_map(in_url));
         values.extend(crate::telemetry::endpoint(&settings).iter().flat_map(|url| in_url(url.as_str())));
         values.extend(crate::telemetry::headers().iter().flat_map(|(name, value)| in_variable(name, value)));

@@ -13,7 +13,7 @@ use abide_desktop::Desktops;
 use abide_engine::ports::Ports;
 use abide_engine::{Engine, Startup};
 use abide_server::{App, Lifecycle, Pushes, RestartBody, Sessions};
-use abide_store::SqliteStore;
+use abide_store::SqlStore;
 use abide_tools::{Changes, Toolbox};
 use anyhow::{Context, Result};
 use axum::serve::ListenerExt;
@@ -136,6 +136,7 @@ impl Serve {
             engine: engine.clone(),
             changes,
             desktops,
+            glances: Default::default(),
             token: token.into(),
             public_url: public_url.unwrap_or_else(|| url.clone()).into(),
             listen: listen.trim().into(),
@@ -195,10 +196,9 @@ impl Serve {
         home: &Home,
         machine: &Arc<Machine>,
         sessions: Arc<Sessions>,
-    ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>, Arc<Desktops>, Arc<SqliteStore>)> {
-        abide_store::backup::set_aside_stale_wal(&home.store())?;
+    ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>, Arc<Desktops>, Arc<SqlStore>)> {
         let (observer, commits) = crate::telemetry::channel();
-        let store = Arc::new(SqliteStore::open(&home.store())?.observed_by(observer));
+        let store = Arc::new(machine.open_store().await?.observed_by(observer));
         let restored = crate::restore::take_up(home, &store).await?;
         let telemetry = Telemetry::start(machine.clone(), store.clone(), commits);
         let tools = Toolbox::open(home.run_dir(), machine.clone());
@@ -221,6 +221,7 @@ impl Serve {
                 changes: changes.clone(),
                 sessions,
                 sleep: Default::default(),
+                peer_clients: Default::default(),
             }),
             models: Arc::new(HttpModels::new(machine.clone())),
             store: store.clone(),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use abide_engine::Error;
 use abide_server::{Spending, Tally};
-use abide_store::SqliteStore;
+use abide_store::SqlStore;
 use futures::future::BoxFuture;
 use jiff::ZonedDateTime;
 use tokio::sync::Mutex;
@@ -15,12 +15,12 @@ const QUICK_TIME: Duration = Duration::from_millis(50);
 const KEEP_TIME: Duration = Duration::from_secs(60);
 
 pub struct Accounts {
-    store: Arc<SqliteStore>,
+    store: Arc<SqlStore>,
     kept: Mutex<Option<(Instant, Arc<Tally>)>>,
 }
 
 impl Accounts {
-    pub fn new(store: Arc<SqliteStore>) -> Self {
+    pub fn new(store: Arc<SqlStore>) -> Self {
         Self { store, kept: Mutex::default() }
     }
 }

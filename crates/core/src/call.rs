@@ -239,7 +239,7 @@ pub struct Blob {
 }
 
 /// What became of one attempt at a call. `R` is the result: raw from a tool, an [`Outcome`] in the journal.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Finding<R = Outcome> {
     Finished(R),
     /// It had no effect and never will, so it is safe to start again.

@@ -613,12 +613,30 @@ pub enum By {
     Mcp {
         agent: String,
     },
+    /// Another installation, for its owner or for one of its agents.
+    Peer {
+        name: String,
+        agent: Option<String>,
+    },
 }
 
 impl By {
+    /// From a job's `started_by`.
+    pub fn starter(started_by: &str) -> Self {
+        match crate::on_peer(started_by) {
+            Some((agent, peer)) => Self::Peer { name: peer.into(), agent: Some(agent.into()) },
+            None => Self::Mcp { agent: started_by.into() },
+        }
+    }
+
+    /// Whether its signals count toward `signals.max_per_root`.
+    pub fn is_braked(&self) -> bool {
+        self.agent().is_some() || matches!(self, Self::Peer { .. })
+    }
+
     /// The agent whose rights apply.
     pub fn agent(&self) -> Option<&str> {
-        if let Self::Agent { agent, .. } | Self::Mcp { agent } = self { Some(agent) } else { None }
+        if let Self::Agent { agent, .. } | Self::Mcp { agent } | Self::Peer { agent: Some(agent), .. } = self { Some(agent) } else { None }
     }
 }
 
@@ -629,6 +647,8 @@ impl fmt::Display for By {
             Self::Agent { job, agent } => write!(f, "agent {agent} (job {job})"),
             Self::Workflow { run, workflow } => write!(f, "workflow {workflow} (run {run})"),
             Self::Mcp { agent } => write!(f, "agent {agent} (abide mcp)"),
+            Self::Peer { name, agent: None } => write!(f, "peer {name}"),
+            Self::Peer { name, agent: Some(agent) } => write!(f, "agent {agent} (peer {name})"),
             Self::Abide => f.write_str("abide"),
         }
     }

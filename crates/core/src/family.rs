@@ -168,6 +168,19 @@ pub enum Relay {
     },
 }
 
+impl Relay {
+    /// As a peer's, whoever it says that it is from.
+    pub fn of_peer(mut self, peer: &str) -> Self {
+        match &mut self {
+            Self::Pause { by, .. } | Self::Resume { by, .. } | Self::ResumeStep { by } | Self::Stop { by, .. } => {
+                *by = By::Peer { name: peer.into(), agent: by.agent().map(str::to_owned) }
+            }
+            Self::Direct { name, .. } => *name = format!("{name} (peer {peer})"),
+        }
+        self
+    }
+}
+
 impl Child {
     /// For a list.
     pub(crate) fn line(&self) -> String {

@@ -31,34 +31,6 @@ pub enum Signalled {
     PauseAllReport { report: ResumeReport },
 }
 
-/// What became of the jobs that one order paused.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct ResumeReport {
-    pub resumed: Vec<ResumeLine>,
-    pub failed: Vec<ResumeLine>,
-    pub skipped: Vec<ResumeLine>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct ResumeLine {
-    pub job: JobId,
-    pub reason: Option<String>,
-    pub branches: Vec<String>,
-}
-
-impl std::fmt::Display for ResumeReport {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let groups = [("resumed", &self.resumed), ("failed", &self.failed), ("skipped", &self.skipped)];
-        write!(f, "Pause-all report: {}.", groups.map(|(word, lines)| format!("{} {word}", lines.len())).join(", "))?;
-        for (word, line) in groups.into_iter().flat_map(|(word, lines)| lines.iter().map(move |line| (word, line))) {
-            write!(f, "\n{} {word}", line.job)?;
-            line.reason.iter().try_for_each(|reason| write!(f, ": {reason}"))?;
-            line.branches.iter().try_for_each(|branch| write!(f, " [{branch}]"))?;
-        }
-        Ok(())
-    }
-}
-
 /// What `notifications.command` reads on its stdin.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notification {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::*;
 
-#[derive(Clone, Debug)]
+/// Nodes of two releases pass orders to each other. What a job's own node reports is skipped.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Input {
     Say {
         by: By,
@@ -91,6 +93,7 @@ pub enum Input {
     HandBack {
         by: By,
     },
+    #[serde(skip)]
     TakeGesture(Gesture),
 
     /// Stop it with no write-up from the model, since nobody would read one.
@@ -101,6 +104,7 @@ pub enum Input {
     Relay(Relay),
 
     /// The vendor process of this number calls one of abide's own tools.
+    #[serde(skip)]
     Send {
         process: u32,
         call: SentCall,
@@ -111,37 +115,51 @@ pub enum Input {
     },
 
     /// Settle what an earlier server left in flight.
+    #[serde(skip)]
     Recover(Restart),
     /// Act on any time that has come.
     Tick,
 
     // Results. One that comes late or twice changes nothing.
+    #[serde(skip)]
     TakeReply {
         request: RequestId,
         result: Result<Reply, Failure>,
     },
+    #[serde(skip)]
     TakePreparation {
         call: CallId,
         preparation: Preparation,
         judgement: Judgement,
     },
+    #[serde(skip)]
     TakeFinding {
         call: CallId,
         attempt: u32,
         finding: Finding,
     },
+    #[serde(skip)]
     TakeSavedWork {
         pause: u64,
         folders: Vec<SavedFolder>,
     },
+    /// From the node that started a call which a takeover left uncertain.
+    #[serde(skip)]
+    TakeLateFinding {
+        call: CallId,
+        attempt: u32,
+        finding: Finding,
+    },
     TakeCleanUp,
     /// What a program has asked for, up to `offset`.
+    #[serde(skip)]
     TakeRequests {
         work: Work,
         offset: u64,
         requests: Vec<(u32, serde_json::Value)>,
     },
     /// The conditions that have turned or failed, highest priority first.
+    #[serde(skip)]
     TakeConditions {
         revision: u64,
         found: Vec<(String, Result<bool, String>)>,
@@ -160,6 +178,7 @@ pub enum Input {
         status: Status,
         reason: Option<String>,
     },
+    #[serde(skip)]
     TakeProgress {
         revision: u64,
         place: serde_json::Value,
@@ -188,7 +207,7 @@ impl Input {
 
     /// A message counts, since it resumes a paused job.
     pub fn is_agents_signal(&self) -> bool {
-        matches!(self, Self::Pause { by, .. } | Self::Resume { by } | Self::Say { by, .. } if by.agent().is_some())
+        matches!(self, Self::Pause { by, .. } | Self::Resume { by } | Self::Say { by, .. } if by.is_braked())
     }
 }
 
@@ -204,6 +223,19 @@ pub struct Restart {
     pub findings: Vec<(CallId, Finding)>,
     /// Whether the job had a vendor process that no longer runs.
     pub vendor_gone: bool,
+    pub moved: Option<Move>,
+}
+
+/// From one node to another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Move {
+    pub from: String,
+    pub to: String,
+}
+
+impl Move {
+    /// The evidence of a call holds it for as long as the node that started the call may still settle it.
+    pub const WARNING: &str = "It may still be running there";
 }
 
 /// What a job relies on and no longer has.
@@ -262,8 +294,13 @@ pub struct SignalPolicy {
     pub enabled: bool,
     pub wind_down: Duration,
     pub allow_agents: Arc<[String]>,
+    pub allow_peers: Arc<[String]>,
     pub max_per_root: u32,
     pub save_work: bool,
+    /// How long the parts of a report are waited for, and how long one is offered.
+    pub report_wait: Duration,
+    /// This server's name, since a peer must be told where to change a setting.
+    pub server: String,
 }
 
 impl Default for Policy {
@@ -279,6 +316,9 @@ impl Default for Policy {
                 allow_agents: Arc::default(),
                 max_per_root: 6,
                 save_work: true,
+                allow_peers: Arc::default(),
+                report_wait: Duration::from_mins(10),
+                server: String::new(),
             },
             notify: false,
             wrap_jobs: false,
@@ -298,26 +338,41 @@ impl SignalPolicy {
         self.allow_agents.iter().any(|allowed| allowed == "*" || allowed == agent)
     }
 
-    /// Whether an agent may see, message, pause and resume `target`. It has no say about anyone else.
+    pub fn permit_peer(&self, peer: &str) -> Result<(), Refusal> {
+        let (server, is_allowed) = (&self.server, self.allow_peers.iter().any(|allowed| allowed == "*" || allowed.trim().eq_ignore_ascii_case(peer)));
+        is_allowed.then_some(()).ok_or_else(|| {
+            Refusal::Forbidden(format!(
+                "the peer {peer} may only look; to allow more, add \"{peer}\" to signals.allow_peers in abide.toml on {server}"
+            ))
+        })
+    }
+
+    /// Whether an agent or a peer may see, message, pause and resume `target`. It has no say about anyone else.
     pub fn permit(&self, by: &By, target: &JobHead) -> Result<(), Refusal> {
+        let (mut qualified, mut place) = (None, String::new());
+        if let By::Peer { name, agent } = by {
+            self.permit_peer(name)?;
+            qualified = agent.as_ref().map(|agent| format!("{agent}@{name}"));
+            place = format!(" in abide.toml on {}", self.server);
+        }
         let Some(agent) = by.agent() else { return Ok(()) };
         let started_it = match by {
             By::Agent { job, .. } if *job == target.id => {
                 return Err(Refusal::Forbidden("an agent may not signal its own job".into()));
             }
             By::Agent { job, .. } => target.parent.as_ref() == Some(job),
-            _ => target.started_by.as_deref() == Some(agent),
+            _ => target.started_by.as_deref() == qualified.as_deref().or(Some(agent)),
         };
-        if started_it || self.allows_any(agent) {
+        if started_it || self.allows_any(agent) || qualified.is_some_and(|agent| self.allows_any(&agent)) {
             return Ok(());
         }
         Err(Refusal::Forbidden(format!(
-            "agent `{agent}` may signal only jobs that it started; to allow more, add \"{agent}\" to signals.allow_agents"
+            "agent `{agent}` may signal only jobs that it started; to allow more, add \"{agent}\" to signals.allow_agents{place}"
         )))
     }
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
     /// The job is in the wrong state, or has changed since the caller looked.
     #[error("{0}")]

@@ -38,6 +38,14 @@ pub struct NewJob {
     /// Work in a new git worktree of the repository that holds `dir`, on a new branch.
     #[serde(default)]
     pub worktree: bool,
+    /// The node that has the folder. Default: one that does, and first of all the one that is asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+}
+
+/// The agent and the peer, of `AGENT@PEER`.
+pub fn on_peer(agent: &str) -> Option<(&str, &str)> {
+    agent.rsplit_once('@').filter(|(agent, _)| !agent.is_empty())
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -103,6 +111,10 @@ pub enum Origin {
         step: String,
     },
     Channel(Chat),
+    /// Its parent is a job of this peer.
+    Peer {
+        name: String,
+    },
 }
 
 impl Origin {
@@ -111,6 +123,7 @@ impl Origin {
         match self {
             Self::Nobody => "stays on the job, where `abide wait` and `abide show` print it",
             Self::Parent { .. } => "goes to the agent that started this job",
+            Self::Peer { .. } => "goes to the agent on a peer that started this job",
             Self::Run { .. } => "is the output of a workflow's step",
             Self::Room(_) => "goes to the thread in the room where it was asked for",
             Self::Channel(_) => "goes to the chat where it was asked for",

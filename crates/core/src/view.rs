@@ -48,7 +48,7 @@ pub struct JobHead {
     #[serde(default = "owner")]
     pub requester: Option<String>,
     pub trigger: Option<String>,
-    /// The agent that started it through `abide mcp`.
+    /// The agent that started it through `abide mcp`, or `AGENT@PEER`.
     pub started_by: Option<String>,
     pub created_at: Timestamp,
     #[serde(flatten)]
@@ -62,7 +62,7 @@ pub struct JobHead {
 
 /// A job that an agent started is the owner's to look after, but not the owner's request.
 pub(crate) fn asker(started_by: &Option<String>, requester: &Option<String>) -> Option<String> {
-    started_by.clone().map(|agent| By::Mcp { agent }.to_string()).or_else(|| requester.clone())
+    started_by.as_deref().map(|agent| By::starter(agent).to_string()).or_else(|| requester.clone())
 }
 
 /// Before there were other people, the owner asked for every job.
@@ -153,6 +153,12 @@ pub struct JobState {
     pub log_expired: bool,
     /// Why a message about it has not reached its chat or a notification's destination. Only the store sets it.
     pub undelivered: Option<String>,
+    /// The node that has it, if the store is shared. Only the store sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// Whether only that node can run it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -390,6 +396,8 @@ impl Job {
             updated_at: self.updated_at,
             log_expired: false,
             undelivered: None,
+            node: None,
+            pinned: false,
         }
     }
 

@@ -42,7 +42,9 @@ impl Engine {
 
 impl Acting {
     pub fn teammates(&self) -> Vec<AgentCard> {
-        self.engine.teammates_of(&self.own.name, self.own.sandbox, None)
+        // Only a job can wait for an answer from a peer.
+        let teammates = self.engine.teammates_of(&self.own.name, self.own.sandbox, None);
+        teammates.into_iter().filter(|card| on_peer(&card.name).is_none()).collect()
     }
 
     pub async fn start(&self, wanted: AgentsJob, receipt: Option<Receipt>) -> Result<JobView, Error> {

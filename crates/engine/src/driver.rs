@@ -13,9 +13,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::engine::Shared;
 use crate::journal::{Change, Journal, cost};
-use crate::ports::{Posting, Receipt, StoreError};
+use crate::nodes::{Tenure, Term};
+use crate::ports::{Output, Posting, Receipt, StoreError};
 use crate::work::{self, Report};
-use crate::{Error, vendor};
+use crate::{Error, builtins, results, vendor};
 
 /// A preparation that is this quick shares the commit that made it due. A slower one must not hold that commit up.
 const QUICK_PREPARATION: Duration = Duration::from_millis(50);
@@ -32,9 +33,12 @@ pub(crate) struct Order {
     pub answer: Option<oneshot::Sender<Result<JobView, Error>>>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Action {
     Create(Box<(Spec, Beginning)>),
     Decide(Box<Input>),
+    /// From the node that started a call which a takeover left uncertain.
+    Settle { call: CallId, attempt: u32, finding: Finding<Output> },
     Drop(By),
 }
 
@@ -42,6 +46,10 @@ pub(crate) struct Driver {
     shared: Arc<Shared>,
     id: JobId,
     journal: Journal,
+    /// A node's.
+    term: Option<Arc<Term>>,
+    /// None until it is known.
+    tenure: Option<Tenure>,
     /// Whether what the journal shows in flight is this server's own.
     settled: bool,
     /// The `seq` at which the job was found. A journal beyond it took the recovery, whatever its commit reported.
@@ -61,10 +69,10 @@ struct Operation {
 }
 
 impl Driver {
-    pub fn new(shared: Arc<Shared>, id: JobId, settled: bool) -> Self {
+    pub fn new(shared: Arc<Shared>, id: JobId, settled: bool, term: Option<Arc<Term>>) -> Self {
         let journal = Journal::new(shared.ports.store.clone(), id.clone());
-        let (running, tasks, uncommitted, latest) = Default::default();
-        Self { shared, id, journal, settled, found_at_seq: None, running, tasks, uncommitted, stalled: false, latest }
+        let (tenure, found_at_seq, running, tasks, uncommitted, stalled, latest) = Default::default();
+        Self { shared, id, journal, term, tenure, settled, found_at_seq, running, tasks, uncommitted, stalled, latest }
     }
 
     /// Returns an error only if the job can never be driven.
@@ -122,6 +130,12 @@ impl Driver {
                 }
                 self.decide_order(job, *input).await?
             }
+            Action::Settle { call, attempt, finding } => {
+                self.load().await?;
+                let (job, mut blobs) = (self.journal.job().ok_or_else(|| Error::no_job(&self.id))?, Vec::new());
+                let input = Input::TakeLateFinding { call, attempt, finding: results::for_journal(job, call, finding, &mut blobs) };
+                self.decide(job, Report { input, blobs }, self.context().await?).await?
+            }
             Action::Drop(by) => return self.drop_job(by).await,
         };
         change.receipt = receipt;
@@ -133,6 +147,8 @@ impl Driver {
     async fn decide_order(&self, job: &Job, input: Input) -> Result<Change, Error> {
         let mut context = self.context_for(job, &input).await?;
         match &input {
+            // Only its own node's settings count.
+            Input::Resume { .. } | Input::Say { .. } | Input::Relay(_) if self.absent_since().is_some() => {}
             Input::ResumeWith { model, .. } => {
                 context.models = Some(self.shared.ports.host.models(job, Some(model)).await.map_err(Error::invalid)?)
             }
@@ -223,7 +239,12 @@ impl Driver {
 
     /// Commits the reports in hand, and starts the work that follows.
     async fn go_on(&mut self) -> Result<(), StoreError> {
-        self.load().await?;
+        let loaded = if self.is_anothers() { Ok(()) } else { self.load().await };
+        if self.is_anothers() {
+            self.let_go();
+            return Ok(());
+        }
+        loaded?;
         while let Some((work, report)) = self.uncommitted.front().cloned() {
             self.take(report).await?;
             self.uncommitted.pop_front();
@@ -235,6 +256,9 @@ impl Driver {
             self.take(Input::Tick.into()).await?;
             self.shared.note_slot(&self.id, self.journal.job());
         }
+        if self.hand_over().await? {
+            return Ok(());
+        }
         self.reconcile();
         // Only here, after a due tick is committed: a time in the past fires at once, and would hammer a full disk.
         self.shared.timers.set(&self.id, self.journal.job().and_then(wake_at));
@@ -243,19 +267,65 @@ impl Driver {
 
     /// Brings the state up to date, and settles anything that another server left in flight.
     async fn load(&mut self) -> Result<(), StoreError> {
+        if self.tenure.is_none() {
+            self.tenure = self.shared.tenure(&self.id).await?;
+        }
+        let arrival = match self.tenure.clone() {
+            None => return Ok(()),
+            Some(Tenure::Foreign) => return Err(StoreError::Moved),
+            Some(Tenure::Absent { .. }) => return self.journal.catch_up().await,
+            Some(Tenure::Own(arrival)) => arrival,
+        };
         self.journal.catch_up().await?;
-        if let Some(job) = self.journal.job().filter(|_| !self.settled)
+        if let Some(job) = self.journal.job().filter(|_| !self.settled || arrival.is_some())
             && *self.found_at_seq.get_or_insert(job.seq) == job.seq
         {
             self.shared.note_slot(&self.id, Some(job));
-            let (findings, blobs) = work::settle(&self.shared.ports, job).await;
-            let crate::Startup { down_since, ordered, ref restored } = self.shared.startup;
-            let (restored, vendor_gone) = (restored.contains(&self.id), vendor::is_gone(&self.shared.ports, job).await);
-            let restart = Restart { down_since, ordered, restored, findings, vendor_gone };
+            // A job can come back before any other node has committed for it.
+            let arrival = arrival.filter(|arrival| arrival.moved.from != arrival.moved.to);
+            let (findings, blobs) = work::settle(&self.shared.ports, job, arrival.as_ref().map(|it| &it.moved)).await;
+            let (down_since, ordered, restored) = {
+                let startup = self.shared.startup.lock();
+                (startup.down_since, startup.ordered, startup.restored.contains(&self.id))
+            };
+            let (down_since, ordered) = arrival.as_ref().map_or((down_since, ordered), |it| (it.down_since, it.ordered));
+            let (moved, vendor_gone) = (arrival.map(|it| it.moved), vendor::is_gone(&self.shared.ports, job).await);
+            let restart = Restart { down_since, ordered, restored, findings, vendor_gone, moved };
             self.take(Report { input: Input::Recover(restart), blobs }).await?;
         }
-        self.settled = true;
+        (self.settled, self.tenure) = (true, Some(Tenure::Own(None)));
         Ok(())
+    }
+
+    fn is_anothers(&self) -> bool {
+        matches!(self.tenure, Some(Tenure::Foreign | Tenure::Absent { .. }))
+    }
+
+    fn absent_since(&self) -> Option<jiff::Timestamp> {
+        if let Some(Tenure::Absent { since }) = self.tenure { Some(since) } else { None }
+    }
+
+    /// Forgets the job, so that the next order asks again who has it.
+    fn let_go(&mut self) {
+        (self.tenure, self.found_at_seq) = (None, None);
+        self.journal = Journal::new(self.shared.ports.store.clone(), self.id.clone());
+        self.reconcile();
+        self.shared.note_slot(&self.id, None);
+        self.shared.timers.set(&self.id, None);
+    }
+
+    /// On a node that drains, gives the job to another at a moment when that cuts nothing short.
+    async fn hand_over(&mut self) -> Result<bool, StoreError> {
+        let is_busy = self.running.keys().any(|work| matches!(work, Work::Ask(_)));
+        let is_at_rest = |job: &&Job| {
+            matches!(job.phase, Phase::Working | Phase::Idle { .. } | Phase::Paused(_)) && job.started().all(builtins::is_builtin)
+        };
+        let to = self.journal.job().filter(|_| !is_busy).filter(is_at_rest).and_then(|job| self.shared.successor(job));
+        let (Some(to), Some(port)) = (to, self.shared.ports.store.nodes()) else { return Ok(false) };
+        self.let_go();
+        port.hand_over(&self.id, &to).await?;
+        self.shared.ports.tools.clean_up(&self.id).await;
+        Ok(true)
     }
 
     async fn take(&mut self, report: Report) -> Result<(), StoreError> {
@@ -273,6 +343,12 @@ impl Driver {
     ) -> Result<Change, Refusal> {
         let mut change = Change::to(job);
         change.blobs = blobs;
+        if let Some(since) = self.absent_since() {
+            // The job has not worked meanwhile, and no call starts until its node has prepared it.
+            let slept = context.now.duration_since(since.max(job.updated_at)).try_into().unwrap_or_default();
+            change.add(decide(job, input, &Context { slept, ..context })?);
+            return Ok(change);
+        }
         context.last_output = work::last_output(&self.shared.ports, job).await;
         let goes_on = input.sets_going() || job.inbox.roused;
         let is_over = matches!(job.phase, Phase::Closing(_) | Phase::Ended(_)) && !goes_on;
@@ -307,7 +383,7 @@ impl Driver {
     }
 
     async fn commit(&mut self, mut change: Change) -> Result<(), StoreError> {
-        let policy = self.shared.ports.host.policy();
+        let policy = self.shared.policy();
         change.dispatches.extend(change.outbox.iter().flat_map(|it| it.dispatches(&policy.destinations)));
         let dispatches = !change.dispatches.is_empty();
         change.outbox.retain(|_| policy.notify);
@@ -337,7 +413,7 @@ impl Driver {
     }
 
     fn reconcile(&mut self) {
-        let owed = self.journal.job().map(pending).unwrap_or_default();
+        let owed = self.journal.job().filter(|_| !self.is_anothers()).map(pending).unwrap_or_default();
         for (_, unwanted) in self.running.extract_if(.., |work, _| !owed.iter().any(|owed| owed.work == *work)) {
             unwanted.task.abort();
         }
@@ -353,7 +429,15 @@ impl Driver {
             self.running.entry(work).or_insert_with(|| {
                 let performing =
                     work::perform(self.shared.clone(), job.clone(), work, token.clone(), self.latest.subscribe());
-                Operation { task: self.tasks.spawn(async move { (work, performing.await) }), kill: token }
+                let term = self.term.clone();
+                let task = self.tasks.spawn(async move {
+                    // A node that wakes from a freeze may be reading its successor's commits.
+                    if let Some(term) = term {
+                        term.leased().await;
+                    }
+                    (work, performing.await)
+                });
+                Operation { task, kill: token }
             });
         }
     }
@@ -376,7 +460,7 @@ impl Driver {
         if input.sets_going() || wakes_after_restart {
             let room = crate::Engine(self.shared.clone()).changed_room(job).await?;
             let access = self.shared.missing_access(job).await?.or(room);
-            context.missing = self.shared.ports.host.missing(job);
+            context.missing = if self.is_anothers() { Missing::default() } else { self.shared.ports.host.missing(job) };
             context.missing.agent &= !job.is_run();
             context.missing.access = access.or(context.missing.access);
         }

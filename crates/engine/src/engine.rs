@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 use crate::driver::{Action, Driver, Order};
 use crate::live::InFlight;
+use crate::nodes::{self, Cluster, NodeRequest, Term, Turn};
 use crate::outbox;
 use crate::ports::{
     FeedEntry, FeedKind, JobFilter, JobPage, JobQuery, LedgerLine, Listing, Ports, Posting, Receipt, Shelf, StoreError,
@@ -43,7 +44,8 @@ pub struct Startup {
 
 pub(crate) struct Shared {
     pub ports: Ports,
-    pub startup: Startup,
+    pub cluster: Option<Cluster>,
+    pub startup: Mutex<Startup>,
     pub started_at: Timestamp,
     pub timers: Timers,
     pub slots: Slots,
@@ -53,27 +55,30 @@ pub(crate) struct Shared {
     pub letters_queued: Notify,
     pub dispatches_queued: Notify,
     /// One pause-all, or its undoing, at a time.
-    pub pause_all: Arc<tokio::sync::Mutex<()>>,
+    pub pause_all: Turn,
+    pub reports_changed: Notify,
     pub people: crate::people::People,
     /// One decision about notes at a time.
-    pub notes: tokio::sync::Mutex<()>,
+    pub notes: Turn,
     drivers: Mutex<HashMap<JobId, mpsc::UnboundedSender<Order>>>,
     /// Jobs that the server before this one left under way, and that no driver has settled for good.
     unsettled: Mutex<HashSet<JobId>>,
     /// What to show for a job whose journal cannot be read or written, and so cannot say it itself.
     troubles: Mutex<BTreeMap<JobId, (Status, String)>>,
     changes: broadcast::Sender<JobId>,
-    shutdown: CancellationToken,
+    pub shutdown: CancellationToken,
 }
 
 impl Engine {
     /// Returns once every unfinished job is settled and going again.
     pub async fn start(ports: Ports, startup: Startup) -> Result<Self, StoreError> {
         let (under_way, pause_order) = (ports.store.under_way().await?, ports.store.pause_order().await?);
+        let shutdown = CancellationToken::new();
         let shared = Arc::new(Shared {
             started_at: ports.host.now(),
+            cluster: ports.store.nodes().map(|port| Cluster::new(port, Term::new(&shutdown))),
             ports,
-            startup,
+            startup: startup.into(),
             timers: Timers::default(),
             in_flight: InFlight::default(),
             slots: Slots::new(&under_way),
@@ -81,32 +86,31 @@ impl Engine {
             outbox_filled: Notify::new(),
             letters_queued: Notify::new(),
             dispatches_queued: Notify::new(),
-            pause_all: Arc::default(),
-            people: Default::default(),
-            notes: Default::default(),
+            pause_all: Turn::new("pause-all"),
+            reports_changed: Notify::new(),
+            people: crate::people::People::new(),
+            notes: Turn::new("notes"),
             drivers: Mutex::default(),
             unsettled: Mutex::new(under_way.iter().cloned().collect()),
             troubles: Mutex::default(),
             changes: broadcast::Sender::new(256),
-            shutdown: CancellationToken::new(),
+            shutdown,
         });
         let engine = Self(shared.clone());
-        let recovering = futures::stream::iter(under_way).for_each_concurrent(RECOVERED_AT_ONCE, |job| {
-            let engine = engine.clone();
-            async move {
-                if let Err(error) = engine.act(&job, Input::Tick, None).await {
-                    tracing::error!(%job, %error, "could not recover the job");
-                }
-            }
-        });
-        recovering.await;
+        if shared.cluster.is_some() {
+            engine.join().await?;
+            engine.begin_term();
+        }
+        engine.recover(under_way).await;
         shared.spawn(shared.clone().grant_slots_for_ever());
         if pause_order.is_some() {
-            shared.spawn(engine.clone().resume_after_start(shared.pause_all.clone().lock_owned().await));
+            shared.spawn(engine.clone().resume_after_start(shared.pause_all.take(&shared).await?));
         }
-        shared.spawn(outbox::deliver_for_ever(shared.clone()));
-        shared.spawn(engine.clone().deliver_letters_for_ever());
+        let (notifier, postman) = (shared.clone(), engine.clone());
+        shared.spawn(engine.clone().on_duty(nodes::NOTIFICATIONS.into(), move || outbox::deliver_for_ever(notifier.clone())));
+        shared.spawn(engine.clone().on_duty(nodes::LETTERS.into(), move || postman.clone().deliver_letters_for_ever()));
         shared.spawn(engine.clone().fire_triggers_for_ever());
+        shared.spawn(engine.clone().send_reports_for_ever());
         engine.0.spawn(async move {
             loop {
                 let job = shared.timers.next_due(&*shared.ports.host).await;
@@ -116,12 +120,29 @@ impl Engine {
         Ok(engine)
     }
 
+    pub(crate) async fn recover(&self, under_way: Vec<JobId>) {
+        let recovering = futures::stream::iter(under_way).for_each_concurrent(RECOVERED_AT_ONCE, |job| async move {
+            if let Err(error) = self.act(&job, Input::Tick, None).await {
+                tracing::error!(%job, %error, "could not recover the job");
+            }
+        });
+        recovering.await
+    }
+
     /// Drops everything in flight, as a crash would. Commands go on.
     pub fn shut_down(&self) {
         self.0.shutdown.cancel();
     }
 
-    pub async fn submit(&self, request: NewJob, receipt: Option<Receipt>) -> Result<JobView, Error> {
+    pub async fn submit(&self, request: NewJob, mut receipt: Option<Receipt>) -> Result<JobView, Error> {
+        let passed_on = |receipt| NodeRequest::Submit { request: request.clone().into(), receipt };
+        match self.begin_elsewhere(request.node.as_deref(), &request.dir, &mut receipt, passed_on).await? {
+            Some(view) => Ok(view),
+            None => self.submit_here(request, receipt).await,
+        }
+    }
+
+    pub(crate) async fn submit_here(&self, request: NewJob, receipt: Option<Receipt>) -> Result<JobView, Error> {
         if let Some(job) = self.0.carried_out(receipt.as_ref()).await?.flatten() {
             return self.job(&job).await;
         }
@@ -197,6 +218,14 @@ impl Engine {
     }
 
     pub(crate) async fn order(&self, job: &JobId, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
+        match self.0.cluster {
+            Some(_) => Box::pin(self.order_anywhere(job, action, receipt)).await,
+            None => self.order_here(job, action, receipt).await,
+        }
+    }
+
+    /// It is `Moved` if another node has the job.
+    pub(crate) async fn order_here(&self, job: &JobId, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
         let (answer, answered) = oneshot::channel();
         self.0.send(job, Order { action, receipt: receipt.clone(), answer: Some(answer) });
         match answered.await.unwrap_or(Err(Error::ShutDown)) {
@@ -209,18 +238,20 @@ impl Engine {
     }
 
     pub async fn job(&self, job: &JobId) -> Result<JobView, Error> {
-        let mut view = self.0.ports.store.job(job).await?.ok_or_else(|| Error::no_job(job))?;
-        self.0.show_trouble(&mut view);
-        Ok(view)
+        Ok(self.0.as_shown(self.0.ports.store.job(job).await?.ok_or_else(|| Error::no_job(job))?))
     }
 
     pub async fn jobs(&self, query: &JobQuery) -> Result<JobPage, Error> {
-        let mut page = self.0.ports.store.jobs(query).await?;
+        let mut stored = query.clone();
+        if query.statuses.contains(&Status::Waiting) && self.0.cluster.as_ref().is_some_and(Cluster::has_node_away) {
+            stored.statuses.extend(nodes::NEED_THEIR_NODE);
+        }
+        let mut page = self.0.ports.store.jobs(&stored).await?;
         let troubled: Vec<JobId> = self.0.troubles.lock().keys().cloned().collect();
-        page.jobs.iter_mut().for_each(|view| self.0.show_trouble(view));
+        page.jobs = page.jobs.into_iter().map(|view| self.0.as_shown(view)).collect();
         if !query.statuses.is_empty() {
             // The store has filtered these by a status that they no longer show.
-            page.jobs.retain(|view| !troubled.contains(&view.head.id));
+            page.jobs.retain(|view| !troubled.contains(&view.head.id) && query.statuses.contains(&view.state.status));
             if query.cursor.is_none() {
                 let views = self.views(&troubled).await?;
                 page.jobs.extend(
@@ -285,6 +316,11 @@ impl Engine {
     pub fn changes(&self) -> broadcast::Receiver<JobId> {
         self.0.changes.subscribe()
     }
+
+    /// For a change that is no job's.
+    pub fn announce_change(&self) {
+        self.0.changed(&JobId::default());
+    }
 }
 
 impl Shared {
@@ -314,7 +350,25 @@ impl Shared {
         posted
     }
 
-    fn tick(self: &Arc<Self>, job: &JobId) {
+    /// With what the other nodes add to it.
+    pub fn policy(&self) -> Policy {
+        let mut policy = self.ports.host.policy();
+        self.cluster.iter().for_each(|cluster| cluster.widen(&mut policy));
+        policy
+    }
+
+    /// Forgets all that the drivers knew, once they are gone. No new one begins before `begin_term` has run.
+    pub fn start_afresh(&self, down_since: Timestamp, under_way: &[JobId], begin_term: impl FnOnce()) {
+        let mut drivers = self.drivers.lock();
+        drivers.clear();
+        self.troubles.lock().clear();
+        self.slots.clear();
+        *self.unsettled.lock() = under_way.iter().cloned().collect();
+        *self.startup.lock() = Startup { down_since, ordered: false, restored: Vec::new() };
+        begin_term();
+    }
+
+    pub fn tick(self: &Arc<Self>, job: &JobId) {
         self.send(job, Order { action: Action::Decide(Box::new(Input::Tick)), receipt: None, answer: None });
     }
 
@@ -334,7 +388,8 @@ impl Shared {
     }
 
     fn grant_slots(&self) -> Vec<JobId> {
-        self.slots.grant(|| self.ports.host.policy().max_running)
+        // Nodes get theirs from the store.
+        self.slots.grant(|| if self.cluster.is_some() { 0 } else { self.ports.host.policy().max_running })
     }
 
     /// Nothing else would notice that `limits.running` was raised.
@@ -352,15 +407,20 @@ impl Shared {
         let mut drivers = self.drivers.lock();
         let driver = drivers.entry(job.clone()).or_insert_with(|| {
             let (sender, orders) = mpsc::unbounded_channel();
-            self.spawn(self.clone().drive(job.clone(), orders));
+            let term = self.cluster.as_ref().map(Cluster::term);
+            let driving = Box::pin(self.clone().drive(job.clone(), orders, term.clone()));
+            match term {
+                Some(term) => term.spawn(driving),
+                None => drop(self.spawn(driving)),
+            }
             sender
         });
         let _ = driver.send(order);
     }
 
-    async fn drive(self: Arc<Self>, job: JobId, mut orders: mpsc::UnboundedReceiver<Order>) {
+    async fn drive(self: Arc<Self>, job: JobId, mut orders: mpsc::UnboundedReceiver<Order>, term: Option<Arc<Term>>) {
         let settled = !self.unsettled.lock().remove(&job);
-        let driving = AssertUnwindSafe(Driver::new(self.clone(), job.clone(), settled).run(&mut orders)).catch_unwind();
+        let driving = AssertUnwindSafe(Driver::new(self.clone(), job.clone(), settled, term).run(&mut orders)).catch_unwind();
         let Err(why) = driving.await.unwrap_or_else(|_| Err("abide hit a bug; see the server's log".into())) else {
             return;
         };
@@ -410,10 +470,16 @@ impl Shared {
         }
     }
 
-    fn show_trouble(&self, view: &mut JobView) {
+    /// With what its journal cannot say.
+    pub fn as_shown(&self, mut view: JobView) -> JobView {
+        match &self.cluster {
+            Some(cluster) => cluster.show_node(&mut view),
+            None => view.state.node = None,
+        }
         if let Some((status, reason)) = self.troubles.lock().get(&view.head.id) {
             view.state.status = *status;
             view.state.reason = Some(reason.clone());
         }
+        view
     }
 }

@@ -2,7 +2,7 @@ use abide_core::Refusal;
 
 use crate::ports::StoreError;
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     NotFound(String),

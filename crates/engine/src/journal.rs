@@ -5,7 +5,7 @@ use std::sync::Arc;
 use abide_core::{Blob, Dispatch, Job, JobId, Letter, Notification, Record, Signal, is_under_way};
 use bytes::Bytes;
 
-use crate::ports::{Commit, Receipt, Store, StoreError};
+use crate::ports::{Commit, Receipt, SlotNeed, Store, StoreError};
 
 pub(crate) struct Journal {
     store: Arc<dyn Store>,
@@ -66,6 +66,11 @@ impl Journal {
 
     /// Reads whatever the store has beyond the state in hand.
     pub async fn catch_up(&mut self) -> Result<(), StoreError> {
+        self.catch_up_with(|_, _| {}).await
+    }
+
+    /// `follow` sees each event, and the job after it.
+    pub async fn catch_up_with(&mut self, mut follow: impl FnMut(&Job, &Record)) -> Result<(), StoreError> {
         while self.behind {
             let records = match self.store.events(&self.id, self.seq()).await {
                 // The part that was read before it went would look like a job with work to do.
@@ -82,6 +87,7 @@ impl Journal {
                     None => Job::new(self.id.clone(), record).map(|job| self.job = Some(job)),
                 };
                 applied.map_err(|inconsistent| StoreError::Unreadable(inconsistent.to_string()))?;
+                self.job.iter().for_each(|job| follow(job, record));
             }
         }
         Ok(())
@@ -100,6 +106,11 @@ impl Journal {
             head: self.job.is_none().then(|| job.head()),
             state: job.state(),
             under_way: is_under_way(&job),
+            slot: match (job.slot, job.wants_slot()) {
+                (true, _) => SlotNeed::Held,
+                (false, true) => SlotNeed::Wanted { of_agent: job.spec.limits.running.map(u32::from) },
+                (false, false) => SlotNeed::None,
+            },
             spent: if credits { cost(Some(&job)) - cost(self.job.as_ref()) } else { 0.0 },
             blobs,
             receipt,

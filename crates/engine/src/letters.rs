@@ -6,6 +6,7 @@ use std::time::Duration;
 use abide_core::*;
 use tokio::task::JoinSet;
 
+use crate::nodes::NodeRequest;
 use crate::ports::{JobFilter, Posting, QueuedLetter, Receipt, StoreError};
 use crate::{Engine, Error};
 
@@ -61,26 +62,40 @@ impl Engine {
     async fn deliver(self, queued: QueuedLetter) -> JobId {
         let (root, number) = (queued.letter.root.clone(), queued.number);
         loop {
-            let posting = match self.carry_out(&queued).await {
-                Ok(posting) => posting,
-                // Its job is dropped, or is past taking it.
-                Err(Error::NotFound(_) | Error::Refused(_)) => Posting::default(),
+            match self.deliver_where_due(&queued).await {
+                Ok(true) => return root,
                 Err(Error::Store(StoreError::Unreadable(why))) => {
                     tracing::error!(number, %root, "a letter stays in the outbox until the next start: {why}");
                     return root;
                 }
-                Err(Error::Store(_) | Error::ShutDown) => {
-                    tokio::time::sleep(STORE_RETRY).await;
-                    continue;
-                }
-            };
-            let posting = Posting { letter_delivered: Some(number), ..posting };
-            while self.0.post(posting.clone()).await.is_err_and(|error| error != StoreError::Moved) {
-                tokio::time::sleep(STORE_RETRY).await;
+                Ok(false) | Err(_) => tokio::time::sleep(STORE_RETRY).await,
             }
-            self.0.changed(&root);
-            return root;
         }
+    }
+
+    /// Returns whether it has left the outbox.
+    async fn deliver_where_due(&self, queued: &QueuedLetter) -> Result<bool, Error> {
+        let request = NodeRequest::Deliver { root: queued.letter.root.clone(), letter: queued.number };
+        match self.node_for_letter(&queued.letter).await? {
+            Some(node) => Ok(self.ask_node(&node, &request).await? == Some(true)),
+            None => self.deliver_here(queued).await.map(|()| true),
+        }
+    }
+
+    pub(crate) async fn deliver_here(&self, queued: &QueuedLetter) -> Result<(), Error> {
+        let posting = match self.carry_out(queued).await {
+            // Its job is dropped, or is on a peer.
+            Err(Error::NotFound(_)) => self.mail_on(&queued.letter).await?,
+            // Its job is past taking it.
+            Err(Error::Refused(_)) => Posting::default(),
+            posting => posting?,
+        };
+        let posting = Posting { letter_delivered: Some(queued.number), ..posting };
+        while self.0.post(posting.clone()).await.is_err_and(|error| error != StoreError::Moved) {
+            tokio::time::sleep(STORE_RETRY).await;
+        }
+        self.0.changed(&queued.letter.root);
+        Ok(())
     }
 
     /// It can be repeated. Returns what is to be committed as the letter leaves the outbox.

@@ -57,6 +57,13 @@ impl Drop for Shown<'_> {
 
 impl Engine {
     pub async fn live(&self, job: &JobId) -> Live {
+        match self.live_elsewhere(job).await {
+            Some(live) => live,
+            None => self.live_here(job).await,
+        }
+    }
+
+    pub(crate) async fn live_here(&self, job: &JobId) -> Live {
         let (flights, mut live) = (self.0.in_flight.0.lock().get(job).cloned(), Live::default());
         for flight in flights.into_iter().flatten() {
             match &*flight {

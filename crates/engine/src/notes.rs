@@ -37,7 +37,7 @@ impl Engine {
 
     /// A rejected note is deleted.
     pub async fn decide_note(&self, id: &NoteId, accept: bool, receipt: Option<Receipt>) -> Result<(), Error> {
-        let _turn = self.0.notes.lock().await;
+        let _turn = self.0.notes.take(&self.0).await?;
         if self.0.carried_out(receipt.as_ref()).await?.is_some() {
             return Ok(());
         }
@@ -59,7 +59,7 @@ impl Engine {
     }
 
     pub async fn remove_note(&self, id: &NoteId) -> Result<(), Error> {
-        let _turn = self.0.notes.lock().await;
+        let _turn = self.0.notes.take(&self.0).await?;
         let documents = vec![Document::remove(Shelf::Notes, self.note(id).await?.id.as_str())];
         Ok(self.0.post(Posting { documents, ..Posting::default() }).await?)
     }

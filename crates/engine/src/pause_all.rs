@@ -1,23 +1,21 @@
-//! Pausing every job before a restart, and resuming them after it.
+//! Pausing every job before a restart.
 //!
-//! The order is stored before any job is paused, and removed with its report. A job's own journal says whether
-//! the order still holds it, and a receipt keeps a resume from being given twice.
+//! The order is stored before any job is paused. A job's own journal says whether the order still holds it.
 
 use std::time::Duration;
 
 use abide_core::*;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use tokio::sync::OwnedMutexGuard;
 use utoipa::ToSchema;
 
-use crate::ports::{PauseOrder, Posting, Receipt, StoreError};
-use crate::{Engine, Error};
+use crate::ports::{PauseOrder, Posting, Receipt};
+use crate::{Engine, Error, PeerPause};
 
 /// What saving work may take, on top of `signals.wind_down`.
 const SAVING_TIME: Duration = Duration::from_secs(60);
-const AT_ONCE: usize = 64;
-const STORE_RETRY: Duration = Duration::from_secs(1);
+pub(crate) const AT_ONCE: usize = 64;
+pub(crate) const STORE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PauseAllReport {
@@ -31,7 +29,7 @@ pub struct PauseAllReport {
     /// The steps of workflows' runs that go on all the same.
     #[serde(default)]
     pub steps: Vec<UnpausedStep>,
-    pub peers: Vec<serde_json::Value>,
+    pub peers: Vec<PeerPause>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -65,12 +63,13 @@ fn unpaused_steps(run: &JobView, views: &[JobView], refusals: &[Remark]) -> Vec<
     run.state.progress.iter().filter_map(line).collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+/// The worst comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PauseAllVerdict {
     Safe,
-    NotSafe,
     PlansNotConfirmed,
+    NotSafe,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -87,8 +86,12 @@ fn is_still(job: &JobView) -> bool {
         || status == Status::Idle && job.state.commands.is_empty()
 }
 
-fn is_held(job: &JobView, order: &JobId) -> bool {
+pub(crate) fn is_held(job: &JobView, order: &JobId) -> bool {
     job.state.paused.as_ref().is_some_and(|pause| pause.order.as_ref() == Some(order))
+}
+
+fn resumed_since() -> Error {
+    Refusal::Conflict("this order was carried out, and its jobs have been resumed since".into()).into()
 }
 
 impl PauseAllReport {
@@ -101,7 +104,8 @@ impl PauseAllReport {
             confirmed &= job.state.status != Status::Pausing;
             if !is_still(&job) && job.state.status != Status::Pausing {
                 let refusal = refusals.iter().find(|refused| refused.job == job.head.id).cloned();
-                not_paused.push(refusal.unwrap_or_else(|| remark(format!("its status is {}", job.state.status))));
+                let reason = job.state.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+                not_paused.push(refusal.unwrap_or_else(|| remark(format!("its status is {}{reason}", job.state.status))));
             } else if is_held(&job, &order.id) {
                 jobs.push(job);
             }
@@ -131,10 +135,22 @@ impl Engine {
         wait: bool,
         receipt: Option<Receipt>,
     ) -> Result<PauseAllReport, Error> {
+        self.pause_all_for(by, reason, wait, receipt, None).await
+    }
+
+    /// `theirs` is the id of the order on the peer that gives it, to which this server then owes its report.
+    pub async fn pause_all_for(
+        &self,
+        by: By,
+        reason: String,
+        wait: bool,
+        receipt: Option<Receipt>,
+        theirs: Option<JobId>,
+    ) -> Result<PauseAllReport, Error> {
         self.0.ports.host.policy().signals.check_enabled()?;
         let give = |only: Option<Vec<JobId>>, receipt| {
-            let (engine, by, reason) = (self.clone(), by.clone(), reason.clone());
-            self.detached(async move { engine.give_order(by, reason, only, receipt).await })
+            let (engine, by, reason, theirs) = (self.clone(), by.clone(), reason.clone(), theirs.clone());
+            self.detached(async move { engine.give_order(by, reason, only, receipt, theirs).await })
         };
         let (order, mut seen, mut refusals) = give(None, receipt).await?;
         if wait {
@@ -159,7 +175,7 @@ impl Engine {
                     .views(&outside)
                     .await?
                     .into_iter()
-                    .filter(|job| !is_still(job))
+                    .filter(|job| !is_still(job) && job.state.node.as_ref().is_none_or(|node| !self.is_away(node)))
                     .map(|job| job.head.id)
                     .collect();
                 if outside.is_empty() {
@@ -182,6 +198,15 @@ impl Engine {
         Ok(Some(PauseAllReport::of(&order, self.unfinished().await?, &[])))
     }
 
+    /// The order that stands, or else a new one, and whether it is new.
+    pub(crate) async fn order_to_join(&self, receipt: Option<&Receipt>) -> Result<(PauseOrder, bool), Error> {
+        match self.0.ports.store.pause_order().await? {
+            Some(standing) => Ok((standing, false)),
+            None if self.0.carried_out(receipt).await?.is_some() => Err(resumed_since()),
+            None => Ok((PauseOrder { id: self.0.ports.host.new_id(), ..PauseOrder::default() }, true)),
+        }
+    }
+
     /// Returns the order, the jobs that were unfinished when it was given, and those that could not take it.
     async fn give_order(
         &self,
@@ -189,15 +214,20 @@ impl Engine {
         reason: String,
         only: Option<Vec<JobId>>,
         receipt: Option<Receipt>,
+        theirs: Option<JobId>,
     ) -> Result<(PauseOrder, Vec<JobId>, Vec<Remark>), Error> {
-        let (_turn, ports) = (self.0.pause_all.lock().await, &self.0.ports);
-        let (standing, unfinished) = (ports.store.pause_order().await?, self.unfinished().await?);
+        let (_turn, ports) = (self.0.pause_all.take(&self.0).await?, &self.0.ports);
+        let ((mut order, is_new), unfinished) = (self.order_to_join(receipt.as_ref()).await?, self.unfinished().await?);
         let seen = unfinished.iter().map(|job| job.head.id.clone()).collect();
-        let repeated = self.0.carried_out(receipt.as_ref()).await?.is_some();
-        if (repeated || only.is_some()) && standing.is_none() {
-            return Err(
-                Refusal::Conflict("this order was carried out, and its jobs have been resumed since".into()).into()
-            );
+        if only.is_some() && is_new {
+            return Err(resumed_since());
+        }
+        if self.0.carried_out(receipt.as_ref()).await?.is_some() {
+            return Ok((order, seen, Vec::new()));
+        }
+        order.is_only_for_peers = theirs.is_some() && (is_new || order.is_only_for_peers);
+        if let (By::Peer { name, .. }, Some(theirs)) = (&by, theirs) {
+            order.for_peers.insert(name.clone(), theirs);
         }
 
         let moving = unfinished
@@ -207,11 +237,8 @@ impl Engine {
             .filter(|job| {
                 !matches!(job.state.status, Status::Paused | Status::NeedsReview | Status::Pausing | Status::Stopping)
             });
+        order.nodes.extend(moving.clone().filter_map(|job| Some((job.head.id.clone(), job.state.node.clone()?))));
         let joining: Vec<JobId> = moving.map(|job| job.head.id.clone()).collect();
-        let mut order = standing.unwrap_or_else(|| PauseOrder { id: ports.host.new_id(), jobs: Default::default() });
-        if repeated {
-            return Ok((order, seen, Vec::new()));
-        }
         order.jobs.extend(joining.iter().cloned());
         let what = Signalled::PauseAll { reason: reason.clone(), jobs: joining.clone() };
         let signal = Signal { at: ports.host.now(), what, job: None, root: order.id.clone(), by: by.clone() };
@@ -240,103 +267,6 @@ impl Engine {
         Ok((order, seen, refusals))
     }
 
-    /// Undoes the order without a restart.
-    pub async fn resume_all(&self, by: By, receipt: Option<Receipt>) -> Result<ResumeReport, Error> {
-        self.0.ports.host.policy().signals.check_enabled()?;
-        let engine = self.clone();
-        self.detached(async move {
-            let _turn = engine.0.pause_all.lock().await;
-            if engine.0.carried_out(receipt.as_ref()).await?.is_some() {
-                return Ok(ResumeReport::default());
-            }
-            let none = || Refusal::Conflict("no `pause --all` is in force; `abide resume JOB` resumes one job".into());
-            let order = engine.0.ports.store.pause_order().await?.ok_or_else(none)?;
-            engine.undo_order(&order, by, receipt).await
-        })
-        .await
-    }
-
-    /// It holds the turn from before the first request, so that a new order is not taken for the old one.
-    pub(crate) async fn resume_after_start(self, _turn: OwnedMutexGuard<()>) {
-        let undo = || async {
-            // A commit that reported an error may have removed it, and the report must not be made twice.
-            let Some(order) = self.0.ports.store.pause_order().await? else { return Ok(()) };
-            self.undo_order(&order, By::Abide, None).await.map(drop)
-        };
-        while let Err(error) = undo().await {
-            tracing::error!(%error, "could not resume the jobs of `pause --all` yet");
-            tokio::time::sleep(STORE_RETRY).await;
-        }
-    }
-
-    async fn undo_order(&self, order: &PauseOrder, by: By, receipt: Option<Receipt>) -> Result<ResumeReport, Error> {
-        let undoing = stream::iter(order.jobs.clone()).map(|job| self.undo_for(job, &order.id, by.clone()));
-        let mut report = ResumeReport::default();
-        for (group, line) in undoing.buffered(AT_ONCE).try_collect::<Vec<_>>().await? {
-            group(&mut report).push(line);
-        }
-        let (at, text) = (self.0.ports.host.now(), report.to_string());
-        let signal = Signal {
-            at,
-            what: Signalled::PauseAllReport { report: report.clone() },
-            job: None,
-            root: order.id.clone(),
-            by,
-        };
-        let notification = Notification {
-            id: order.id.to_string(),
-            at,
-            r#type: Occasion::PauseAllReport,
-            text: text.clone(),
-            job: None,
-            report: Some(report.clone()),
-        };
-        let policy = self.0.ports.host.policy();
-        let dispatches = notification.dispatches(&policy.destinations);
-        let outbox = Vec::from_iter(policy.notify.then_some(notification));
-        self.0
-            .post(Posting {
-                pause_order: Some(None),
-                signals: vec![signal],
-                outbox,
-                dispatches,
-                receipt,
-                ..Posting::default()
-            })
-            .await?;
-        tracing::info!("{text}");
-        Ok(report)
-    }
-
-    /// Returns the job's line, and the group of the report that it belongs in.
-    async fn undo_for(&self, job: JobId, order: &JobId, by: By) -> Result<(Group, ResumeLine), Error> {
-        self.await_jobs(std::slice::from_ref(&job), |job| job.state.status == Status::Pausing).await?;
-        let key = format!("abide/pause-all/{order}/{job}");
-        let receipt = Receipt { request: Hash::of(&key), key };
-        let undo = Input::Undo { by, order: order.clone() };
-        let mut undone = self.act(&job, undo.clone(), Some(receipt)).await;
-        if undone.as_ref().is_ok_and(|view| is_held(view, order)) {
-            // The receipt is from an undoing that broke off, and the job has joined the order again since.
-            undone = self.act(&job, undo, None).await;
-        }
-        let view = self.views(std::slice::from_ref(&job)).await?.pop();
-        let still_held = view.as_ref().is_some_and(|view| is_held(view, order));
-        let (group, reason): (Group, _) = match undone {
-            Ok(view) if view.state.status == Status::NeedsReview => (|report| &mut report.failed, view.state.reason),
-            Ok(_) => (|report| &mut report.resumed, None),
-            Err(Error::NotFound(_)) => (|report| &mut report.skipped, Some("it was dropped".into())),
-            // Its plan is not saved yet. The order must stand until it is, or nothing would ever resume the job.
-            Err(error @ Error::Refused(Refusal::Conflict(_))) if still_held => return Err(error),
-            Err(Error::Refused(Refusal::Conflict(why))) => (|report| &mut report.skipped, Some(why)),
-            Err(error @ (Error::Refused(_) | Error::Store(StoreError::Unreadable(_)))) => {
-                (|report| &mut report.failed, Some(error.to_string()))
-            }
-            Err(error) => return Err(error),
-        };
-        let saved = view.into_iter().flat_map(|view| view.state.saved_work);
-        Ok((group, ResumeLine { job, reason, branches: saved.filter_map(|folder| folder.branch).collect() }))
-    }
-
     /// Waits while any of the jobs is `busy`, for as long as a pause may take.
     pub(crate) async fn await_jobs(&self, jobs: &[JobId], busy: impl Fn(&JobView) -> bool) -> Result<(), Error> {
         let mut changes = self.changes();
@@ -351,17 +281,15 @@ impl Engine {
         tokio::time::timeout(self.pause_time(), waiting).await.unwrap_or(Ok(()))
     }
 
-    fn pause_time(&self) -> Duration {
+    pub(crate) fn pause_time(&self) -> Duration {
         self.0.ports.host.policy().signals.wind_down.saturating_add(SAVING_TIME)
     }
 
     /// Runs to its end even if the caller goes away.
-    async fn detached<T: Send + 'static>(
+    pub(crate) async fn detached<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
         self.0.spawn(work).await.ok().flatten().unwrap_or(Err(Error::ShutDown))
     }
 }
-
-type Group = fn(&mut ResumeReport) -> &mut Vec<ResumeLine>;

@@ -4,11 +4,20 @@ use abide_core::*;
 
 use crate::driver::Action;
 use crate::journal::Journal;
+use crate::nodes::NodeRequest;
 use crate::ports::{JobFilter, Listing, Receipt};
 use crate::{Engine, Error};
 
 impl Engine {
-    pub async fn start_run(&self, request: NewRun, receipt: Option<Receipt>) -> Result<JobView, Error> {
+    pub async fn start_run(&self, request: NewRun, mut receipt: Option<Receipt>) -> Result<JobView, Error> {
+        let passed_on = |receipt| NodeRequest::StartRun { request: request.clone(), receipt };
+        match self.begin_elsewhere(request.node.as_deref(), &request.dir, &mut receipt, passed_on).await? {
+            Some(view) => Ok(view),
+            None => self.start_run_here(request, receipt).await,
+        }
+    }
+
+    pub(crate) async fn start_run_here(&self, request: NewRun, receipt: Option<Receipt>) -> Result<JobView, Error> {
         if let Some(run) = self.0.carried_out(receipt.as_ref()).await?.flatten() {
             return self.job(&run).await;
         }

@@ -35,6 +35,23 @@ impl Slots {
         !self.0.lock().queue.is_empty()
     }
 
+    pub fn clear(&self) {
+        *self.0.lock() = Table::default();
+    }
+
+    pub fn root_of_queued(&self, job: &JobId) -> Option<JobId> {
+        let table = self.0.lock();
+        Some(table.queue.get(&(*table.queued_at.get(job)?, job.clone()))?.root.clone())
+    }
+
+    /// For a slot that the store has given, if the job still waits for one.
+    pub fn give(&self, job: &JobId) {
+        let mut table = self.0.lock();
+        if let Some(spec) = table.queued_at.remove(job).and_then(|at| table.queue.remove(&(at, job.clone()))) {
+            table.held.insert(job.clone(), spec.agent.clone());
+        }
+    }
+
     pub fn hold_back(&self, root: &JobId) {
         self.0.lock().held_back.insert(root.clone());
     }

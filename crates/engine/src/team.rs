@@ -31,6 +31,9 @@ impl Engine {
             Some(allowed) => allowed.contains(&agent.name),
             None => !agent.built_in && is_safe(agent),
         });
+        let of_peers = allowed.into_iter().flatten().filter(|name| on_peer(name).is_some());
+        let description = "It works on another machine, and cannot see your folder.";
+        agents.extend(of_peers.map(|name| AgentCard { name, description: description.into(), ..AgentCard::default() }));
         agents
     }
 
@@ -76,7 +79,7 @@ fn place(spec: &Spec) -> Option<String> {
             "You do the step `{step}` of a workflow. Later steps use your answer exactly as you write it, so give only \
              what was asked for."
         ),
-        (Origin::Parent { .. }, _) => format!(
+        (Origin::Parent { .. } | Origin::Peer { .. }, _) => format!(
             "You are {agent}. Another agent has given you one part of a larger request, and others may be working on \
              theirs at the same time. Your answer is your report to that agent."
         ),

@@ -126,15 +126,20 @@ impl Engine {
 
     pub(crate) async fn fire_triggers_for_ever(self) {
         let host = &self.0.ports.host;
-        let (mut watching_since, mut may_have_cursors) = (host.now(), true);
+        let (mut watching_since, mut may_have_cursors, mut known) = (host.now(), true, HashSet::new());
         loop {
             let (triggers, workflows, mut wait) = (host.triggers(), host.workflows(), SLOW_LOOK);
-            let of_workflows = workflows.iter().filter_map(Timed::of_workflow);
+            let is_node = self.0.cluster.is_some();
+            // Another node may have the folder.
+            let is_here = |card: &&WorkflowCard| card.schedule.iter().all(|it| !is_node || host.folder(&it.dir).is_ok());
+            let of_workflows = workflows.iter().filter(is_here).filter_map(Timed::of_workflow);
             let all = Vec::from_iter(triggers.iter().map(Timed::Job).chain(of_workflows));
-            // A file that is half edited keeps its cursor.
+            // A file that is half edited keeps its cursor, and so does what only other nodes have in their settings.
             let flawed = Vec::from_iter(workflows.iter().filter(|card| !card.problems.is_empty()).map(key_of_workflow));
             if may_have_cursors || !all.is_empty() {
-                let looked = self.look_at(&all, &flawed, &mut watching_since).await;
+                let is_kept = |key: &String| flawed.contains(key) || is_node && !known.contains(key);
+                let looked = self.look_at(&all, is_kept, &mut watching_since).await;
+                known = all.iter().map(|timed| timed.key()).collect();
                 may_have_cursors = looked.is_err() || !all.is_empty() || !flawed.is_empty();
                 wait = looked.unwrap_or_else(|error| {
                     tracing::error!(%error, "could not look at the triggers");
@@ -149,12 +154,14 @@ impl Engine {
     async fn look_at(
         &self,
         all: &[Timed<'_>],
-        kept: &[String],
+        is_kept: impl Fn(&String) -> bool,
         watching_since: &mut Timestamp,
     ) -> Result<Duration, Error> {
+        // No fire may land between a pause-all's order and its look at the jobs, and no two nodes may read one cursor.
+        let _turn = if all.is_empty() { None } else { Some(self.0.pause_all.take(&self.0).await?) };
         let (host, mut stored) = (&self.0.ports.host, self.stored_triggers().await?);
         let stored_for = Vec::from_iter(all.iter().map(|timed| stored.remove(&timed.key())));
-        stored.retain(|key, _| !kept.contains(key));
+        stored.retain(|key, _| !is_kept(key));
         // Otherwise a trigger that is put back would make up for the time in which it was gone.
         let documents = Vec::from_iter(stored.keys().map(|gone| Document::remove(Shelf::Triggers, gone)));
         if !documents.is_empty() {
@@ -164,8 +171,6 @@ impl Engine {
             return Ok(SLOW_LOOK);
         }
 
-        // No fire may land between a pause-all's order and its look at the jobs.
-        let _turn = self.0.pause_all.lock().await;
         let (paused, now) = (self.0.ports.store.pause_order().await?.is_some(), host.now());
         if paused || now < *watching_since || !host.slept_since(*watching_since).is_zero() {
             *watching_since = now;
@@ -208,7 +213,7 @@ impl Engine {
         match advance(&schedule.timing, stored, Circumstances { able: problem.is_none(), ..given }) {
             (Some(_), _) => {
                 let RunSchedule { dir, input, .. } = schedule.clone();
-                let request = NewRun { workflow, input, dir, path: None, trigger: Some(BY_SCHEDULE.into()) };
+                let request = NewRun { workflow, input, dir, path: None, trigger: Some(BY_SCHEDULE.into()), node: None };
                 posting.letters.push(Letter { root: id.clone(), errand: Errand::Run { id: id.clone(), request } });
                 stored.last = Some(LastFire { at: given.now, job: id, thread: "".into() });
             }

@@ -149,18 +149,35 @@ async fn run(shared: &Arc<Shared>, job: &Job, call: &Call, kill: CancellationTok
 }
 
 /// Finds out what became of each call that an earlier server started.
-pub(crate) async fn settle(ports: &Ports, job: &Job) -> (Vec<(CallId, Finding)>, Blobs) {
+pub(crate) async fn settle(ports: &Ports, job: &Job, moved: Option<&Move>) -> (Vec<(CallId, Finding)>, Blobs) {
     let (mut findings, mut blobs) = (Vec::new(), Vec::new());
     for call in job.started() {
         let Some(attempt) = attempt(job, call) else { continue };
         let finding = if call.read_only || builtins::is_builtin(call) {
             Finding::NeverRan
+        } else if let Some(moved) = moved {
+            settle_from_afar(ports, &attempt, moved).await
         } else {
             ports.tools.settle(&attempt).await
         };
         findings.push((call.id, results::for_journal(job, call.id, finding, &mut blobs)));
     }
     (findings, blobs)
+}
+
+/// The other node may only be cut off or frozen, so nothing shows that its attempt never ran.
+async fn settle_from_afar(ports: &Ports, attempt: &Attempt, Move { from, .. }: &Move) -> Finding<Output> {
+    if matches!(attempt.intent, Intent::File { .. })
+        && let written @ Finding::Finished(_) = ports.tools.settle(attempt).await
+    {
+        return written;
+    }
+    let then = match attempt.intent {
+        Intent::Command { .. } => format!(" When {from} is back, its record settles this call, and the job goes on by itself."),
+        _ => String::new(),
+    };
+    let (began, warning) = (attempt.started_at, Move::WARNING);
+    Finding::Uncertain { evidence: format!("The node {from} started this call at {began:.0}, and then lost its lease. {warning}.{then}") }
 }
 
 /// None unless the call is started.

@@ -20,6 +20,8 @@ use crate::{App, Caller, Problem};
 
 enum Need {
     Owner,
+    /// The same, for a route that names a job.
+    OwnersJob,
     /// Any valid token. The handler asks the [`Caller`] about all that it shows or does.
     Token,
     /// In the room of the job that the path names.
@@ -48,6 +50,7 @@ fn need(method: &Method, route: &str) -> Need {
         ("DELETE", "/jobs/{id}")
         | ("POST", "/jobs/{id}/messages" | "/jobs/{id}/pause" | "/jobs/{id}/resume" | "/jobs/{id}/review")
         | ("POST", "/jobs/{id}/stop" | "/jobs/{id}/cancel" | "/jobs/{id}/end") => Need::Job(Right::Act),
+        ("POST", "/jobs/{id}/fork") => Need::OwnersJob,
         ("GET", "/rooms/{name}" | "/rooms/{name}/messages" | "/rooms/{name}/events") => Need::Room(Right::Watch),
         ("POST" | "DELETE", "/rooms/{name}/messages") => Need::Room(Right::Act),
         _ => Need::Owner,
@@ -87,6 +90,11 @@ pub(crate) async fn check(State(app): State<App>, request: Request, next: Next) 
         None if !caller.is_owner() => return Err(Problem::no_route(&parts.uri)),
         None | Some(Need::Token) => {}
         Some(Need::Owner) => caller.must_be_owner()?,
+        Some(Need::OwnersJob) => {
+            caller.must_be_owner()?;
+            let job = app.engine.resolve(&named(&mut parts).await?).await?;
+            parts.extensions.insert(NamedJob(job));
+        }
         Some(Need::Job(right)) => {
             let job = caller.job(&app.engine, &named(&mut parts).await?, right).await?;
             parts.extensions.insert(NamedJob(job));

@@ -36,6 +36,14 @@ impl Caller {
         Ok(person.map(|person| Self::Person(person.into())))
     }
 
+    pub(crate) async fn named(engine: &Engine, name: &str) -> Result<Option<Self>, Error> {
+        if name == OWNER {
+            return Ok(Some(Self::Owner));
+        }
+        let person = engine.people().await?.into_iter().find(|person| person.name == name);
+        Ok(person.map(|person| Self::Person(person.into())))
+    }
+
     /// None for the owner.
     pub fn person(&self) -> Option<&Person> {
         match self {

@@ -1,6 +1,6 @@
 //! Reading requests, with a problem document for whatever is wrong with one.
 
-use abide_core::{Hash, JobId};
+use abide_core::{By, Hash, JobId};
 use abide_engine::Right;
 use abide_engine::ports::Receipt;
 use axum::extract::{FromRequest, FromRequestParts, Query, Request};
@@ -74,7 +74,7 @@ impl<T: DeserializeOwned + Send> FromRequest<App> for Posted<T> {
 
     async fn from_request(request: Request, app: &App) -> Result<Self, Problem> {
         let (IdempotencyKey(key), path) = (IdempotencyKey::of(&request)?, request.uri().path().to_owned());
-        let caller = caller(request.extensions())?;
+        let (caller, by) = (caller(request.extensions()), request.extensions().get().cloned());
         let bytes = Bytes::from_request(request, app).await.map_err(|rejection| match rejection.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
                 Problem::new(status, format!("the body is over {} MiB", MAX_BODY_BYTES >> 20))
@@ -89,7 +89,12 @@ impl<T: DeserializeOwned + Send> FromRequest<App> for Posted<T> {
             .map_err(|error| Problem::invalid(format!("wrong body: {error}")))?;
         let Some(key) = key else { return Ok(Self(body, None)) };
         let receipt = Receipt { key, request: Hash::of(format!("{path} {json}")) };
-        Ok(Self(body, Some(caller.own(&app.engine, receipt).await?)))
+        let receipt = match by {
+            // No person's name has a space.
+            Some(By::Peer { name, .. }) => Receipt { key: format!("peer {name}’s {}", receipt.key), ..receipt },
+            _ => caller?.own(&app.engine, receipt).await?,
+        };
+        Ok(Self(body, Some(receipt)))
     }
 }
 

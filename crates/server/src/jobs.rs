@@ -38,7 +38,7 @@ pub(crate) struct ListParams {
     /// Statuses, with commas between them.
     status: Option<String>,
     agent: Option<String>,
-    room: Option<String>,
+    pub room: Option<String>,
     /// The whole id of their parent.
     parent: Option<JobId>,
     /// The `next` of the page before.
@@ -60,13 +60,16 @@ pub struct JobList {
 pub(crate) async fn list(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,
-    Params(params): Params<ListParams>,
+    Params(mut params): Params<ListParams>,
 ) -> Result<Json<JobList>, Problem> {
-    let named = params.room.map(|room| Vec::from_iter(caller.may_watch(&room).then_some(room)));
-    let (agent, rooms, parent) = (params.agent, named.or_else(|| caller.rooms()), params.parent);
-    let filter = JobFilter { agent, rooms, parent, ..JobFilter::default() };
+    let named = params.room.take().map(|room| Vec::from_iter(caller.may_watch(&room).then_some(room)));
+    Ok(Json(list_in(&app, named.or_else(|| caller.rooms()), params).await?))
+}
+
+pub(crate) async fn list_in(app: &App, rooms: Option<Vec<String>>, params: ListParams) -> Result<JobList, Problem> {
+    let filter = JobFilter { agent: params.agent, rooms, parent: params.parent, ..JobFilter::default() };
     let page = app.engine.jobs(&page_query(filter, params.status, params.after, params.limit)?).await?;
-    Ok(Json(JobList { jobs: page.jobs, next: page.next }))
+    Ok(JobList { jobs: page.jobs, next: page.next })
 }
 
 pub(crate) fn page_query(
@@ -132,13 +135,15 @@ pub(crate) async fn fork(
     responses((status = 204), (status = 200, body = Dropped), (status = "default", body = Problem)))]
 pub(crate) async fn delete(
     State(app): State<App>,
-    Extension(caller): Extension<Caller>,
+    Extension(by): Extension<By>,
+    caller: Option<Extension<Caller>>,
     NamedJob(job): NamedJob,
 ) -> Result<impl IntoResponse, Problem> {
     let used_by = other_user(&app, &job).await?;
-    app.engine.drop_job(&job, caller.by()).await?;
+    app.engine.drop_job(&job, by).await?;
     // The id is only shown, as the reason why a worktree stays.
-    let used_by = used_by.map(|other| if caller.may_watch_job(&other) { other.id } else { "(hidden)".into() });
+    let may_see = |other: &_| caller.is_none_or(|caller| caller.may_watch_job(other));
+    let used_by = used_by.map(|other| if may_see(&other) { other.id } else { "(hidden)".into() });
     let kept = app.changes.remove(&job, used_by).await;
     Ok(if kept.is_empty() { StatusCode::NO_CONTENT.into_response() } else { Json(Dropped { kept }).into_response() })
 }

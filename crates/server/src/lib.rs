@@ -14,10 +14,12 @@ mod jobs;
 mod lifecycle;
 mod live;
 mod metrics;
+mod nodes;
 mod notes;
 mod orders;
 mod pages;
 mod pause_all;
+mod peers;
 mod problem;
 mod push;
 mod room_events;
@@ -28,17 +30,19 @@ mod settings;
 mod sign_in;
 mod spending;
 mod triggers;
+mod tunnel;
 mod users;
 mod workflow_hook;
 
 use std::sync::Arc;
 
 use abide_engine::Engine;
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::{Method, StatusCode, Uri};
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use axum::{Json, Router, middleware};
 use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{Modify, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
@@ -55,9 +59,12 @@ pub use inbox::{Inbox, InboxJob};
 pub use jobs::{ForkBody, JobList};
 pub use lifecycle::{Lifecycle, RestartBody};
 pub use metrics::Metrics;
+pub use nodes::NodeList;
 pub use notes::{DecidedNote, NoteList};
 pub use orders::{ApprovalBody, Choice, Decided, MessageBody, PauseBody, ResumeBody, ReviewBody, StopBody};
 pub use pause_all::PauseAllBody;
+pub use peers::visit::{AGENT_HEADER, ORDER_HEADER, PEER_HEADER};
+pub use peers::{Glances, PeerList};
 pub use problem::Problem;
 pub use push::{PUSH_CHANNEL, Pushes};
 pub use room_events::RoomEvent;
@@ -77,6 +84,7 @@ pub struct App {
     pub engine: Engine,
     pub changes: Arc<abide_tools::Changes>,
     pub desktops: Arc<abide_desktop::Desktops>,
+    pub glances: Glances,
     pub token: Arc<str>,
     /// Where people reach the server, without a slash at the end. No forwarded header changes it.
     pub public_url: Arc<str>,
@@ -112,6 +120,18 @@ impl Modify for Token {
 }
 
 pub fn router(app: App) -> Router {
+    let (for_people, for_peers) = (router_for_people(app.clone()), peers::visit::router(app.clone()));
+    Router::new().fallback(async move |request: Request| {
+        let is_peer = peers::visit::is_from_peer(&app, request.headers());
+        if is_peer { for_peers } else { for_people }.oneshot(request).await
+    })
+}
+
+fn health() -> MethodRouter<App> {
+    get(async || Json(serde_json::json!({"status": "ok"})))
+}
+
+fn router_for_people(app: App) -> Router {
     let api = OpenApiRouter::new()
         .routes(routes!(jobs::submit, jobs::list))
         .routes(routes!(jobs::show, jobs::delete))
@@ -143,6 +163,15 @@ pub fn router(app: App) -> Router {
         .routes(routes!(orders::decide))
         .routes(routes!(pause_all::pause))
         .routes(routes!(pause_all::resume))
+        .routes(routes!(nodes::list_nodes))
+        .routes(routes!(nodes::remove_node))
+        .routes(routes!(nodes::drain_node))
+        .routes(routes!(nodes::undrain_node))
+        .routes(routes!(peers::list_peers))
+        .routes(routes!(peers::list_peers_jobs))
+        .routes(routes!(peers::show_peers_job, peers::delete_peers_job))
+        .routes(routes!(peers::pause_peers_job))
+        .routes(routes!(peers::resume_peers_job))
         .routes(routes!(rooms::list, rooms::put))
         .routes(routes!(rooms::show, rooms::remove))
         .routes(routes!(rooms::say, rooms::messages, rooms::clear))
@@ -173,20 +202,24 @@ pub fn router(app: App) -> Router {
     let (router, document) = OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", api).split_for_parts();
     let document = Arc::new(document);
     let public = sign_in::router().merge(pages::assets::router());
-    router
+    let unchecked = router
         .route("/api/v1/openapi.json", get(async move || Json(document)))
         .route("/metrics", get(metrics::show))
         .merge(pages::router())
         .fallback(async |uri: Uri| Problem::no_route(&uri))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
-        })
+        });
+    let routes = unchecked.clone().layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES)).with_state(app.clone());
+    app.engine.open_tunnel(Arc::new(tunnel::Exit { app: app.clone(), routes }));
+    unchecked
+        .layer(middleware::from_fn_with_state(app.clone(), tunnel::pass_on))
         .layer(middleware::from_fn_with_state(app.clone(), access::check))
         .layer(middleware::from_fn_with_state(app.clone(), sign_in::admit))
         .merge(public.route_layer(middleware::from_fn_with_state(app.clone(), safety::guard)))
         .route("/hooks/channels/{name}", hooks::of_channel())
         .route("/hooks/workflows/{name}", hooks::of_workflow())
-        .route("/healthz", get(async || Json(serde_json::json!({"status": "ok"}))))
+        .route("/healthz", health())
         .layer(middleware::map_response(safety::add_headers))
         .layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES))
         .with_state(app)

@@ -29,7 +29,11 @@ pub(crate) async fn pause(
     Extension(by): Extension<By>,
     Posted(body, receipt): Posted<PauseAllBody>,
 ) -> Result<Json<PauseAllReport>, Problem> {
-    Ok(Json(app.engine.pause_all(by, check_reason(body.reason)?, body.wait.unwrap_or(true), receipt).await?))
+    let (reason, wait) = (check_reason(body.reason)?, body.wait.unwrap_or(true));
+    Ok(Json(match body.peers {
+        true => app.engine.pause_all_with_peers(by, reason, wait, receipt).await?,
+        false => app.engine.pause_all(by, reason, wait, receipt).await?,
+    }))
 }
 
 /// Undo a pause-all without a restart.

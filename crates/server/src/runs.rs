@@ -40,6 +40,9 @@ pub struct RunBody {
     pub dir: PathBuf,
     /// The PATH for its commands and jobs. Default: the server's.
     pub path: Option<String>,
+    /// The node that has the folder. Default: one that does, and first of all the one that is asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }
 
 pub(crate) fn check_size<T: Serialize>(what: &str, value: T) -> Result<T, Problem> {
@@ -57,9 +60,9 @@ pub(crate) fn check_size<T: Serialize>(what: &str, value: T) -> Result<T, Proble
 pub(crate) async fn start_run(
     State(app): State<App>,
     Path(workflow): Path<String>,
-    Posted(RunBody { input, dir, path }, receipt): Posted<RunBody>,
+    Posted(RunBody { input, dir, path, node }, receipt): Posted<RunBody>,
 ) -> Result<impl IntoResponse, Problem> {
-    let request = NewRun { workflow, input: check_size("input", input.unwrap_or_default())?, dir, path, trigger: None };
+    let request = NewRun { workflow, input: check_size("input", input.unwrap_or_default())?, dir, path, trigger: None, node };
     Ok((StatusCode::CREATED, Json(app.engine.start_run(request, receipt).await?.into_run())))
 }
 

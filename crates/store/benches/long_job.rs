@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use abide_core::*;
 use abide_engine::ports::*;
 use abide_engine::{Engine, Startup};
-use abide_store::SqliteStore;
+use abide_store::SqlStore;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -171,7 +171,7 @@ async fn measure(steps: u32) -> Result<(Duration, i64), Box<dyn std::error::Erro
         models: scripted.clone(),
         vendors: scripted.clone(),
         tools: scripted,
-        store: Arc::new(SqliteStore::open(&path)?),
+        store: Arc::new(SqlStore::open(&path)?),
     };
     let engine =
         Engine::start(ports, Startup { down_since: Timestamp::now(), ordered: false, restored: Vec::new() }).await?;

@@ -1,12 +1,33 @@
 //! The statements of one commit.
 
-use abide_core::{JobId, MessageId, Notification, Signal, Signalled};
-use abide_engine::ports::{Commit, Posting, Receipt, StoreError};
-use rusqlite::{Connection, OptionalExtension, params};
-use serde::Serialize;
+use abide_core::{Notification, Signal, Signalled};
+use abide_engine::ports::{Commit, News, Posting, Receipt, SlotNeed, StoreError};
 
+use crate::sql::{Result, Sql, json, values};
 use crate::writer::Written;
 use crate::{dispatches, ledger, rooms};
+
+const CREATE: &str = "
+    INSERT INTO jobs (seq, status, under_way, ended_at_ms, ending_at_ms, state, slot, slot_limit, id, node,
+                      root, agent, parent, run, room, thread, requester, workflow)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING n";
+
+macro_rules! update {
+    ($rest:literal) => {
+        concat!(
+            "UPDATE jobs SET seq = ?1, status = ?2, under_way = ?3, ended_at_ms = ?4, ending_at_ms = ?5, state = ?6,
+                slot = CASE WHEN CAST(?7 AS BIGINT) = 0 THEN coalesce(slot, 0) ELSE ?7 END, slot_limit = ?8, ",
+            $rest,
+            " AND id = ?9 AND seq = ?11 AND NOT expired RETURNING n"
+        )
+    };
+}
+const UPDATE_ALONE: &str = update!("restored = false, node = ?10 WHERE true");
+/// Any node may journal an order for a job whose own node is away. That leaves the job's recovery still to be done.
+const UPDATE_AS_NODE: &str = update!(
+    "restored = restored AND node <> ?10, moved_from = CASE WHEN node <> ?10 THEN moved_from END
+     WHERE (node = ?10 OR NOT EXISTS (SELECT 1 FROM nodes WHERE name = node AND NOT ended))"
+);
 
 /// A commit with its JSON already written, which keeps that work off the writer's thread.
 pub(crate) struct Rows {
@@ -16,102 +37,73 @@ pub(crate) struct Rows {
     records: Vec<String>,
 }
 
-pub(crate) fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("the journal's types are JSON, and their paths came from JSON")
-}
-
 impl Rows {
     pub fn encode(commit: Commit) -> Self {
         let records = commit.records.iter().map(json).collect();
         Self { head: commit.head.as_ref().map(json), state: json(&commit.state), records, commit }
     }
 
-    pub fn insert(&self, connection: &Connection) -> Written {
-        let Commit {
-            job,
-            expected_seq,
-            records,
-            head,
-            state,
-            under_way,
-            spent,
-            blobs,
-            receipt,
-            signals,
-            outbox,
-            letters,
-            dispatches,
-        } = &self.commit;
-        if is_taken(connection, receipt)? {
+    pub fn insert(&self, sql: &dyn Sql, node: Option<&str>) -> Written {
+        let Commit { job, records, head, state, spent, blobs, receipt, signals, outbox, letters, dispatches, .. } =
+            &self.commit;
+        if is_taken(sql, receipt)? {
             return Ok(Err(StoreError::KeyTaken));
         }
-
-        let (expected_seq, seq) = (*expected_seq as i64, *expected_seq as i64 + records.len() as i64);
-        let (id, status, number) = (job.as_str(), state.status.to_string(), |row: &rusqlite::Row| row.get::<_, i64>(0));
-        let ending_at_ms = state.status.is_ended().then(|| state.updated_at.as_millisecond());
-        let ended_at_ms = ending_at_ms.filter(|_| !under_way);
-        let n = match head {
-            Some(head) => connection
-                .prepare_cached(
-                    "INSERT INTO jobs (id, root, agent, parent, run, room, thread, requester, workflow,
-                                       seq, status, under_way, ended_at_ms, ending_at_ms, state)
-                     SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? WHERE ? = 0 ON CONFLICT DO NOTHING RETURNING n",
-                )?
-                .query_one(
-                    params![
-                        id,
-                        head.root.as_str(),
-                        head.agent,
-                        head.parent.as_ref().map(JobId::as_str),
-                        head.run,
-                        head.room,
-                        head.thread.as_ref().map(MessageId::as_str),
-                        head.requester,
- head.workflow.as_ref().map(|run| &run.name),
-                        seq,
-                        status,
-                        under_way,
-                        ended_at_ms,
-                        ending_at_ms,
-                        self.state,
-                        expected_seq
-                    ],
-                    number,
-                ),
-            None => connection
-                .prepare_cached(
-                    "UPDATE jobs SET seq = ?, status = ?, under_way = ?, ended_at_ms = ?, ending_at_ms = ?, state = ?, restored = 0
-                     WHERE id = ? AND seq = ? AND NOT expired RETURNING n",
-                )?
-                .query_one(params![seq, status, under_way, ended_at_ms, ending_at_ms, self.state, id, expected_seq], number),
-        };
-        let Some(n) = n.optional()? else { return Ok(Err(StoreError::Moved)) };
-
+        let Some(n) = self.write_summary(sql, node)? else { return Ok(Err(StoreError::Moved)) };
         if let Some(head) = &self.head {
-            connection.prepare_cached("INSERT INTO job_heads VALUES (?, ?)")?.execute(params![n, head])?;
+            sql.run("INSERT INTO job_heads VALUES (?, ?)", values![n, head])?;
         }
         if let Some(source) = head.as_ref().and_then(|head| head.forked_from.as_ref()) {
             let copy = "INSERT INTO blobs SELECT ?, hash, media_type, bytes FROM blobs WHERE job = (SELECT n FROM jobs WHERE id = ?)";
-            connection.execute(copy, params![n, source.as_str()])?;
+            sql.run(copy, values![n, source])?;
         }
         if *spent > 0.0 {
-            ledger::add(connection, state.updated_at, -spent, Some(job), None)?;
+            ledger::add(sql, state.updated_at, -spent, Some(job), None)?;
         }
-        let mut insert_event = connection.prepare_cached("INSERT INTO events (job, seq, record) VALUES (?, ?, ?)")?;
         for (record, text) in records.iter().zip(&self.records) {
-            insert_event.execute(params![n, record.seq as i64, text])?;
+            sql.run("INSERT INTO events (job, seq, record) VALUES (?, ?, ?)", values![n, record.seq, text])?;
         }
         for (blob, bytes) in blobs {
-            let row = params![n, blob.hash.as_str(), blob.media_type, &bytes[..]];
-            connection.prepare_cached("INSERT INTO blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING")?.execute(row)?;
+            let row = values![n, blob.hash.as_str(), &blob.media_type, &bytes[..]];
+            sql.run("INSERT INTO blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", row)?;
         }
-        rooms::add_letters(connection, letters)?;
-        dispatches::add(connection, dispatches)?;
-        insert_shared(connection, Some(n), receipt, signals, outbox).map(Ok)
+        rooms::add_letters(sql, letters)?;
+        dispatches::add(sql, dispatches)?;
+        sql.announce(News::Changed(job.clone()));
+        insert_shared(sql, Some(n), receipt, signals, outbox).map(Ok)
+    }
+
+    /// Returns the job's number, unless its journal is elsewhere than expected.
+    fn write_summary(&self, sql: &dyn Sql, node: Option<&str>) -> Result<Option<i64>> {
+        let Commit { job, expected_seq, records, head, state, under_way, slot, .. } = &self.commit;
+        let (seq, status) = (expected_seq + records.len() as u64, state.status.to_string());
+        let ending_at_ms = state.status.is_ended().then(|| state.updated_at.as_millisecond());
+        let ended_at_ms = ending_at_ms.filter(|_| !under_way);
+        let (slot, slot_limit) = match *slot {
+            SlotNeed::None => (None, None),
+            SlotNeed::Wanted { of_agent } => (Some(false), of_agent),
+            SlotNeed::Held => (Some(true), None),
+        };
+        let mut row =
+            values![seq, &status, *under_way, ended_at_ms, ending_at_ms, &self.state, slot, slot_limit, job, node].to_vec();
+        let statement = match head {
+            Some(_) if *expected_seq != 0 => return Ok(None),
+            Some(head) => {
+                row.extend(values![&head.root, &head.agent, head.parent.as_ref(), head.run.as_ref(), head.room.as_ref()]);
+                let workflow = head.workflow.as_ref().map(|run| &run.name);
+                row.extend(values![head.thread.as_ref(), head.requester.as_ref(), workflow]);
+                CREATE
+            }
+            None => {
+                row.push((*expected_seq).into());
+                if node.is_some() { UPDATE_AS_NODE } else { UPDATE_ALONE }
+            }
+        };
+        sql.one(statement, &row, |row| row.number(0))
     }
 }
 
-pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
+pub(crate) fn post(sql: &dyn Sql, posting: &Posting) -> Written {
     let Posting {
         drop,
         pause_order,
@@ -128,69 +120,72 @@ pub(crate) fn post(connection: &Connection, posting: &Posting) -> Written {
         dispatches,
         delivery,
     } = posting;
-    if is_taken(connection, receipt)? {
+    if is_taken(sql, receipt)? {
         return Ok(Err(StoreError::KeyTaken));
     }
-    if let Some(number) = letter_delivered
-        && connection.prepare_cached("DELETE FROM letters WHERE n = ?")?.execute([*number as i64])? == 0
-    {
-        return Ok(Err(StoreError::Moved));
+    if let Some(number) = letter_delivered {
+        match sql.one("DELETE FROM letters WHERE n = ? RETURNING root", values![*number], |row| Ok(row.text(0)?.into()))? {
+            Some(root) => sql.announce(News::Changed(root)),
+            None => return Ok(Err(StoreError::Moved)),
+        }
     }
     if let Some(room) = clear_room {
-        connection.execute("DELETE FROM messages WHERE room = ?", [room])?;
+        sql.run("DELETE FROM messages WHERE room = ?", values![room])?;
     }
-    messages.iter().try_for_each(|message| rooms::add_message(connection, message))?;
-    documents.iter().try_for_each(|document| rooms::put_document(connection, document))?;
-    rooms::add_letters(connection, letters)?;
+    messages.iter().try_for_each(|message| rooms::add_message(sql, message))?;
+    documents.iter().try_for_each(|document| rooms::put_document(sql, document))?;
+    if clear_room.is_some() || !messages.is_empty() || !documents.is_empty() {
+        sql.announce(News::Documents);
+    }
+    rooms::add_letters(sql, letters)?;
     if let Some(job) = drop {
-        connection.execute("DELETE FROM jobs WHERE id = ?", [job.as_str()])?;
-        connection.execute("DELETE FROM dispatches WHERE job = ?", [job.as_str()])?;
+        sql.run("DELETE FROM jobs WHERE id = ?", values![job])?;
+        sql.run("DELETE FROM dispatches WHERE job = ?", values![job])?;
+        sql.announce(News::Changed(job.clone()));
     }
-    dispatches::add(connection, dispatches)?;
+    dispatches::add(sql, dispatches)?;
     if let Some((number, delivery)) = delivery {
-        dispatches::note(connection, *number, delivery)?;
+        dispatches::note(sql, *number, delivery)?;
     }
     if let Some(order) = pause_order {
-        connection.execute("DELETE FROM pause_order", [])?;
-        connection.execute("INSERT INTO pause_order SELECT ?1 WHERE ?1 IS NOT NULL", [order.as_ref().map(json)])?;
+        sql.run("DELETE FROM pause_order", &[])?;
+        order.iter().try_for_each(|order| sql.run("INSERT INTO pause_order VALUES (?)", values![&json(order)]))?;
     }
     if let Some(top_up) = top_up {
-        ledger::add(connection, top_up.at, top_up.amount, None, Some(&top_up.note))?;
+        ledger::add(sql, top_up.at, top_up.amount, None, Some(&top_up.note))?;
     }
     if let Some(number) = delivered {
-        connection.execute("DELETE FROM outbox WHERE n = ?", [*number as i64])?;
+        sql.run("DELETE FROM outbox WHERE n = ?", values![*number])?;
     }
-    insert_shared(connection, None, receipt, signals, outbox).map(Ok)
+    insert_shared(sql, None, receipt, signals, outbox).map(Ok)
 }
 
-fn is_taken(connection: &Connection, receipt: &Option<Receipt>) -> rusqlite::Result<bool> {
+fn is_taken(sql: &dyn Sql, receipt: &Option<Receipt>) -> Result<bool> {
     let Some(receipt) = receipt else { return Ok(false) };
-    connection.prepare_cached("SELECT 1 FROM receipts WHERE key = ?")?.exists([&receipt.key])
+    Ok(sql.count_rows("SELECT 1 FROM receipts WHERE key = ?", values![&receipt.key])? > 0)
 }
 
 /// The rows that both a commit and a posting can have.
 fn insert_shared(
-    connection: &Connection,
+    sql: &dyn Sql,
     job: Option<i64>,
     receipt: &Option<Receipt>,
     signals: &[Signal],
     outbox: &[Notification],
-) -> rusqlite::Result<()> {
+) -> Result<()> {
     if let Some(Receipt { key, request }) = receipt {
-        connection.prepare_cached("INSERT INTO receipts (key, request, job) VALUES (?, ?, ?)")?.execute(params![
-            key,
-            request.as_str(),
-            job
-        ])?;
+        sql.run("INSERT INTO receipts (key, request, job) VALUES (?, ?, ?)", values![key, request.as_str(), job])?;
     }
     for signal in signals {
-        let braked = signal.by.agent().is_some() && matches!(signal.what, Signalled::Pause { .. } | Signalled::Resume);
-        connection.execute("INSERT INTO events (record) VALUES (?)", [json(signal)])?;
-        let row = params![signal.root.as_str(), signal.at.as_millisecond(), braked];
-        connection.execute("INSERT INTO signals VALUES (last_insert_rowid(), ?, ?, ?)", row)?;
+        let braked = signal.by.is_braked() && matches!(signal.what, Signalled::Pause { .. } | Signalled::Resume);
+        sql.run("INSERT INTO events (record) VALUES (?)", values![&json(signal)])?;
+        let row = values![&signal.root, signal.at.as_millisecond(), braked];
+        sql.run("INSERT INTO signals VALUES ((SELECT max(n) FROM events), ?, ?, ?)", row)?;
+        sql.announce(News::Changed(signal.root.clone()));
     }
     for notification in outbox {
-        connection.execute("INSERT INTO outbox (notification) VALUES (?)", [json(notification)])?;
+        sql.run("INSERT INTO outbox (notification) VALUES (?)", values![&json(notification)])?;
+        sql.announce(News::Notifications);
     }
     Ok(())
 }

@@ -3,31 +3,29 @@
 use abide_core::JobId;
 use abide_engine::ports::LedgerLine;
 use jiff::Timestamp;
-use rusqlite::{Connection, Result, params};
+
+use crate::sql::{Result, Sql, values};
 
 const UNITS: f64 = 1e9;
 
 pub(crate) fn add(
-    connection: &Connection,
+    sql: &dyn Sql,
     at: Timestamp,
     amount: f64,
     job: Option<&JobId>,
     note: Option<&str>,
 ) -> Result<()> {
-    let sql = "INSERT INTO ledger (at_ms, amount, balance, job, note)
+    let statement = "INSERT INTO ledger (at_ms, amount, balance, job, note)
                VALUES (?1, ?2, ?2 + coalesce((SELECT balance FROM ledger ORDER BY n DESC LIMIT 1), 0), ?3, ?4)";
     // A provider's absurd count must not overflow the balance.
     let units = (amount.clamp(-1e6, 1e6) * UNITS).round() as i64;
-    connection.prepare_cached(sql)?.execute(params![at.as_millisecond(), units, job.map(JobId::as_str), note]).map(drop)
+    sql.run(statement, values![at.as_millisecond(), units, job, note])
 }
 
-pub(crate) fn latest(connection: &Connection, limit: u32) -> Result<Vec<LedgerLine>> {
-    let mut statement =
-        connection.prepare_cached("SELECT at_ms, amount, balance, job, note FROM ledger ORDER BY n DESC LIMIT ?")?;
-    let lines = statement.query_map([limit], |row| {
-        let (at_ms, amount, balance, job, note): (i64, i64, i64, Option<String>, _) = row.try_into()?;
-        let (at, job) = (Timestamp::from_millisecond(at_ms).unwrap_or_default(), job.as_deref().map(JobId::from));
-        Ok(LedgerLine { at, amount: amount as f64 / UNITS, balance: balance as f64 / UNITS, job, note })
-    })?;
-    lines.collect()
+pub(crate) fn latest(sql: &dyn Sql, limit: u32) -> Result<Vec<LedgerLine>> {
+    sql.all("SELECT at_ms, amount, balance, job, note FROM ledger ORDER BY n DESC LIMIT ?", values![limit], |row| {
+        let (at, job) = (Timestamp::from_millisecond(row.number(0)?).unwrap_or_default(), row.text(3).ok().map(JobId::from));
+        let (amount, balance) = (row.number(1)? as f64 / UNITS, row.number(2)? as f64 / UNITS);
+        Ok(LedgerLine { at, amount, balance, job, note: row.maybe_text(4) })
+    })
 }

@@ -1,184 +1,184 @@
-//! The store, in SQLite.
+//! The store, in SQLite or PostgreSQL. The two share their statements, and differ in how they connect and fence.
 
 mod append;
-pub mod backup;
 mod dispatches;
 mod ledger;
-mod open;
+pub mod postgres;
 mod read;
-mod reserve;
+mod readers;
 mod rooms;
 mod spending;
+mod sql;
+mod sqlite;
+pub mod transfer;
 mod upkeep;
 mod writer;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use abide_core::{Blob, Chat, Hash, JobId, JobView, Message, Notification, Record, Status};
 use abide_engine::ports::{
-    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, PauseOrder, Posting, QueuedDispatch,
-    QueuedLetter, Shelf, Store, StoreError,
+    Commit, FeedEntry, FeedKind, JobPage, JobQuery, LedgerLine, MessageQuery, Nodes, PauseOrder, Posting,
+    QueuedDispatch, QueuedLetter, Shelf, Store, StoreError,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use rusqlite::Connection;
-use tokio::sync::Semaphore;
 
-pub use open::{FORMAT_VERSION, OpenError};
+pub use dispatches::Undelivered;
+use readers::Readers;
 pub use spending::Spent;
+use sql::{Result, Sql};
+pub use sqlite::{FORMAT_VERSION, OpenError, backup};
+use writer::Writer;
 
-/// Each reader holds file descriptors and a page cache, so a burst of requests must not open one each.
-const MAX_READERS: usize = 4;
+/// Its methods block.
+trait Database: Send + Sync {
+    /// For reading, or in place of the writer's if that has closed.
+    fn connect(&self) -> Result<Box<dyn Sql>>;
 
-pub struct SqliteStore {
-    path: PathBuf,
-    writer: writer::Writer,
-    idle_readers: Arc<Mutex<Vec<Connection>>>,
-    reader_permits: Semaphore,
+    /// Begins the one transaction that writes, unless this server is fenced.
+    fn begin(&self, sql: &dyn Sql) -> Result<()>;
+
+    /// Whether a transaction that has just failed on this connection is known to have changed nothing.
+    fn fails_cleanly(&self, sql: &dyn Sql) -> bool;
+
+    /// Frees room on a full disk, and returns whether there was any.
+    fn make_room(&self) -> bool {
+        false
+    }
+}
+
+pub struct SqlStore {
+    database: Arc<dyn Database>,
+    writer: Arc<Writer>,
+    readers: Arc<Readers>,
+    node: Option<Arc<postgres::Node>>,
     observer: Option<upkeep::Observer>,
 }
 
-impl SqliteStore {
-    /// Opens or creates the store, and fences whoever had it open before.
-    pub fn open(path: &Path) -> Result<Self, OpenError> {
-        let (connection, epoch) = match open::for_writing(path) {
-            Err(OpenError::Failed { .. }) if reserve::release(path) => open::for_writing(path),
-            opened => opened.inspect(|_| reserve::keep(path)),
-        }?;
-        Ok(Self {
-            path: path.to_owned(),
-            writer: writer::Writer::start(connection, epoch),
-            idle_readers: Arc::default(),
-            reader_permits: Semaphore::new(MAX_READERS),
-            observer: None,
-        })
+impl SqlStore {
+    fn new(database: Arc<dyn Database>, writing: Box<dyn Sql>) -> Self {
+        let (writer, readers) = (Writer::start(database.clone(), writing), Readers::new(database.clone()));
+        Self { database, writer: writer.into(), readers: readers.into(), node: None, observer: None }
     }
 
-    async fn read<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        let _permit = self.reader_permits.acquire().await;
-        let (path, idle) = (self.path.clone(), self.idle_readers.clone());
-        let reading = tokio::task::spawn_blocking(move || {
-            let connection = idle.lock().pop();
-            let connection = connection.map_or_else(|| open::for_reading(&path), Ok)?;
-            let result = query(&connection);
-            idle.lock().push(connection);
-            result
-        });
-        reading.await.map_err(|error| StoreError::Failed(error.to_string()))?.map_err(|error| store_error(&error))
+    async fn read<T: Send + 'static>(&self, query: impl FnOnce(&dyn Sql) -> Result<T> + Send + 'static) -> Result<T> {
+        self.readers.read(query).await
     }
-}
 
-fn store_error(error: &rusqlite::Error) -> StoreError {
-    match error.sqlite_error_code() {
-        Some(rusqlite::ErrorCode::DatabaseCorrupt) | None => StoreError::Unreadable(error.to_string()),
-        Some(_) => StoreError::Failed(error.to_string()),
+    async fn write<T: Send + 'static>(&self, write: impl Fn(&dyn Sql) -> Result<T> + Send + 'static) -> Result<T> {
+        self.writer.write(move |sql| write(sql).map(Ok)).await
+    }
+
+    fn node_name(&self) -> Option<String> {
+        self.node.as_ref().map(|node| node.name().to_owned())
     }
 }
 
 #[async_trait]
-impl Store for SqliteStore {
-    async fn append(&self, commit: Commit) -> Result<(), StoreError> {
+impl Store for SqlStore {
+    fn nodes(&self) -> Option<Arc<dyn Nodes>> {
+        self.node.clone().map(|node| node as _)
+    }
+
+    async fn append(&self, commit: Commit) -> Result<()> {
         let stops = matches!(commit.state.status, Status::Stopping | Status::Stopped);
         let rows = Arc::new(append::Rows::encode(commit));
         loop {
-            let owned = rows.clone();
-            match self.writer.write(move |connection| owned.insert(connection)).await {
-                Err(StoreError::Failed(_)) if stops && reserve::release(&self.path) => {}
+            let (owned, node) = (rows.clone(), self.node_name());
+            match self.writer.write(move |sql| owned.insert(sql, node.as_deref())).await {
+                Err(StoreError::Failed(_)) if stops && self.database.make_room() => {}
                 written => return written.inspect(|()| self.observer.iter().for_each(|tell| tell(&rows.commit))),
             }
         }
     }
 
-    async fn post(&self, posting: Posting) -> Result<(), StoreError> {
-        self.writer.write(move |connection| append::post(connection, &posting)).await
+    async fn post(&self, posting: Posting) -> Result<()> {
+        self.writer.write(move |sql| append::post(sql, &posting)).await
     }
 
-    async fn feed(&self, kind: Option<FeedKind>, after: u64) -> Result<Vec<FeedEntry>, StoreError> {
-        self.read(move |connection| read::feed(connection, kind, after)).await
+    async fn feed(&self, kind: Option<FeedKind>, after: u64) -> Result<Vec<FeedEntry>> {
+        self.read(move |sql| read::feed(sql, kind, after)).await
     }
 
-    async fn agents_signals(&self, root: &JobId, since: Timestamp) -> Result<u32, StoreError> {
+    async fn agents_signals(&self, root: &JobId, since: Timestamp) -> Result<u32> {
         let root = root.clone();
-        self.read(move |connection| read::agents_signals(connection, &root, since.as_millisecond())).await
+        self.read(move |sql| read::agents_signals(sql, &root, since.as_millisecond())).await
     }
 
-    async fn ledger(&self, limit: u32) -> Result<Vec<LedgerLine>, StoreError> {
-        self.read(move |connection| ledger::latest(connection, limit)).await
+    async fn ledger(&self, limit: u32) -> Result<Vec<LedgerLine>> {
+        self.read(move |sql| ledger::latest(sql, limit)).await
     }
 
-    async fn pause_order(&self) -> Result<Option<PauseOrder>, StoreError> {
+    async fn pause_order(&self) -> Result<Option<PauseOrder>> {
         self.read(read::pause_order).await
     }
 
-    async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>, StoreError> {
+    async fn next_in_outbox(&self) -> Result<Option<(u64, Notification)>> {
         self.read(read::next_in_outbox).await
     }
 
-    async fn letters(&self, root: Option<&JobId>, after: u64) -> Result<Vec<QueuedLetter>, StoreError> {
+    async fn letters(&self, root: Option<&JobId>, after: u64) -> Result<Vec<QueuedLetter>> {
         let root = root.cloned();
-        self.read(move |connection| rooms::letters(connection, root.as_ref(), after)).await
+        self.read(move |sql| rooms::letters(sql, root.as_ref(), after)).await
     }
 
-    async fn messages(&self, query: &MessageQuery) -> Result<Vec<Message>, StoreError> {
+    async fn messages(&self, query: &MessageQuery) -> Result<Vec<Message>> {
         let query = query.clone();
-        self.read(move |connection| rooms::messages(connection, &query)).await
+        self.read(move |sql| rooms::messages(sql, &query)).await
     }
 
-    async fn documents(&self, shelf: Shelf) -> Result<Vec<serde_json::Value>, StoreError> {
-        self.read(move |connection| rooms::documents(connection, shelf)).await
+    async fn documents(&self, shelf: Shelf) -> Result<Vec<serde_json::Value>> {
+        self.read(move |sql| rooms::documents(sql, shelf)).await
     }
 
-    async fn document(&self, shelf: Shelf, name: &str) -> Result<Option<serde_json::Value>, StoreError> {
+    async fn document(&self, shelf: Shelf, name: &str) -> Result<Option<serde_json::Value>> {
         let name = name.to_owned();
-        self.read(move |connection| rooms::document(connection, shelf, &name)).await
+        self.read(move |sql| rooms::document(sql, shelf, &name)).await
     }
 
-    async fn waiting_chats(&self) -> Result<Vec<Chat>, StoreError> {
+    async fn waiting_chats(&self) -> Result<Vec<Chat>> {
         self.read(dispatches::waiting_chats).await
     }
 
-    async fn dispatches(&self, chat: &Chat, limit: usize) -> Result<Vec<QueuedDispatch>, StoreError> {
+    async fn dispatches(&self, chat: &Chat, limit: usize) -> Result<Vec<QueuedDispatch>> {
         let chat = chat.clone();
-        self.read(move |connection| dispatches::oldest(connection, &chat, limit)).await
+        self.read(move |sql| dispatches::oldest(sql, &chat, limit)).await
     }
 
-    async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>, StoreError> {
+    async fn events(&self, job: &JobId, after: u64) -> Result<Vec<Record>> {
         let job = job.clone();
-        self.read(move |connection| read::events(connection, &job, after)).await?
+        self.read(move |sql| read::events(sql, &job, after)).await
     }
 
-    async fn blob(&self, job: &JobId, hash: &Hash) -> Result<Option<(Blob, Bytes)>, StoreError> {
+    async fn blob(&self, job: &JobId, hash: &Hash) -> Result<Option<(Blob, Bytes)>> {
         let (job, hash) = (job.clone(), hash.clone());
-        self.read(move |connection| read::blob(connection, &job, hash)).await
+        self.read(move |sql| read::blob(sql, &job, &hash)).await
     }
 
-    async fn ids(&self, prefix: &str) -> Result<Vec<JobId>, StoreError> {
+    async fn ids(&self, prefix: &str) -> Result<Vec<JobId>> {
         let prefix = prefix.to_owned();
-        self.read(move |connection| read::ids(connection, &prefix)).await
+        self.read(move |sql| read::ids(sql, &prefix)).await
     }
 
-    async fn job(&self, job: &JobId) -> Result<Option<JobView>, StoreError> {
+    async fn job(&self, job: &JobId) -> Result<Option<JobView>> {
         let job = job.clone();
-        self.read(move |connection| read::job(connection, &job)).await
+        self.read(move |sql| read::job(sql, &job)).await
     }
 
-    async fn jobs(&self, query: &JobQuery) -> Result<JobPage, StoreError> {
+    async fn jobs(&self, query: &JobQuery) -> Result<JobPage> {
         let query = query.clone();
-        self.read(move |connection| read::jobs(connection, &query)).await
+        self.read(move |sql| read::jobs(sql, &query)).await
     }
 
-    async fn under_way(&self) -> Result<Vec<JobId>, StoreError> {
-        self.read(read::under_way).await
+    async fn under_way(&self) -> Result<Vec<JobId>> {
+        let node = self.node_name();
+        self.read(move |sql| read::under_way(sql, node.as_deref())).await
     }
 
-    async fn receipt(&self, key: &str) -> Result<Option<(Hash, Option<JobId>)>, StoreError> {
+    async fn receipt(&self, key: &str) -> Result<Option<(Hash, Option<JobId>)>> {
         let key = key.to_owned();
-        self.read(move |connection| read::receipt(connection, &key)).await
+        self.read(move |sql| read::receipt(sql, &key)).await
     }
 }

@@ -3,11 +3,10 @@
 use abide_core::{Status, Usage};
 use abide_engine::ports::StoreError;
 use jiff::Timestamp;
-use rusqlite::params;
 use serde::Deserialize;
 
-use crate::append::json;
-use crate::{SqliteStore, read};
+use crate::SqlStore;
+use crate::sql::{Conditions, values};
 
 /// The few fields of a job's state that say so.
 #[derive(Deserialize)]
@@ -17,7 +16,7 @@ pub struct Spent {
     pub updated_at: Timestamp,
 }
 
-impl SqliteStore {
+impl SqlStore {
     /// Gives `add` the id and the agent of each job that has not ended, or has ended since then. It holds one row at a time.
     pub async fn fold_spending<T: Send + 'static>(
         &self,
@@ -25,18 +24,18 @@ impl SqliteStore {
         mut sum: T,
         add: fn(&mut T, &str, &str, Spent),
     ) -> Result<T, StoreError> {
-        self.read(move |connection| {
-            let mut statement = connection.prepare_cached(
-                "SELECT id, coalesce(agent, ''), state FROM jobs WHERE ending_at_ms >= ?
-                 UNION ALL SELECT id, coalesce(agent, ''), state FROM jobs WHERE status IN (SELECT value FROM json_each(?))",
-            )?;
-            let mut rows = statement.query(params![since.as_millisecond(), json(&Status::UNFINISHED)])?;
-            while let Some(row) = rows.next()? {
+        self.read(move |sql| {
+            let statuses = Status::UNFINISHED.map(|status| status.to_string());
+            let (select, unfinished) =
+                ("SELECT id, coalesce(agent, ''), state FROM jobs", Conditions::default().among("status", Some(&statuses)));
+            let values = [&unfinished.values[..], values![since.as_millisecond()]].concat();
+            sql.scan(&format!("{select} WHERE {unfinished} UNION ALL {select} WHERE ending_at_ms >= ?"), &values, &mut |row| {
                 // One damaged job must not hide what all the others have spent.
-                if let Ok(spent) = read::parse(row, 2) {
-                    add(&mut sum, row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?, spent);
+                if let Ok(spent) = row.parse(2) {
+                    add(&mut sum, row.text(0)?, row.text(1)?, spent);
                 }
-            }
+                Ok(true)
+            })?;
             Ok(sum)
         })
         .await

@@ -1,56 +1,94 @@
 //! The thread that writes. Whatever is queued while one transaction syncs shares the next sync.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use abide_engine::ports::StoreError;
-use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
+
+use crate::Database;
+use crate::sql::{Result, Sql};
 
 /// A larger batch would hold up its first member for little gain.
 const MAX_BATCH: usize = 256;
 
-/// The outer error fails the whole batch. The inner one refuses this write alone, before it has changed anything.
-pub(crate) type Written = rusqlite::Result<Result<(), StoreError>>;
-type Write = Box<dyn FnOnce(&Connection) -> Written + Send>;
-type Queued = (Write, oneshot::Sender<Result<(), StoreError>>);
+/// The outer error fails the transaction. The inner one refuses this write alone, before it has changed anything.
+pub(crate) type Written<T = ()> = Result<Result<T>>;
 
-pub(crate) struct Writer(mpsc::Sender<Queued>);
+trait Write: Send {
+    /// It is called again if another write has spoilt the transaction.
+    fn attempt(&mut self, sql: &dyn Sql) -> Result<()>;
+
+    fn finish(self: Box<Self>, committed: Result<()>);
+}
+
+struct Queued<T, F> {
+    write: F,
+    result: Option<Result<T>>,
+    answer: oneshot::Sender<Result<T>>,
+}
+
+impl<T: Send, F: Fn(&dyn Sql) -> Written<T> + Send> Write for Queued<T, F> {
+    fn attempt(&mut self, sql: &dyn Sql) -> Result<()> {
+        self.result = Some((self.write)(sql)?);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, committed: Result<()>) {
+        let _ = self.answer.send(committed.and_then(|()| self.result.expect("it was attempted before the commit")));
+    }
+}
+
+pub(crate) struct Writer(mpsc::Sender<Box<dyn Write>>);
 
 impl Writer {
-    pub fn start(mut connection: Connection, epoch: i64) -> Self {
-        let (sender, queue) = mpsc::channel::<Queued>();
+    pub fn start(database: Arc<dyn Database>, sql: Box<dyn Sql>) -> Self {
+        let (sender, queue) = mpsc::channel();
+        let mut thread = Thread { database, sql };
         std::thread::spawn(move || {
             while let Ok(first) = queue.recv() {
-                let (writes, answers): (Vec<_>, Vec<_>) =
-                    std::iter::once(first).chain(queue.try_iter()).take(MAX_BATCH).unzip();
-                let results = transact(&mut connection, epoch, writes)
-                    .unwrap_or_else(|error| vec![Err(StoreError::Failed(error.to_string())); answers.len()]);
-                for (answer, result) in answers.into_iter().zip(results) {
-                    let _ = answer.send(result);
-                }
+                thread.write(std::iter::once(first).chain(queue.try_iter()).take(MAX_BATCH).collect());
             }
         });
         Self(sender)
     }
 
     /// The write happens even if the caller stops waiting.
-    pub async fn write(&self, write: impl FnOnce(&Connection) -> Written + Send + 'static) -> Result<(), StoreError> {
+    pub async fn write<T: Send + 'static>(&self, write: impl Fn(&dyn Sql) -> Written<T> + Send + 'static) -> Result<T> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.0.send((Box::new(write), answer));
+        let _ = self.0.send(Box::new(Queued { write, result: None, answer }));
         answered.await.unwrap_or_else(|_| Err(StoreError::Failed("its writer has ended".into())))
     }
 }
 
-fn transact(
-    connection: &mut Connection,
-    epoch: i64,
-    writes: Vec<Write>,
-) -> rusqlite::Result<Vec<Result<(), StoreError>>> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if transaction.prepare_cached("SELECT epoch FROM owner")?.query_one([], |row| row.get::<_, i64>(0))? != epoch {
-        return Ok(vec![Err(StoreError::Fenced); writes.len()]);
+struct Thread {
+    database: Arc<dyn Database>,
+    sql: Box<dyn Sql>,
+}
+
+impl Thread {
+    fn write(&mut self, mut batch: Vec<Box<dyn Write>>) {
+        let begun = self.begin();
+        let sql = &*self.sql;
+        let attempted = begun.clone().and_then(|()| batch.iter_mut().try_for_each(|write| write.attempt(sql)));
+        let committed = attempted.and_then(|()| sql.commit());
+        if committed.is_err() {
+            sql.roll_back();
+        }
+        // The database has answered, so nothing was committed. One bad write must not fail the others again and again.
+        if begun.is_ok() && committed.is_err() && batch.len() > 1 && self.database.fails_cleanly(sql) {
+            return batch.into_iter().for_each(|write| self.write(vec![write]));
+        }
+        let committed = committed.map_err(|error| match error {
+            StoreError::Unreadable(why) => StoreError::Failed(why),
+            error => error,
+        });
+        batch.into_iter().for_each(|write| write.finish(committed.clone()));
     }
-    let results = writes.into_iter().map(|write| write(&transaction)).collect::<rusqlite::Result<_>>()?;
-    transaction.commit()?;
-    Ok(results)
+
+    fn begin(&mut self) -> Result<()> {
+        if !self.sql.is_open() {
+            self.sql = self.database.connect()?;
+        }
+        self.database.begin(&*self.sql)
+    }
 }

@@ -134,6 +134,11 @@ impl Toolbox {
         &self.remote.mcp
     }
 
+    /// Whether a command with this intent started on this machine.
+    pub fn has_claims_for(&self, intent: &Intent) -> bool {
+        self.shell.intent().is_ok_and(|own| own == *intent)
+    }
+
     pub fn desktops(&self) -> &Arc<Desktops> {
         &self.desktops
     }

@@ -53,7 +53,7 @@ impl Channels {
         Self { engine, machine, connections, arrivals, pushes, failing, settings_changed, heard, on_their_way }
     }
 
-    /// Polls and sends. Only one server of a store may run this, whereas any may take webhooks.
+    /// Polls and sends, for the channels that fall to this server. Any node takes webhooks.
     pub async fn run(self) {
         tokio::join!(self.follow_settings(), self.send_for_ever());
     }
@@ -78,7 +78,9 @@ impl Channels {
                 Ok(connection) if connection.service.polls() => {
                     let kept = old.remove(name).filter(|poller| Arc::ptr_eq(&poller.connection, &connection));
                     let poller = kept.unwrap_or_else(|| {
-                        let task = tokio::spawn(self.clone().poll_for_ever(name.to_owned(), connection.clone()));
+                        let (channels, channel, polled) = (self.clone(), name.to_owned(), connection.clone());
+                        let poll = move || channels.clone().poll_for_ever(channel.clone(), polled.clone());
+                        let task = tokio::spawn(self.engine.clone().while_polling(name.to_owned(), poll));
                         Poller { task: task.abort_handle(), connection }
                     });
                     pollers.insert(name.to_owned(), poller);

@@ -1,10 +1,11 @@
 //! Sends the outbox's dispatches. Those of one chat wait for each other, and for no other chat's.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use abide_channels::{Button, Outgoing, Retry, Service, Trouble};
 use abide_core::{Chat, Dispatch, Hash, Topic, text};
-use abide_engine::ports::{Delivery, QueuedDispatch};
+use abide_engine::ports::{Delivery, QueuedDispatch, Unanswered};
 use abide_server::PUSH_CHANNEL;
 use serde_json::json;
 use tokio::task::JoinSet;
@@ -16,6 +17,8 @@ use crate::settings::Settings;
 /// More would bury a chat under dozens of messages.
 const MAX_TEXT_CHARS: usize = 60_000;
 const MAX_VERBATIM_CHARS: usize = 12_000;
+/// A peer bans nobody, and a person may be waiting for the answer.
+const PEER_RETRY: Duration = Duration::from_secs(2);
 
 impl Channels {
     pub(super) async fn send_for_ever(&self) {
@@ -25,7 +28,7 @@ impl Channels {
                 sleep(STORE_RETRY).await;
                 continue;
             };
-            for chat in chats.into_iter().filter(|chat| busy.insert(chat.clone())) {
+            for chat in chats.into_iter().filter(|chat| self.engine.carries(chat) && busy.insert(chat.clone())) {
                 sending.spawn(self.clone().send_all(chat));
             }
             tokio::select! {
@@ -39,7 +42,7 @@ impl Channels {
     async fn send_all(self, chat: Chat) -> Chat {
         let (mut settings_changed, mut failures, mut noted) = (self.settings_changed.subscribe(), 0, None);
         let mut is_first = true;
-        loop {
+        while self.engine.carries(&chat) {
             let queued = match self.engine.next_dispatch(&chat).await {
                 Ok(Some(queued)) => queued,
                 Ok(None) => {
@@ -69,13 +72,14 @@ impl Channels {
                 continue;
             };
             let why = self.machine.secrets().hide(&text::one_line(&why, 500));
+            let whom = chat.channel.rsplit_once('@').map_or_else(|| format!("channel {}", chat.channel), |(_, peer)| format!("peer {peer}"));
             if retry == Retry::Never {
-                let trouble = format!("the channel {} refused a message: {why}", chat.channel);
+                let trouble = format!("the {whom} refused a message: {why}");
                 tracing::warn!("{trouble}");
                 self.note(&queued, Delivery::Refused(trouble)).await;
                 continue;
             }
-            let trouble = format!("a message waits for the channel {}: {why}", chat.channel);
+            let trouble = format!("a message waits for the {whom}: {why}");
             let state = Some((queued.number, queued.parts_sent, trouble.clone()));
             if std::mem::replace(&mut noted, state.clone()) != state {
                 tracing::warn!("{trouble}");
@@ -88,11 +92,30 @@ impl Channels {
             }
             failures += 1;
         }
+        chat
+    }
+
+    /// It is all one request, under a key, so nothing is doubled.
+    async fn send_to_peer(&self, peer: &str, queued: &QueuedDispatch) -> Result<(), Trouble> {
+        let (secrets, mut queued) = (self.machine.secrets(), queued.clone());
+        queued.dispatch.text = secrets.hide(&queued.dispatch.text);
+        queued.dispatch.verbatim = queued.dispatch.verbatim.map(|call| secrets.hide_known(&call));
+        self.engine.carry_to_peer(peer, &queued).await.map_err(|unanswered| {
+            let retry = match unanswered {
+                // No setting of either side would change that.
+                Unanswered::Refused { status: 404 | 413 | 422, .. } => Retry::Never,
+                _ => Retry::After(PEER_RETRY),
+            };
+            Trouble { why: unanswered.to_string(), retry }
+        })
     }
 
     /// Each part is noted before the next is sent, so a crash doubles one at most.
     async fn send(&self, queued: &QueuedDispatch) -> Result<(), Trouble> {
         let (Dispatch { chat, id, .. }, settings) = (&queued.dispatch, self.machine.settings.valid());
+        if let Some((_, peer)) = chat.channel.rsplit_once('@') {
+            return self.send_to_peer(peer, queued).await;
+        }
         let connection = self.connections.get(&settings, &chat.channel).map_err(Trouble::lasting)?;
         let parts = connection.service.parts(&self.outgoing(&queued.dispatch, &settings, &*connection.service));
         // Other settings may have made more parts of it.
@@ -111,6 +134,9 @@ impl Channels {
                 && let Ok(left) = self.engine.now().duration_until(until).try_into()
             {
                 sleep(left).await;
+            }
+            if !self.engine.carries(chat) {
+                break;
             }
             self.on_their_way.lock().extend((sent as usize == parts.len()).then_some(queued.number));
             let key = Hash::of(format!("{} {} {id} {sent}", chat.channel, chat.id));

@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::peer::OnPeer;
 use super::{approve, pause};
 use crate::client::Client;
 use crate::terminal::{between, indent, note, say, say_json, time};
@@ -21,10 +22,13 @@ pub struct Ls {
     /// List every job.
     #[arg(long, short, conflicts_with = "limit")]
     all: bool,
+    #[command(flatten)]
+    on: OnPeer,
 }
 
 impl Ls {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
+        let client = &self.on.client(client)?;
         let limit = if self.all { usize::MAX } else { self.limit.get() };
         let mut list = fetch(client, &self.status.join(","), None, limit).await?;
         if self.status.is_empty() && list.next.is_some() {
@@ -35,7 +39,7 @@ impl Ls {
             return say_json(&list);
         }
         if list.jobs.is_empty() {
-            note("No jobs. Start one with `abide run \"TASK\"`.");
+            note(if client.peer.is_some() { "No jobs." } else { "No jobs. Start one with `abide run \"TASK\"`." });
             return Ok(());
         }
         say(format!("{:12}  {:14}  {:10}  {:>7}  {:>5}  TASK", "JOB", "STATUS", "AGENT", "AGE", "STEPS"));
@@ -132,9 +136,10 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
         field("Taken", format!("over by {by} at {}; `abide hand-back {}` hands it back", time(*at), head.id));
     } else if let Some(pause) = &state.paused {
         let or_start = if pause.order.is_some() { ", and so does the next start" } else { "" };
+        let on = client.peer.as_ref().map(|peer| format!(" --peer {peer}")).unwrap_or_default();
         field(
             "Paused",
-            format!("by {} at {}; `abide resume {}` continues it{or_start}", pause.by, time(pause.at), head.id),
+            format!("by {} at {}; `abide resume {}{on}` continues it{or_start}", pause.by, time(pause.at), head.id),
         );
     }
     field("Agent", format!("{} ({})", head.agent, state.model));
@@ -151,8 +156,11 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     state.wrapper.iter().for_each(|run| field("Wrapper", format!("run {run}")));
     head.trigger.iter().for_each(|trigger| field("Trigger", trigger.clone()));
     head.asker().into_iter().filter(|name| name != OWNER).for_each(|name| field("Asked by", name));
+    state.node.iter().for_each(|node| field("Node", format!("{node}{}", if state.pinned { ", pinned" } else { "" })));
     field("Folder", head.dir.display().to_string());
-    super::diff::worktree(client, &head.id).await?.into_iter().for_each(|at| field("Worktree", at));
+    if client.peer.is_none() {
+        super::diff::worktree(client, &head.id).await?.into_iter().for_each(|at| field("Worktree", at));
+    }
     let word = |value: Value| value.as_str().unwrap_or_default().to_owned();
     field("Ask", word(json!(head.guard.ask)));
     field("Sandbox", head.guard.sandbox_missing.as_deref().map_or_else(|| word(json!(head.guard.sandbox)), no_sandbox));

@@ -11,11 +11,14 @@ mod limits;
 mod log;
 mod login;
 mod look;
+mod move_store;
 mod narrate;
+mod node;
 mod note;
 mod open;
 mod order;
 mod pause;
+mod peer;
 mod review;
 mod room;
 mod run;
@@ -35,6 +38,7 @@ use crate::home::Home;
 pub use follow::{Follower, Update};
 pub use look::{arguments, no_sandbox, status_line, uncertain};
 pub use open::Open;
+pub use peer::describe as describe_peer;
 pub use run::new_job;
 pub use steps::Steps;
 
@@ -64,7 +68,11 @@ enum Command {
     /// List jobs, newest first.
     Ls(look::Ls),
     /// Show a job's state.
-    Show { job: String },
+    Show {
+        job: String,
+        #[command(flatten)]
+        on: peer::OnPeer,
+    },
     /// Print a job's log.
     Log(log::Log),
     /// Print a job's log, and follow it until the job ends.
@@ -111,6 +119,12 @@ enum Command {
     /// Manage the people who may use this server.
     #[command(subcommand)]
     User(user::User),
+    /// List and drain the servers that share this one's database.
+    #[command(subcommand, alias = "nodes")]
+    Node(node::Node),
+    /// List the other installations that this one knows.
+    #[command(subcommand, alias = "peers")]
+    Peer(peer::Peer),
     /// Print the events of all jobs.
     Events(events::Events),
     /// Show the workspace's credits and their ledger, or top them up.
@@ -133,6 +147,8 @@ enum Command {
     Backup(backup::Backup),
     /// Replace the store with a backup. Its unfinished jobs are paused.
     Restore(backup::Restore),
+    /// Move the store into PostgreSQL, and verify the copy.
+    MoveStore(move_store::MoveStore),
     /// Check the settings, the store, the server, the providers and the sandbox.
     Doctor,
     /// Read or change the settings.
@@ -186,10 +202,13 @@ impl Cli {
                 return crate::demo::run(agent, open).await;
             }
             Command::Doctor => return crate::doctor::run(&client()?, json).await,
-            Command::Backup(backup) => backup.run(&login::local_home()?, json),
+            Command::Backup(backup) => backup.run(&login::local_home()?, json).await,
+            Command::MoveStore(it) => it.run(&login::local_home()?, json).await,
+            Command::Node(node) => node.run(&client()?, json).await,
+            Command::Peer(peer) => peer.run(&client()?, json).await,
             Command::Restore(restore) => restore.run(&login::local_home()?, json),
             Command::Ls(ls) => ls.run(&client()?, json).await,
-            Command::Show { job } => look::show(&client()?, &job, json).await,
+            Command::Show { job, on } => look::show(&on.client(&client()?)?, &job, json).await,
             Command::Log(log) => log.print(&client()?, json).await,
             Command::Diff(diff) => diff.run(&client()?, json).await,
             Command::Say(say) => say.run(&client()?, json).await,

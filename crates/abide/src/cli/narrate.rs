@@ -124,7 +124,7 @@ impl Narrator {
             Event::Created { spec } => {
                 self.is_run = matches!(spec.worker, Worker::Workflow { .. });
                 let warning = spec.guard.sandbox_missing.as_ref().map(|why| format!("\n{}", look::no_sandbox(why)));
-                let by = spec.lineage.started_by.clone().map(|agent| format!(", from {}", By::Mcp { agent }));
+                let by = spec.lineage.started_by.clone().map(|agent| format!(", from {}", By::starter(&agent)));
                 Detail(format!("task{}: {}{}", by.unwrap_or_default(), spec.task, warning.unwrap_or_default()))
             }
             Event::Requested { purpose: Purpose::Work, heard, .. } => {

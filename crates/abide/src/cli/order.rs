@@ -66,10 +66,13 @@ pub struct Drop {
     /// Do not ask first.
     #[arg(long, short)]
     yes: bool,
+    #[command(flatten)]
+    on: super::peer::OnPeer,
 }
 
 impl Drop {
     pub async fn run(self, client: &Client) -> Result<()> {
+        let client = &self.on.client(client)?;
         let JobView { head, state } = client.job(&self.job).await?;
         if !self.yes {
             if !can_ask() {

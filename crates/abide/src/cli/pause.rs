@@ -3,12 +3,13 @@
 use std::process::ExitCode;
 
 use abide_core::{Author, JobView, ResumeReport, text};
-use abide_engine::{PauseAllReport, PauseAllVerdict};
+use abide_engine::{PauseAllReport, PauseAllVerdict, PeerPause, Remark};
 use abide_server::{PauseAllBody, PauseBody, ResumeBody};
 use anyhow::Result;
 use serde_json::json;
 
 use super::order;
+use super::peer::OnPeer;
 use crate::client::{Client, job_path};
 use crate::terminal::{note, say, say_json};
 
@@ -17,8 +18,11 @@ pub struct Pause {
     #[arg(required_unless_present = "all")]
     job: Option<String>,
     /// Pause every job. The next start of the server resumes them.
-    #[arg(long, conflicts_with_all = ["job", "no_plan"])]
+    #[arg(long, conflicts_with_all = ["job", "no_plan", "peer"])]
     all: bool,
+    /// With --all: also those of every peer.
+    #[arg(long, conflicts_with = "job")]
+    peers: bool,
     /// Hold at once, without saving work or writing a plan.
     #[arg(long)]
     no_plan: bool,
@@ -27,10 +31,13 @@ pub struct Pause {
     no_wait: bool,
     #[arg(long)]
     reason: Option<String>,
+    #[command(flatten)]
+    on: OnPeer,
 }
 
 impl Pause {
     pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
+        let client = &self.on.client(client)?;
         if let Some(job) = &self.job {
             order::give(client, job, "pause", &PauseBody { plan: Some(!self.no_plan), reason: self.reason }, json)
                 .await?;
@@ -39,7 +46,7 @@ impl Pause {
         if !self.no_wait {
             note("Pausing every job, and waiting for their plans…");
         }
-        let body = PauseAllBody { reason: self.reason, wait: Some(!self.no_wait), peers: false };
+        let body = PauseAllBody { reason: self.reason, wait: Some(!self.no_wait), peers: self.peers };
         let report: PauseAllReport = client.post("/pause-all", &body).await?;
         if json {
             say_json(&report)?
@@ -51,25 +58,46 @@ impl Pause {
     }
 }
 
-fn print(report: &PauseAllReport) {
-    for JobView { head, state } in &report.jobs {
-        let plan =
-            state.plan.as_ref().map_or("plan not confirmed".into(), |plan| format!("plan by {}", author(plan.by)));
-        say(format!("{}  {plan}  {}", head.id, text::one_line(&head.task, 60)));
-        state.saved_work.iter().filter(|_| state.plan.is_some()).for_each(|folder| say(format!("    {folder}")));
+/// Under a heading for each node, if they are on several.
+fn print_jobs(jobs: &[JobView], commands: &[Remark]) {
+    let mut jobs = Vec::from_iter(jobs);
+    jobs.sort_by_key(|job| &job.state.node);
+    for jobs in jobs.chunk_by(|one, next| one.state.node == next.state.node) {
+        jobs[0].state.node.iter().for_each(|node| say(format!("On the node {node}:")));
+        for JobView { head, state } in jobs {
+            let plan =
+                state.plan.as_ref().map_or("plan not confirmed".into(), |plan| format!("plan by {}", author(plan.by)));
+            say(format!("{}  {plan}  {}", head.id, text::one_line(&head.task, 60)));
+            state.saved_work.iter().filter(|_| state.plan.is_some()).for_each(|folder| say(format!("    {folder}")));
+        }
     }
-    if !report.commands.is_empty() {
+    if !commands.is_empty() {
         say("Still running. A restart of abide leaves these alone, but a reboot would cut them:");
-        report.commands.iter().for_each(|command| say(format!("    {}  {}", command.job, command.text)));
+        commands.iter().for_each(|command| say(format!("    {}  {}", command.job, command.text)));
     }
+}
+
+fn print(report: &PauseAllReport) {
+    if !report.peers.is_empty() {
+        say(if report.jobs.is_empty() { "On this server: no job is held." } else { "On this server:" });
+    }
+    print_jobs(&report.jobs, &report.commands);
     if !report.steps.is_empty() {
         say("These steps of workflows cannot pause:");
         report.steps.iter().for_each(|it| say(format!("    {}  {}: {}", it.run, it.step, it.why)));
     }
-    let runs = report.jobs.iter().filter(|job| job.head.workflow.is_some()).count();
-    let jobs = text::count(report.jobs.len() - runs, "job");
+    for PeerPause { name, problem, jobs, commands, .. } in &report.peers {
+        let note = if problem.is_some() { " not known." } else if jobs.is_empty() { " no job is held." } else { "" };
+        say(format!("On the peer {name}:{note}"));
+        print_jobs(jobs, commands);
+    }
+    let held = Vec::from_iter(report.jobs.iter().chain(report.peers.iter().flat_map(|peer| &peer.jobs)));
+    let runs = held.iter().filter(|job| job.head.workflow.is_some()).count();
+    let jobs = text::count(held.len() - runs, "job");
     let runs = if runs == 0 { String::new() } else { format!(" and {}", text::count(runs, "run")) };
-    let then = format!("The next start resumes {jobs}{runs}, and so does `abide resume --all`.");
+    let is_spread = !report.peers.is_empty() || held.iter().any(|job| job.state.node.is_some());
+    let of_each = if is_spread { ", each on its own machine" } else { "" };
+    let then = format!("The next start resumes {jobs}{runs}{of_each}, and so does `abide resume --all`.");
     say(match report.verdict {
         PauseAllVerdict::Safe => format!("Safe to restart. {then}"),
         PauseAllVerdict::PlansNotConfirmed => {
@@ -78,6 +106,10 @@ fn print(report: &PauseAllReport) {
         PauseAllVerdict::NotSafe => "Not safe to restart. These could not be paused:".into(),
     });
     report.not_paused.iter().for_each(|refusal| say(format!("    {}  {}", refusal.job, refusal.text)));
+    for PeerPause { name, problem, not_paused, .. } in &report.peers {
+        problem.iter().for_each(|problem| say(format!("    Any job on {name}: {problem}")));
+        not_paused.iter().for_each(|refusal| say(format!("    {} on {name}  {}", refusal.job, refusal.text)));
+    }
 }
 
 pub fn author(author: Author) -> &'static str {
@@ -92,15 +124,18 @@ pub struct Resume {
     #[arg(required_unless_present = "all")]
     job: Option<String>,
     /// Undo `pause --all` without a restart.
-    #[arg(long, conflicts_with = "job")]
+    #[arg(long, conflicts_with_all = ["job", "peer"])]
     all: bool,
     /// Go on with this PROVIDER/MODEL instead.
     #[arg(long, short, conflicts_with = "all")]
     model: Option<String>,
+    #[command(flatten)]
+    on: OnPeer,
 }
 
 impl Resume {
     pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
+        let client = &self.on.client(client)?;
         let Some(job) = &self.job else {
             if client.login.is_none() && !client.home.has_server() {
                 crate::launch::find_or_start(&client.home).await?;

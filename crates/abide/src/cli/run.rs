@@ -34,6 +34,9 @@ pub struct Run {
     /// The folder to work in.
     #[arg(long, short = 'C', default_value = ".")]
     dir: PathBuf,
+    /// The node that has the folder. Default: one that does, and first of all this one.
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
     /// Which calls wait for an approval: sensitive, changes, always or never.
     #[arg(long, value_name = "LEVEL", value_parser = crate::settings::word::<Ask>)]
     ask: Option<Ask>,
@@ -91,6 +94,7 @@ impl Run {
             limits: self.limits.changes()?,
             check: self.check,
             worktree: self.worktree,
+            node: self.node,
             ..new
         };
         start(client, "/jobs", &request, self.detach, json).await

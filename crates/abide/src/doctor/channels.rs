@@ -1,21 +1,19 @@
 //! Whether each channel works, and what waits for one.
 
 use abide_core::text;
-use abide_store::backup::{self, Undelivered};
+use abide_store::Undelivered;
 use futures::future::join_all;
 
 use super::{Check, Level, SERVER_PATIENCE};
 use crate::host::Machine;
 
-pub(super) async fn check(machine: &Machine) -> Vec<Check> {
+pub(super) async fn check(machine: &Machine, undelivered: Vec<Undelivered>) -> Vec<Check> {
     let settings = machine.settings.valid();
     let mut checks = join_all(settings.channel_names().map(|name| channel(machine, name))).await;
-    // The store has a check of its own.
-    for Undelivered { channel, count, trouble, refused } in
-        backup::undelivered(&machine.home.store()).unwrap_or_default()
-    {
-        let (title, count) = (format!("channel {channel}"), text::count(count as usize, "message"));
-        let is_known = channel == abide_server::PUSH_CHANNEL || settings.channel_names().any(|name| name == channel);
+    for Undelivered { channel, count, trouble, refused } in undelivered {
+        let (peer, count) = (channel.rsplit_once('@').map(|(_, peer)| peer), text::count(count as usize, "message"));
+        let title = peer.map_or_else(|| format!("channel {channel}"), |peer| format!("peer {peer}"));
+        let is_known = machine.peer_cards().iter().any(|known| peer == Some(&known.name)) || channel == abide_server::PUSH_CHANNEL || settings.channel_names().any(|name| name == channel);
         checks.extend(match trouble {
             Some(why) if refused => {
                 Some(Level::Warning.of(&title, format!("{count} will not be sent, and each job keeps its answer. Latest: {why}.")))

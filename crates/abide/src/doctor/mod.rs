@@ -1,6 +1,7 @@
 //! `abide doctor`. It starts no server, and asks no model anything.
 
 mod channels;
+mod machines;
 mod vendors;
 mod workflows;
 
@@ -15,7 +16,7 @@ use abide_desktop::Permission;
 use abide_store::backup::{self, FileError};
 use abide_tools::Toolbox;
 use anyhow::Result;
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use reqwest::Method;
 use serde::Serialize;
 
@@ -60,7 +61,11 @@ pub async fn run(client: &Client, json: bool) -> Result<ExitCode> {
         Ok(_) => Level::Ok.of("settings", format!("{} is valid.", home.settings().display())),
         Err(wrong) => Level::Problem.of("settings", format!("{wrong}. Correct it, and the rest can be checked.")),
     }];
-    checks.push(store(home));
+    let survey = OptionFuture::from(machine.as_deref().ok().map(machines::survey)).await.flatten();
+    match machine.as_ref().ok().zip(survey.as_ref()) {
+        Some((machine, survey)) => checks.extend(machines::database(machine, survey)),
+        None => checks.push(store(home)),
+    }
     checks.extend(room(home));
     checks.extend(modes(home));
     checks.extend(login(client).await);
@@ -75,7 +80,13 @@ pub async fn run(client: &Client, json: bool) -> Result<ExitCode> {
         checks.extend(agents);
         checks.extend(sandboxes(machine).await);
         checks.extend(workflows::check(&machine.settings));
-        checks.extend(channels::check(machine).await);
+        // The store has a check of its own.
+        let undelivered = match survey {
+            Some(survey) => survey.unwrap_or_default().undelivered,
+            None => backup::undelivered(&home.store()).unwrap_or_default(),
+        };
+        checks.extend(channels::check(machine, undelivered).await);
+        checks.extend(machines::peers(machine).await);
         checks.extend(desktops(&machine.settings.valid()));
         checks.extend(browsers(&machine.settings.valid()).await);
         for server in crate::mcp::examine(&machine.settings.valid(), machine.settings.base()).await {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use abide_channels::Account;
-use abide_core::{Channel, Chat, Sender, check_name};
+use abide_core::{Channel, Chat, Sender, check_name, on_peer};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +44,7 @@ pub struct ChannelSettings {
     #[serde(default)]
     users: BTreeMap<String, String>,
     agent: Option<String>,
-    dir: PathBuf,
+    dir: Option<PathBuf>,
     room: Option<String>,
 }
 
@@ -97,6 +97,9 @@ impl ChannelSettings {
         if self.url.is_some() && (self.kind.0 != ChannelKind::Webhook || self.api_url.is_some()) {
             return Err("a webhook channel has a `url`, and the other kinds may have an `api_url`".into());
         }
+        if self.dir.is_none() && self.agent.as_deref().and_then(on_peer).is_none() {
+            return Err("it needs a `dir`, the folder that its jobs work in".into());
+        }
         let is_http = |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         if !self.address().is_none_or(is_http) {
             return Err("its address is not an http or https URL".into());
@@ -105,13 +108,13 @@ impl ChannelSettings {
     }
 }
 
-fn check_variables<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+pub(super) fn check_variables<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
     let wrong =
         || "a key that ends in _env takes the name of a variable, such as \"BOT_TOKEN\", and not the secret".into();
     names.all(|name| is_variable_name(name)).then_some(()).ok_or_else(wrong)
 }
 
-fn read_variable(name: &Option<String>) -> Result<Option<String>, String> {
+pub(super) fn read_variable(name: &Option<String>) -> Result<Option<String>, String> {
     let read = |name: &String| {
         let value = std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         value.ok_or_else(|| format!("{name} is not set; export it, and run `abide restart`"))
@@ -133,10 +136,10 @@ impl Settings {
             (ChannelKind::Webhook, _) => Some(abide_channels::Webhook::DEFAULT_CHAT.into()),
             _ => None,
         };
-        let (agent, dir) = (set.agent.as_deref().unwrap_or(DEFAULT_AGENT).into(), resolve(&set.dir, base));
+        let dir = resolve(set.dir.as_deref().unwrap_or(Path::new("")), base);
         Some(Channel {
             name: name.into(),
-            agent,
+            agent: set.agent.as_deref().unwrap_or(DEFAULT_AGENT).into(),
             dir,
             room: set.room.clone(),
             allow,
@@ -237,7 +240,7 @@ impl Settings {
     pub(super) fn check_channels(&self) -> Result<(), String> {
         for (name, channel) in &self.channels {
             check_name("channel", name).map_err(|problem| format!("channels: {problem}"))?;
-            let agent = self.agent(channel.agent.as_deref().unwrap_or(DEFAULT_AGENT));
+            let agent = self.check_reachable(channel.agent.as_deref().unwrap_or(DEFAULT_AGENT));
             agent.and(channel.check()).map_err(|problem| format!("channels.{name}: {problem}"))?;
         }
         check_variables(self.notifications.token_env.iter()).map_err(|problem| format!("notifications: {problem}"))?;

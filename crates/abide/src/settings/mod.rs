@@ -10,6 +10,7 @@ mod mcp;
 mod model;
 mod operations;
 mod parse;
+mod peer;
 mod provider;
 mod room;
 mod server;
@@ -31,8 +32,9 @@ pub use desktop::change_desktop_rules;
 pub use edit::{get, set};
 pub use live::{LiveSettings, Stamp, stamp};
 pub use parse::{located, nearest, read_within};
+pub use peer::Peer;
 use provider::ProviderSettings;
-pub use server::{ServerSettings, server_url, url_prefix};
+pub use server::{ServerSettings, database_address, host_name, server_url, url_prefix};
 pub use trigger::timing;
 use values::CommandLine;
 pub use values::{Names, Word, resolve, word};
@@ -52,6 +54,7 @@ pub struct Settings {
     models: BTreeMap<String, model::ModelSettings>,
     rooms: BTreeMap<String, room::RoomSettings>,
     channels: BTreeMap<String, channel::ChannelSettings>,
+    peers: BTreeMap<String, peer::PeerSettings>,
     limits: LimitChanges,
     credits: CreditSettings,
     mcp: BTreeMap<String, mcp::McpSettings>,
@@ -94,14 +97,17 @@ struct SignalSettings {
     enabled: bool,
     wind_down: Span,
     allow_agents: Names,
+    allow_peers: Names,
+    report_wait: Span,
     max_per_root: u32,
     save_work: bool,
 }
 
 impl Default for SignalSettings {
     fn default() -> Self {
-        let SignalPolicy { enabled, wind_down, max_per_root, save_work, .. } = Policy::default().signals;
-        Self { enabled, wind_down: Span(wind_down), allow_agents: Names::default(), max_per_root, save_work }
+        let SignalPolicy { enabled, wind_down, max_per_root, save_work, report_wait, .. } = Policy::default().signals;
+        let (wind_down, report_wait, (allow_agents, allow_peers)) = (Span(wind_down), Span(report_wait), Default::default());
+        Self { enabled, wind_down, allow_agents, allow_peers, report_wait, max_per_root, save_work }
     }
 }
 
@@ -115,7 +121,7 @@ pub struct NotificationSettings {
 
 impl Settings {
     pub fn policy(&self) -> Policy {
-        let SignalSettings { enabled, wind_down, ref allow_agents, max_per_root, save_work } = self.signals;
+        let SignalSettings { enabled, wind_down, ref allow_agents, ref allow_peers, report_wait, max_per_root, save_work } = self.signals;
         Policy {
             max_running: self.limits.running.map_or(Policy::default().max_running, |running| running.get() as usize),
             credits: self.credits.enabled,
@@ -123,6 +129,9 @@ impl Settings {
                 enabled,
                 wind_down: wind_down.0,
                 allow_agents: allow_agents[..].into(),
+                allow_peers: allow_peers[..].into(),
+                report_wait: report_wait.0,
+                server: self.server.name().into(),
                 max_per_root,
                 save_work,
             },
@@ -179,6 +188,7 @@ impl Settings {
         }
         self.telemetry.check()?;
         self.check_mcp()?;
+        self.check_peers()?;
         self.check_rooms()?;
         self.check_channels()?;
         self.http.policy()?;

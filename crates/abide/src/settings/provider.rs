@@ -141,6 +141,7 @@ impl Settings {
         let usual = PRESETS.iter().filter_map(|preset| preset.key_env.map(str::to_owned));
         let hosted = self.agents.values().flat_map(|agent| &agent.hosted_tools).flat_map(|tool| tool.variables());
         let usual = usual.chain(hosted).chain(self.channel_variables());
+        let usual = usual.chain(self.peer_variables()).chain(self.server.variables());
         usual.chain(self.providers.values().filter_map(|provider| provider.api_key_env.clone())).collect()
     }
 }

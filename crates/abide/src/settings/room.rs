@@ -51,7 +51,8 @@ impl Settings {
         }
         for (name, agent) in &self.agents {
             let teammates = agent.teammates.as_deref().unwrap_or_default();
-            self.check_known(teammates).map_err(|problem| format!("agents.{name}.teammates: {problem}"))?;
+            let checked = teammates.iter().try_for_each(|teammate| self.check_reachable(teammate));
+            checked.map_err(|problem| format!("agents.{name}.teammates: {problem}"))?;
         }
         Ok(())
     }

@@ -1,14 +1,30 @@
 //! `[server]`.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
 
+use abide_core::{Span, check_name};
+use abide_store::postgres::Address;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+
+use super::values::{Names, resolve};
+
+/// As for PostgreSQL's own programs.
+const PASSWORD_VARIABLE: &str = "PGPASSWORD";
+/// A shorter one would run out in any ordinary stall.
+const MIN_LEASE: Duration = Duration::from_millis(500);
+const MAX_LEASE: Duration = Duration::from_hours(1);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerSettings {
     pub listen: String,
+    name: String,
+    database: Option<String>,
+    pub lease: Span,
+    shared_dirs: Names,
     tls_cert: Option<PathBuf>,
     tls_key: Option<PathBuf>,
     public_url: Option<String>,
@@ -16,7 +32,7 @@ pub struct ServerSettings {
 
 impl Default for ServerSettings {
     fn default() -> Self {
-        Self { listen: "127.0.0.1:7411".into(), tls_cert: None, tls_key: None, public_url: None }
+        Self { listen: "127.0.0.1:7411".into(), name: host_name().into(), database: None, lease: Span(Duration::from_secs(15)), shared_dirs: Names::default(), tls_cert: None, tls_key: None, public_url: None }
     }
 }
 
@@ -26,7 +42,34 @@ impl ServerSettings {
         if !address.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok()) {
             return Err(format!("server.listen: `{}` is not HOST:PORT, such as \"127.0.0.1:7411\"", self.listen));
         }
-        self.public_url().map(drop)
+        check_name("server", self.name()).map_err(|problem| format!("server.name: {problem}"))?;
+        if !(MIN_LEASE..=MAX_LEASE).contains(&self.lease.0) {
+            return Err("server.lease must be from 500ms to 1h".into());
+        }
+        self.database().and(self.public_url()).map(drop)
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.trim()
+    }
+
+    pub fn database(&self) -> Result<Option<Address>, String> {
+        self.database.as_deref().map(database_address).transpose().map_err(|why| format!("server.database: {why}"))
+    }
+
+    pub(super) fn variables(&self) -> Option<String> {
+        self.database.is_some().then(|| PASSWORD_VARIABLE.into())
+    }
+
+    /// The database's URL may hold them.
+    pub fn secrets(&self) -> Vec<String> {
+        let in_url = self.database.iter().flat_map(|url| crate::secrets::in_url(url.trim()));
+        in_url.chain(self.database().ok().flatten().and_then(|address| address.password())).collect()
+    }
+
+    /// A relative one starts at `base`.
+    pub fn shared_dirs(&self, base: &Path) -> impl Iterator<Item = PathBuf> {
+        self.shared_dirs.iter().map(move |dir| resolve(Path::new(dir), base))
     }
 
     pub fn public_url(&self) -> Result<Option<String>, String> {
@@ -46,6 +89,19 @@ impl ServerSettings {
             _ => Err("server.tls_cert and server.tls_key go together: set both, or neither".into()),
         }
     }
+}
+
+/// In the form that a name may have.
+pub fn host_name() -> &'static str {
+    static NAME: LazyLock<String> = LazyLock::new(|| {
+        let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        if check_name("server", &name).is_ok() { name } else { "localhost".into() }
+    });
+    &NAME
+}
+
+pub fn database_address(url: &str) -> Result<Address, String> {
+    Ok(url.parse::<Address>()?.or_password(std::env::var(PASSWORD_VARIABLE).ok()))
 }
 
 /// The error does not repeat the text, which may hold a password or be a token.

@@ -150,7 +150,7 @@ fn view(text: &str, path: &Path) -> Result<SettingsView, Wrong> {
             RoomView { lead: room.lead.clone(), agents: room.agents.to_vec(), dir: room.dir.display().to_string() },
         )
     });
-    let SignalSettings { enabled, wind_down, ref allow_agents, max_per_root, save_work } = settings.signals;
+    let SignalSettings { enabled, wind_down, ref allow_agents, max_per_root, save_work, .. } = settings.signals;
     let wind_down = json!(wind_down).as_str().unwrap_or_default().to_owned();
     Ok(SettingsView {
         file: path.display().to_string(),

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use abide_core::{JobId, Record};
 use abide_engine::Error;
 use abide_engine::ports::{Commit, Store};
-use abide_store::SqliteStore;
+use abide_store::SqlStore;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -47,12 +47,12 @@ pub fn channel() -> (impl Fn(&Commit) + Send + Sync, mpsc::Receiver<Committed>) 
 }
 
 pub struct Telemetry {
-    store: Arc<SqliteStore>,
+    store: Arc<SqlStore>,
     totals: Mutex<Totals>,
 }
 
 impl Telemetry {
-    pub fn start(machine: Arc<Machine>, store: Arc<SqliteStore>, commits: mpsc::Receiver<Committed>) -> Arc<Self> {
+    pub fn start(machine: Arc<Machine>, store: Arc<SqlStore>, commits: mpsc::Receiver<Committed>) -> Arc<Self> {
         let telemetry = Arc::new(Self { store, totals: Mutex::default() });
         let (spans, finished) = mpsc::channel(MAX_QUEUED);
         tokio::spawn(otlp::export(machine, finished));

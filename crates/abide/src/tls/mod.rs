@@ -1,4 +1,4 @@
-//! TLS between the command line and a server.
+//! TLS: the server's own, and with other servers.
 
 mod listener;
 mod trust;
@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 pub use listener::{Certificate, TlsListener};
-pub use trust::{is_distrust, trust_authorities, trust_own_server};
+pub use trust::{is_distrust, trust_anyone, trust_authorities, trust_own_server, trust_system};
 
 /// Keeps a wrong path from filling memory.
 const MAX_PEM_BYTES: u64 = 1 << 20;

@@ -1,4 +1,4 @@
-//! Which certificates the command line accepts, where the system's authorities do not decide.
+//! Which certificates abide accepts as a client.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +18,16 @@ enum Trust {
     /// The one in this file, whatever it names. The file is read each time, as the server renews it.
     Exactly(PathBuf),
     Authorities(Vec<CertificateDer<'static>>, Arc<WebPkiServerVerifier>),
+    Anyone,
+}
+
+/// For a connection that is to be encrypted, and no more.
+pub fn trust_anyone() -> Result<ClientConfig> {
+    config(Trust::Anyone)
+}
+
+pub fn trust_system() -> Result<ClientConfig> {
+    config(rustls_platform_verifier::Verifier::new(provider())?)
 }
 
 pub fn trust_own_server(copy: PathBuf) -> Result<ClientConfig> {
@@ -32,7 +42,7 @@ pub fn trust_authorities(pem: &str) -> Result<ClientConfig> {
     config(Trust::Authorities(given, verifier))
 }
 
-fn config(trust: Trust) -> Result<ClientConfig> {
+fn config(trust: impl ServerCertVerifier + 'static) -> Result<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(trust)).with_no_client_auth())
 }
@@ -57,6 +67,7 @@ impl ServerCertVerifier for Trust {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match self {
+            Self::Anyone => Ok(ServerCertVerified::assertion()),
             Self::Exactly(copy) if std::fs::read(copy).is_ok_and(|own| own == shown.as_ref()) => {
                 Ok(ServerCertVerified::assertion())
             }

@@ -191,9 +191,13 @@ impl Draft<'_> {
         let signals = &self.context.policy.signals;
         signals.check_enabled()?;
         signals.permit(by, &self.head())?;
-        if by.agent().is_some() && self.context.agents_signals >= signals.max_per_root {
+        if by.is_braked() && self.context.agents_signals >= signals.max_per_root {
+            let (who, place) = match by {
+                By::Peer { .. } => ("agents and peers", format!(" in abide.toml on {}", signals.server)),
+                _ => ("agents", String::new()),
+            };
             return Err(Refusal::Braked(format!(
-                "agents have signalled this job's root {} in a day; a person can do it, or raise signals.max_per_root",
+                "{who} have signalled this job's root {} in a day; a person can do it, or raise signals.max_per_root{place}",
                 text::count(self.context.agents_signals as usize, "time")
             )));
         }

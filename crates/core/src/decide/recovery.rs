@@ -51,9 +51,12 @@ impl Draft<'_> {
         let news: Vec<String> =
             restart.findings.iter().filter_map(|(call, finding)| self.news(*call, finding)).chain(kept).collect();
         let details: String = news.iter().map(|news| format!("; {news}")).collect();
-        let summary = format!("abide restarted after {down} down{details}");
+        let summary = match &restart.moved {
+            Some(Move { from, to }) => format!("abide moved this job from the node {from} to the node {to}{details}"),
+            None => format!("abide restarted after {down} down{details}"),
+        };
         self.emit(Event::Recovered {
-            summary,
+            summary: summary.clone(),
             in_a_row: before + u32::from(counts),
             down: Span(elapsed(down_since, self.context.now)),
         });
@@ -62,7 +65,7 @@ impl Draft<'_> {
         }
         if self.session.is_none() && self.last_reply().is_some() && !matches!(self.phase, Phase::Closing(_)) {
             let text = format!(
-                "abide restarted after {down} down{details}. Your conversation is whole, and every result in it stands. \
+                "{summary}. Your conversation is whole, and every result in it stands. \
                  If one of your commands caused the restart, it has already run: do not run it again. Go on from here."
             );
             // An idle chat has nothing to go on with.
@@ -80,6 +83,25 @@ impl Draft<'_> {
         for (call, finding) in findings {
             let attempt = self.open.get(&call).map_or(0, |call| call.attempt);
             self.take_finding(call, attempt, finding);
+        }
+    }
+
+    /// It takes the place of a review, unless a person has been quicker.
+    pub(super) fn take_late_finding(&mut self, call: CallId, attempt: u32, finding: Finding) {
+        let awaits_it = |(lost, evidence): (&Call, &str)| lost.id == call && lost.attempt == attempt && evidence.contains(Move::WARNING);
+        if !self.uncertain().any(awaits_it) {
+            return;
+        }
+        match finding {
+            Finding::Finished(outcome) => self.finish_call(call, How::Ran, outcome),
+            Finding::Refused(why) => self.finish_call(call, How::Refused, Outcome::failed(why)),
+            Finding::NeverRan => self.emit(Event::CallReset { call }),
+            Finding::Uncertain { evidence } => {
+                // The command's own output is in it, and may hold any words.
+                let evidence = format!("Its node is back. {}", evidence.replace(Move::WARNING, "…"));
+                self.emit(Event::CallUncertain { call, evidence })
+            }
+            Finding::Running => {}
         }
     }
 

@@ -62,6 +62,8 @@ pub struct NewRun {
     pub path: Option<String>,
     /// What started it, if no person did: `schedule` or `webhook`.
     pub trigger: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

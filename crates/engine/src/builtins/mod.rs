@@ -60,6 +60,7 @@ pub fn specs() -> Vec<ToolSpec> {
                 "action": {"type": "string", "enum": ["pause", "resume", "list", "events"]},
                 "job": typed("string", "The job's id, for pause and resume"),
                 "reason": typed("string", "Why, for pause"),
+                "peer": typed("string", "The other machine that has the job, if any"),
                 "after": typed("integer", "For events: the last seq seen. It waits up to a minute for a newer one"),
             }),
             &["action"],

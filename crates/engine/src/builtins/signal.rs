@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{By, Call, Hash, Input, Job, JobView, text};
+use abide_core::{By, Call, Hash, Input, Job, JobView, Status, text};
 use serde::Deserialize;
+use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::parse;
 use crate::engine::Shared;
-use crate::ports::{FeedKind, Receipt};
+use crate::ports::{FeedKind, PeerRequest, Receipt, Unanswered};
 use crate::{Engine, Error};
 
 const FOLLOW_TIME: Duration = Duration::from_secs(60);
@@ -22,6 +23,7 @@ struct Arguments {
     job: Option<String>,
     reason: Option<String>,
     after: Option<u64>,
+    peer: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +37,9 @@ enum Action {
 
 pub(super) async fn run(shared: &Arc<Shared>, job: &Job, call: &Call) -> Result<String, String> {
     let (engine, arguments) = (Engine(shared.clone()), parse::<Arguments>(&call.arguments)?);
+    if let Some(peer) = arguments.peer.as_deref().filter(|peer| !peer.trim().is_empty()) {
+        return at_peer(&engine, job, call, peer, &arguments).await.map_err(|why| format!("Refused: {why}."));
+    }
     let by = by(job);
     let reason = text::one_line(&arguments.reason.unwrap_or_default(), 1000);
     let done = match arguments.action {
@@ -58,6 +63,30 @@ async fn send(engine: &Engine, job: &Job, call: &Call, target: Option<String>, i
     Ok(format!("Job {} is now {}.", view.head.id, view.state.status))
 }
 
+/// The peer decides whether the agent may.
+async fn at_peer(engine: &Engine, job: &Job, call: &Call, peer: &str, given: &Arguments) -> Result<String, String> {
+    let (peer, agent) = (engine.peer(peer).map_err(|error| error.to_string())?.name, Some(job.spec.agent.clone()));
+    let (verb, body) = match given.action {
+        Action::Pause => ("pause", json!({"reason": given.reason.as_deref().map(|reason| text::one_line(reason, 1000))})),
+        Action::Resume => ("resume", json!({})),
+        Action::Events => return Err("a peer's events cannot be followed".into()),
+        Action::List => {
+            let statuses = Status::UNFINISHED.map(|status| status.to_string()).join(",");
+            let request = PeerRequest { agent, ..PeerRequest::new("GET", format!("/jobs?status={statuses}")) };
+            let mut page = engine.call_peer(&peer, request).await.map_err(|why| why.to_string())?;
+            return Ok(lines(serde_json::from_value::<Vec<JobView>>(page["jobs"].take()).unwrap_or_default().iter()));
+        }
+    };
+    let target = given.job.as_deref().map(str::trim).filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric()));
+    let (target, key) = (target.ok_or("name one `job` by its id")?, format!("{}/{}", job.id, call.id));
+    let request = PeerRequest { agent, ..PeerRequest::post(format!("/jobs/{target}/{verb}"), body, Some(key)) };
+    match engine.read_peer::<JobView>(&peer, request).await {
+        Ok(view) => Ok(format!("Job {} on {peer} is now {}.", view.head.id, view.state.status)),
+        Err(Unanswered::Silent(why)) => Err(format!("{why}. It may have taken the signal, so list its jobs")),
+        Err(refused) => Err(refused.to_string()),
+    }
+}
+
 fn by(job: &Job) -> By {
     By::Agent { job: job.id.clone(), agent: job.spec.agent.clone() }
 }
@@ -68,18 +97,15 @@ fn may_signal(engine: &Engine, job: &Job, target: &JobView) -> bool {
 
 async fn list(engine: &Engine, job: &Job) -> Result<String, Error> {
     let jobs = engine.unfinished().await?;
+    Ok(lines(jobs.iter().filter(|target| may_signal(engine, job, target))))
+}
+
+fn lines<'a>(jobs: impl Iterator<Item = &'a JobView>) -> String {
     let line = |JobView { head, state }: &JobView| {
         format!("{} {} ({}): {}", head.id, state.status, head.agent, text::one_line(&head.task, 80))
     };
-    let lines: Vec<String> =
-        jobs.iter().filter(|target| may_signal(engine, job, target)).take(MAX_LINES).map(line).collect();
-    if lines.is_empty() {
-        return Ok(
-            "There is no unfinished job that you may signal. Those that you did not start need signals.allow_agents."
-                .into(),
-        );
-    }
-    Ok(lines.join("\n"))
+    let none = "There is no unfinished job that you may signal. Those that you did not start need signals.allow_agents.";
+    jobs.take(MAX_LINES).map(line).reduce(|lines, line| format!("{lines}\n{line}")).unwrap_or_else(|| none.into())
 }
 
 /// With no cursor, the latest events. With one, those after it, as soon as there is one.
@@ -106,7 +132,7 @@ async fn events(engine: &Engine, job: &Job, after: Option<u64>) -> Result<String
             };
             let sees_all = || engine.0.ports.host.policy().signals.allows_any(&job.spec.agent);
             if entry.root == job.spec.root || target.map_or_else(sees_all, |target| may_signal(engine, job, &target)) {
-                lines.push(serde_json::json!(entry).to_string());
+                lines.push(json!(entry).to_string());
             }
         }
     }

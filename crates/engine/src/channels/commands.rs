@@ -19,6 +19,10 @@ fn reply(said: &Said, topic: Topic, text: impl Into<String>) -> Posting {
     Posting { dispatches: vec![dispatch], ..Posting::default() }
 }
 
+pub(crate) fn refusal(said: &Said, why: &str) -> Posting {
+    reply(said, Topic::Reply, format!("That did not work: {}.", why.trim_end_matches('.')))
+}
+
 /// The name of the document that holds the id of the chat's job.
 fn document_name(chat: &Chat) -> String {
     format!("{}/{}", chat.channel, chat.id)
@@ -52,7 +56,7 @@ impl Engine {
     ) -> Result<Posting, Error> {
         match self.obey(said, restored, receipt).await {
             Err(why @ (Error::NotFound(_) | Error::Refused(_) | Error::Store(StoreError::Unreadable(_)))) => {
-                Ok(reply(said, Topic::Reply, format!("That did not work: {}.", why.to_string().trim_end_matches('.'))))
+                Ok(refusal(said, &why.to_string()))
             }
             outcome => outcome,
         }
@@ -71,6 +75,10 @@ impl Engine {
             return Ok(obeyed(said, command, &self.job(&job).await?));
         }
         let writer = &self.writer(said).await?;
+        if let Some((agent, peer)) = on_peer(&writer.channel.agent) {
+            self.check_may_write(writer).await?;
+            return self.mail_said(said, agent, peer);
+        }
         let by = writer.by();
         let (job, input) = match command {
             Command::Help => return Ok(reply(said, Topic::Help, Command::HELP)),
@@ -194,6 +202,8 @@ impl Engine {
             Vec::from_iter(jobs.iter().flat_map(|job| job.state.approvals.iter().map(move |held| (job, &held.id))));
         match held[..] {
             [] => Err(conflict("nothing here waits for an approval")),
+            // What a peer's chat has been shown is not known here.
+            [(_, id)] if on_peer(&said.chat.channel).is_some() => Err(conflict(format!("name the approval, which is {id}"))),
             [(_, id)] if !said.shown.contains(id) => {
                 Err(conflict(format!("this chat had not been shown {id} yet, so read it and decide again")))
             }

@@ -7,6 +7,8 @@ use abide_core::*;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use commands::refusal;
+
 use crate::ports::{Delivery, Document, Posting, QueuedDispatch, Receipt, Shelf, StoreError};
 use crate::{Engine, Error};
 
@@ -104,12 +106,16 @@ impl Engine {
     }
 
     fn channel(&self, name: &str) -> Result<Channel, Error> {
+        // A peer's is named `CHANNEL/AGENT@PEER` here.
+        if let Some((agent, peer)) = name.split_once('/').and_then(|(_, agent)| on_peer(agent)) {
+            return Ok(Channel { name: name.into(), agent: agent.into(), dir: self.folder_for(peer, agent)?, ..Channel::default() });
+        }
         let unknown =
             || format!("there is no channel `{0}`; add [channels.{0}] to abide.toml", text::one_line(name, 80));
         self.0.ports.host.channel(name).ok_or_else(|| Error::invalid(unknown()))
     }
 
-    async fn post_once(&self, posting: Posting) -> Result<(), Error> {
+    pub(crate) async fn post_once(&self, posting: Posting) -> Result<(), Error> {
         match self.0.post(posting).await {
             Err(StoreError::KeyTaken) => Ok(()),
             posted => Ok(posted?),

@@ -49,7 +49,8 @@ impl Engine {
     /// By the settings and users of now, which may have changed since the message was committed.
     pub(super) async fn writer(&self, Said { chat, sender, .. }: &Said) -> Result<Writer, Error> {
         let channel = self.channel(&chat.channel)?;
-        if !channel.allows(sender) {
+        // A peer has checked its own senders.
+        if !channel.allows(sender) && on_peer(&channel.name).is_none() {
             return Err(forbidden(format!("{} is no longer allowed in this channel", sender.name())));
         }
         let (name, who) = match channel.user_of(sender) {
@@ -70,7 +71,7 @@ impl Engine {
         let has_threads = self.channel(&chat.channel).is_ok_and(|channel| channel.has_threads);
         let around = chat.id.split_once(':').filter(|_| has_threads).map(|(around, _)| around);
         let is_in = |to: &Chat| to.channel == chat.channel && (to.id == chat.id || Some(to.id.as_str()) == around);
-        self.0.ports.host.policy().destinations.iter().any(is_in)
+        self.0.policy().destinations.iter().any(is_in)
     }
 
     /// Checks that they may start and steer the chat's jobs. For a user, returns the room that gives the right.

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use utoipa::ToSchema;
 
 use crate::engine::Shared;
+use crate::nodes::Turn;
 use crate::ports::{Document, Posting, Receipt, Shelf, StoreError};
 use crate::{Engine, Error};
 
@@ -89,11 +90,20 @@ impl Person {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct People {
     /// One change at a time, or a slower one could bring a revoked token back.
-    changing: tokio::sync::Mutex<()>,
+    changing: Turn,
     changed: watch::Sender<()>,
+}
+
+impl People {
+    pub fn new() -> Self {
+        Self { changing: Turn::new("people"), changed: watch::Sender::default() }
+    }
+
+    pub fn note_change(&self) {
+        self.changed.send_replace(());
+    }
 }
 
 impl Engine {
@@ -227,12 +237,12 @@ impl Engine {
     ) -> Result<(), Error> {
         let shared = self.0.clone();
         let writing = self.0.spawn(async move {
-            let _changing = shared.people.changing.lock().await;
+            let _changing = shared.people.changing.take(&shared).await?;
             if shared.carried_out(receipt.as_ref()).await?.is_some() {
                 return Ok(());
             }
             let posted = shared.post(Posting { receipt, ..posting.await? }).await;
-            shared.people.changed.send_replace(());
+            shared.people.note_change();
             Ok(posted?)
         });
         writing.await.ok().flatten().unwrap_or(Err(Error::ShutDown))

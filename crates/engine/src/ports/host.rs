@@ -3,12 +3,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::{
-    Ask, Channel, Job, JobId, Missing, Model, NewJob, NewRun, Notification, Policy, Refusal, Room, Sandbox, Spec,
+    Ask, Channel, Intent, Job, JobId, Missing, Model, NewJob, NewRun, Notification, Policy, Refusal, Room, Sandbox, Spec,
     Timing, Trigger, Workflow,
 };
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
+
+use super::{PeerCard, PeerRequest, Unanswered};
 
 /// The machine and its settings.
 #[async_trait]
@@ -52,6 +54,39 @@ pub trait Host: Send + Sync {
     fn folder(&self, dir: &Path) -> Result<PathBuf, String>;
 
     async fn notify(&self, notification: &Notification) -> Result<(), String>;
+
+    fn place(&self) -> Place {
+        Place::default()
+    }
+
+    /// The jobs for which this machine keeps claims or processes.
+    fn kept_jobs(&self) -> Vec<JobId> {
+        Vec::new()
+    }
+
+    /// Whether this machine has the claim of a call that started with this intent.
+    fn started_here(&self, _intent: &Intent) -> bool {
+        false
+    }
+
+    fn peers(&self) -> Vec<PeerCard> {
+        Vec::new()
+    }
+
+    /// One try. An answer with no body is null.
+    async fn call_peer(&self, peer: &str, _request: PeerRequest) -> Result<Value, Unanswered> {
+        Err(Unanswered::Silent(format!("there is no peer `{peer}`")))
+    }
+}
+
+/// This server among others.
+#[derive(Default)]
+pub struct Place {
+    pub name: String,
+    /// The real paths of those that are there.
+    pub shared_dirs: Vec<PathBuf>,
+    /// The channels that it can serve.
+    pub channels: Vec<String>,
 }
 
 /// What is known of an agent before it has a job.

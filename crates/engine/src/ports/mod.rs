@@ -2,6 +2,8 @@
 
 mod host;
 mod models;
+mod nodes;
+mod peers;
 mod scripts;
 mod store;
 mod tools;
@@ -11,6 +13,8 @@ use std::sync::Arc;
 
 pub use host::*;
 pub use models::*;
+pub use nodes::*;
+pub use peers::*;
 pub use scripts::*;
 pub use store::*;
 pub use tools::*;

@@ -1,8 +1,9 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use abide_core::{
     Blob, Chat, Dispatch, Hash, JobHead, JobId, JobState, JobView, Letter, Message, MessageId, Notification, Record,
-    Signal, Status,
+    ResumeReport, Signal, Status,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,6 +15,11 @@ use utoipa::ToSchema;
 /// The journals, and the tables that are written with them.
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// None if this server has the store to itself.
+    fn nodes(&self) -> Option<Arc<dyn super::Nodes>> {
+        None
+    }
+
     /// Writes all of the commit or none, and returns once it is on disk.
     ///
     /// After an error it may have been written all the same, so read before going on.
@@ -35,7 +41,7 @@ pub trait Store: Send + Sync {
     /// Newest first.
     async fn jobs(&self, query: &JobQuery) -> Result<JobPage, StoreError>;
 
-    /// The jobs whose last commit was `under_way`, oldest first.
+    /// The jobs whose last commit was `under_way`, oldest first. A node gets only its own.
     async fn under_way(&self) -> Result<Vec<JobId>, StoreError>;
 
     /// The request that used this idempotency key, and its job if it had one.
@@ -84,6 +90,7 @@ pub struct Commit {
     pub state: JobState,
     /// Whether the job has work or a timer, so that a new server must pick it up.
     pub under_way: bool,
+    pub slot: SlotNeed,
     /// What it takes from the credits.
     pub spent: f64,
     pub blobs: Vec<(Blob, Bytes)>,
@@ -92,6 +99,14 @@ pub struct Commit {
     pub outbox: Vec<Notification>,
     pub letters: Vec<Letter>,
     pub dispatches: Vec<Dispatch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SlotNeed {
+    None,
+    /// With how many of its agent's jobs may have one.
+    Wanted { of_agent: Option<u32> },
+    Held,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -178,6 +193,10 @@ pub enum Shelf {
     /// The installation's own.
     Keys,
     Notes,
+    /// Which peer each child went to, or came from.
+    Peers,
+    /// The parts of pause-all reports that are awaited from peers, or owed to them.
+    Reports,
 }
 
 impl Shelf {
@@ -191,6 +210,8 @@ impl Shelf {
             Self::Cursors => "cursors",
             Self::Keys => "keys",
             Self::Notes => "notes",
+            Self::Peers => "peers",
+            Self::Reports => "reports",
         }
     }
 }
@@ -233,10 +254,25 @@ pub struct LedgerLine {
 }
 
 /// A `pause --all` whose jobs have not been resumed yet.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PauseOrder {
     pub id: JobId,
     pub jobs: BTreeSet<JobId>,
+    /// The node whose start resumes each job.
+    #[serde(default)]
+    pub nodes: BTreeMap<JobId, String>,
+    /// The jobs of the nodes that have started already.
+    #[serde(default)]
+    pub resumed: ResumeReport,
+    /// Whether it was passed on to peers.
+    #[serde(default)]
+    pub has_peers: bool,
+    /// The peers that gave it, each with its own id for it.
+    #[serde(default)]
+    pub for_peers: BTreeMap<String, JobId>,
+    /// Nobody here gave it, so nobody here needs a report.
+    #[serde(default)]
+    pub is_only_for_peers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -264,7 +300,7 @@ pub struct FeedEntry {
 }
 
 /// Proof that a request with an idempotency key was carried out.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub key: String,
     /// Tells a retry from another request under the same key.
@@ -340,7 +376,7 @@ pub struct JobPage {
     pub next: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum StoreError {
     #[error("another server has taken over this store")]
     Fenced,

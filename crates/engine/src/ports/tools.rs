@@ -5,6 +5,7 @@ use abide_core::{CallId, Desk, Finding, Intent, JobId, Judgement, Preparation, S
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -100,7 +101,7 @@ pub struct SaveWork {
 }
 
 /// A tool's whole result. The engine shortens it for the model, and keeps all of it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub text: String,
     pub failed: bool,
@@ -120,7 +121,7 @@ impl Output {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Media {
     pub media_type: String,
     pub bytes: Bytes,

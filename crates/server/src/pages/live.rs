@@ -15,7 +15,7 @@ use super::frame::Frame;
 use super::page::{self, Page};
 use super::parts::card::card;
 use super::parts::{query, section, spent};
-use super::{Viewer, new_job, visits};
+use super::{Viewer, new_job, peers, visits};
 use crate::Problem;
 use crate::extract::Params;
 
@@ -83,6 +83,7 @@ impl Page for Live {
         }
         let is_quiet = sections.iter().all(|section| section.0.is_empty());
         let ended = self.ended(viewer, filter.clone(), &shown).await?;
+        let on_peers = if self.show == "ended" { Markup::default() } else { peers::sections(viewer, |job| self.fits(job)).await };
         let order = if viewer.is_owner() { viewer.app.engine.standing_pause_all().await? } else { None };
 
         let body = html! {
@@ -108,6 +109,7 @@ impl Page for Live {
                         @if self.is_unfiltered() { "Nothing is running, and nothing needs you." } @else { "No job fits." }
                     }
                 }
+                (on_peers)
                 (ended)
                 @if self.is_unfiltered() { p.row.meta { a href="/?show=ended" { "All ended jobs" } } }
             }
@@ -122,6 +124,14 @@ impl Page for Live {
 impl Live {
     fn is_unfiltered(&self) -> bool {
         self.q.trim().is_empty() && self.show.is_empty() && self.agent.is_empty()
+    }
+
+    /// For a job that is not in this server's store.
+    fn fits(&self, JobView { head, state }: &JobView) -> bool {
+        let (words, group) = (self.q.trim().to_lowercase(), GROUPS.iter().find(|group| group.id == self.show));
+        (head.task.to_lowercase().contains(&words) || head.id.as_str().starts_with(&words))
+            && (self.agent.is_empty() || self.agent == head.agent)
+            && group.is_none_or(|group| group.statuses.contains(&state.status))
     }
 
     fn address(&self, more: &[(&str, &str)]) -> String {

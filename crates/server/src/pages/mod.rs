@@ -10,6 +10,7 @@ mod live;
 mod new_job;
 mod page;
 mod parts;
+mod peers;
 mod review;
 mod room;
 mod rooms;

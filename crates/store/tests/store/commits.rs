@@ -19,6 +19,7 @@ pub fn next(job: &str, expected_seq: u64, texts: &[&str]) -> Commit {
         |(text, seq): (&&str, u64)| Record { seq, at: AT, event: Event::ReplyUnusable { reason: (*text).into() } };
     let revision = expected_seq + texts.len() as u64;
     Commit {
+        slot: abide_engine::ports::SlotNeed::None,
         job: job.into(),
         expected_seq,
         records: texts.iter().zip(expected_seq + 1..).map(record).collect(),

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use abide_core::Status;
 use abide_engine::ports::{Store, StoreError};
-use abide_store::SqliteStore;
+use abide_store::SqlStore;
 use tempfile::TempDir;
 
 use crate::commits::*;
@@ -18,7 +18,7 @@ const DISK: &str = "ABIDE_TEST_DISK";
 async fn a_full_disk_takes_a_stop_and_nothing_else() {
     let Some(disk) = std::env::var_os(DISK) else { return run_on_a_small_disk() };
     let (path, filler) = (Path::new(&disk).join("store.db"), Path::new(&disk).join("filler"));
-    let store = SqliteStore::open(&path).unwrap();
+    let store = SqlStore::open(&path).unwrap();
     write(&store, [first("a")]).await;
     assert_eq!(std::fs::write(&filler, vec![1; 8 << 20]).unwrap_err().kind(), std::io::ErrorKind::StorageFull);
 
@@ -30,7 +30,7 @@ async fn a_full_disk_takes_a_stop_and_nothing_else() {
     let reserve = path.with_extension("reserve");
     assert!(!reserve.exists());
     std::fs::remove_file(filler).unwrap();
-    let _next = SqliteStore::open(&path).unwrap();
+    let _next = SqlStore::open(&path).unwrap();
     assert!(reserve.exists(), "the next start keeps the room again");
 }
 

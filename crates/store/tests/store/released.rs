@@ -2,18 +2,18 @@
 
 use abide_core::*;
 use abide_engine::ports::{JobFilter, JobQuery, Store};
-use abide_store::{FORMAT_VERSION, SqliteStore};
+use abide_store::{FORMAT_VERSION, SqlStore};
 use tempfile::TempDir;
 
 use crate::commits::journal;
 
-pub fn migrated(folder: &TempDir, format: u32, dump: &str) -> SqliteStore {
+pub fn migrated(folder: &TempDir, format: u32, dump: &str) -> SqlStore {
     let path = folder.path().join("store.db");
     let connect = || rusqlite::Connection::open(&path).expect("the file opens");
     let version = || connect().pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).ok();
     connect().execute_batch(dump).expect("the dump loads");
     assert_eq!(version(), Some(format));
-    let store = SqliteStore::open(&path).expect("the store migrates");
+    let store = SqlStore::open(&path).expect("the store migrates");
     assert_eq!(version(), Some(FORMAT_VERSION as u32));
     store
 }

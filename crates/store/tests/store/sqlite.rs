@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use abide_core::Status;
 use abide_engine::ports::{Store, StoreError};
-use abide_store::{FORMAT_VERSION, OpenError, SqliteStore};
+use abide_store::{FORMAT_VERSION, OpenError, SqlStore};
 use async_trait::async_trait;
 use tempfile::TempDir;
 
@@ -51,7 +51,7 @@ impl Folder {
 #[async_trait]
 impl Place for Folder {
     async fn open(&self) -> Arc<dyn Store> {
-        Arc::new(SqliteStore::open(&self.path()).expect("the store opens"))
+        Arc::new(SqlStore::open(&self.path()).expect("the store opens"))
     }
 }
 
@@ -63,7 +63,7 @@ fn a_newer_format_is_refused_and_left_untouched() {
     folder.execute(&format!("PRAGMA journal_mode = WAL; CREATE TABLE future (x); PRAGMA user_version = {newer}"));
     let before = fs::read(folder.path()).unwrap();
 
-    let error = SqliteStore::open(&folder.path()).err().unwrap();
+    let error = SqlStore::open(&folder.path()).err().unwrap();
     assert!(matches!(error, OpenError::Newer { found, .. } if found == newer), "{error}");
     assert!(error.to_string().contains("Upgrade abide"), "{error}");
     assert!(fs::read(folder.path()).unwrap() == before);
@@ -75,7 +75,7 @@ fn a_file_that_is_no_store_is_named_and_left_untouched() {
     let (folder, text) = (Folder::new(), "These are somebody's notes.\n".repeat(100));
     fs::write(folder.path(), &text).unwrap();
 
-    let error = SqliteStore::open(&folder.path()).err().unwrap().to_string();
+    let error = SqlStore::open(&folder.path()).err().unwrap().to_string();
     assert!(error.contains("store.db") && error.contains("not a database"), "{error}");
     assert_eq!(fs::read_to_string(folder.path()).unwrap(), text);
 }

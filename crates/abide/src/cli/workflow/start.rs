@@ -28,6 +28,9 @@ pub struct Start {
     /// The folder to work in.
     #[arg(long, short = 'C', default_value = ".")]
     dir: PathBuf,
+    /// The node that has the folder. Default: one that does, and first of all this one.
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
     /// Print the run's id, and return at once.
     #[arg(long, short)]
     detach: bool,
@@ -44,7 +47,7 @@ impl Start {
         let name = name_in(&self.name);
         check_name("workflow", name).map_err(Wrong)?;
         let NewJob { dir, path, .. } = new_job(client, &self.dir)?;
-        let body = RunBody { input: Some(self.input(client, name).await?), dir, path };
+        let body = RunBody { input: Some(self.input(client, name).await?), dir, path, node: self.node.clone() };
         let route = format!("/workflows/{name}/runs");
         // From here on, Ctrl-C must not leave a run going that the person has not been told about.
         let mut interrupt = signal(SignalKind::interrupt())?;

@@ -116,7 +116,7 @@ fn order_behind(event: &Event) -> Option<&str> {
     match by {
         By::Person { name } => (name != operator::NAME).then_some(name),
         By::Agent { job, agent } => (agent == THROWN).then_some(job.as_str()),
-        By::Abide | By::Workflow { .. } | By::Mcp { .. } => None,
+        By::Abide | By::Workflow { .. } | By::Mcp { .. } | By::Peer { .. } => None,
     }
 }
 

@@ -1,6 +1,6 @@
 //! A job's card, and what it shares with the job's page.
 
-use abide_core::{Author, JobHead, JobView, Status, text};
+use abide_core::{Author, JobHead, JobView, Origin, Status, text};
 use maud::{Markup, html};
 
 use super::markdown::{markdown, preview};
@@ -53,11 +53,14 @@ pub fn facts(JobView { head, state }: &JobView) -> Markup {
             span role="status" { (status(state)) }
             strong { @if head.workflow.is_some() { "run " (head.id) } @else { (head.agent) } }
             @if let (Some(room), Some(thread)) = (&head.room, &head.thread) { a.place href={ "/rooms/" (room) "#" (thread) } { "in " (room) } }
-            @if let (Some(run), Some(step)) = (&head.run, &head.step) {
+            @if let Origin::Peer { name } = &head.origin {
+                span { "for the peer " (name) }
+            } @else if let (Some(run), Some(step)) = (&head.run, &head.step) {
                 a href={ "/runs/" (run) } { "step " (step) " of run " (run) }
             } @else if let Some(parent) = &head.parent { a.place href={ "/jobs/" (parent) } { "for job " (text::head(parent.as_str(), 4)) } }
             @if let Some(chat) = &head.chat { span { "from the channel " (chat.channel) } }
             @if let Some(trigger) = &head.trigger { span { "by the trigger " (trigger) } }
+            @if let Some(node) = &state.node { span { @if state.pinned { "pinned to " } @else { "on " } (node) } }
             span.push.together {
                 @if state.status.is_ended() || matches!(state.status, Status::Idle | Status::Paused) {
                     (took(began, state.updated_at))

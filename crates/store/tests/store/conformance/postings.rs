@@ -9,7 +9,7 @@ use super::Place;
 use crate::commits::*;
 
 fn order(jobs: &[&str]) -> PauseOrder {
-    PauseOrder { id: "order".into(), jobs: jobs.iter().map(|job| JobId::from(*job)).collect() }
+    PauseOrder { id: "order".into(), jobs: jobs.iter().map(|job| JobId::from(*job)).collect(), ..PauseOrder::default() }
 }
 
 fn signalling(signals: Vec<Signal>) -> Posting {

@@ -9,9 +9,12 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 /// Entry `n` takes a store from version `n` to `n + 1`. A released entry never changes.
 ///
 /// A release that adds an event also adds an entry, so that an older release refuses the store as a whole.
+/// PostgreSQL has its own for each version.
 const MIGRATIONS: &[&str] =
     &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 pub const FORMAT_VERSION: usize = MIGRATIONS.len();
+/// More than there are kinds of write.
+const CACHED_STATEMENTS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -34,6 +37,7 @@ pub(crate) fn for_writing(path: &Path) -> Result<(Connection, i64), OpenError> {
     let Some(migrations) = MIGRATIONS.get(found as usize..) else {
         return Err(OpenError::Newer { path: path.to_owned(), found });
     };
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     let epoch = take_over(&mut connection, migrations).map_err(|error| failed(&error))?;
     Ok((connection, epoch))
 }

@@ -21,3 +21,9 @@ CREATE TABLE dispatches (
 CREATE INDEX dispatches_by_chat ON dispatches (channel, chat, n) WHERE NOT refused;
 CREATE INDEX dispatches_by_job ON dispatches (job, n) WHERE job IS NOT NULL;
 CREATE INDEX dispatches_in_trouble ON dispatches (channel, chat) WHERE trouble IS NOT NULL;
+
+-- Only nodes on PostgreSQL read these, which postgres/migrations/3.sql explains. The statements that write them are shared.
+ALTER TABLE jobs ADD COLUMN node TEXT;
+ALTER TABLE jobs ADD COLUMN moved_from TEXT;
+ALTER TABLE jobs ADD COLUMN slot INTEGER;
+ALTER TABLE jobs ADD COLUMN slot_limit INTEGER;

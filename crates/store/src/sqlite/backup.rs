@@ -5,11 +5,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use abide_core::Status;
-use jiff::Timestamp;
+use abide_engine::ports::StoreError;
 use rusqlite::Connection;
 use serde::Serialize;
 
-use crate::{FORMAT_VERSION, open};
+use super::{FORMAT_VERSION, open};
+use crate::{Undelivered, dispatches, upkeep};
 
 /// Each message follows the file's name.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +31,15 @@ impl From<rusqlite::Error> for FileError {
             Some(rusqlite::ErrorCode::DatabaseCorrupt) => Self::Damaged(error.to_string()),
             Some(rusqlite::ErrorCode::NotADatabase) => Self::Foreign,
             Some(_) | None => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<StoreError> for FileError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Unreadable(why) => Self::Damaged(why),
+            error => Self::Failed(error.to_string()),
         }
     }
 }
@@ -69,26 +79,8 @@ pub fn check(path: &Path) -> Result<Contents, FileError> {
     Ok(Contents { version, jobs, unfinished })
 }
 
-/// The dispatches that wait for one channel, or those that it refused.
-#[derive(Debug)]
-pub struct Undelivered {
-    pub channel: String,
-    pub refused: bool,
-    pub count: u32,
-    /// That of the newest one that has any.
-    pub trouble: Option<String>,
-}
-
 pub fn undelivered(path: &Path) -> Result<Vec<Undelivered>, FileError> {
-    let connection = open::for_reading(path)?;
-    // SQLite takes a bare column from the row that has the maximum.
-    let sql =
-        "SELECT channel, refused, count(*), trouble, max(iif(trouble IS NULL, 0, n)) FROM dispatches GROUP BY 1, 2";
-    let mut statement = connection.prepare(sql)?;
-    let rows = statement.query_map([], |row| {
-        Ok(Undelivered { channel: row.get(0)?, refused: row.get(1)?, count: row.get(2)?, trouble: row.get(3)? })
-    })?;
-    Ok(rows.collect::<Result<_, _>>()?)
+    Ok(dispatches::undelivered(&open::for_reading(path)?)?)
 }
 
 /// Copies one moment of a store into the empty file `to`, and checks the copy. A server may be writing meanwhile.
@@ -98,18 +90,17 @@ pub fn copy(from: &Path, to: &Path) -> Result<Contents, FileError> {
     let source = open::for_reading(from)?;
     version(&source)?;
     source.execute("VACUUM INTO CAST(? AS TEXT)", [to.as_os_str().as_encoded_bytes()])?;
-    let copy = Connection::open(to)?;
+    mark(to)
+}
+
+/// Makes a backup of a store that nobody has open, in place.
+pub fn mark(path: &Path) -> Result<Contents, FileError> {
+    let store = Connection::open(path)?;
     // `set_aside_stale_wal` knows a backup by its journal mode.
-    copy.execute_batch("PRAGMA journal_mode = DELETE; BEGIN; DELETE FROM pause_order; DELETE FROM outbox;")?;
-    copy.execute("INSERT INTO backup VALUES (?)", [Timestamp::now().as_millisecond()])?;
-    copy.execute(&format!("UPDATE jobs SET restored = 1, under_way = 1 WHERE {UNFINISHED}"), unfinished())?;
-    copy.execute_batch("UPDATE letters SET restored = 1")?;
-    // They may have been sent since. A store of an earlier release has none.
-    if copy.table_exists(None::<&str>, "dispatches")? {
-        copy.execute("DELETE FROM dispatches", [])?;
-    }
-    copy.execute_batch("COMMIT")?;
-    check(to)
+    store.execute_batch("PRAGMA journal_mode = DELETE; BEGIN")?;
+    upkeep::mark_as_backup(&store, store.table_exists(None::<&str>, "dispatches")?)?;
+    store.execute_batch("COMMIT")?;
+    check(path)
 }
 
 /// The name of a file that lies beside a store, such as its `-wal`.
