@@ -48,7 +48,8 @@ impl Machine {
 impl PeerClients {
     pub async fn call(&self, machine: &Machine, name: &str, request: PeerRequest) -> Result<Value, Unanswered> {
         let (settings, time_limit) = (&machine.settings, request.time_limit);
-        let peer = settings.valid().peers(settings.base()).into_iter().find(|peer| peer.name.eq_ignore_ascii_case(name));
+        let peer =
+            settings.valid().peers(settings.base()).into_iter().find(|peer| peer.name.eq_ignore_ascii_case(name));
         let peer = peer.ok_or_else(|| Unanswered::Unreached(format!("the peer {name} is no longer in abide.toml")))?;
         let unusable = |why: String| Unanswered::Unreached(format!("cannot call the peer {name}: {why}"));
         let token = machine.token_of(&peer).map_err(unusable)?;
@@ -76,7 +77,9 @@ impl PeerClients {
                 let said = serde_json::from_slice::<Problem>(&body).map_err(|_| foreign())?.detail;
                 let said = text::one_line(&machine.secrets().hide(&said), 1000);
                 Err(match status.is_client_error() {
-                    true => Unanswered::Refused { status: status.as_u16(), why: format!("the peer {name} refused: {said}") },
+                    true => {
+                        Unanswered::Refused { status: status.as_u16(), why: format!("the peer {name} refused: {said}") }
+                    }
                     false => Unanswered::Silent(format!("the peer {name} failed: {said}")),
                 })
             }
@@ -98,16 +101,21 @@ impl PeerClients {
     }
 
     fn client(&self, Peer { url, ca, .. }: &Peer) -> Result<Client> {
-        let key = (url.clone(), ca.as_deref().map(|file| crate::tls::read_pem("ca", file)).transpose().map_err(anyhow::Error::msg)?);
+        let key = (
+            url.clone(),
+            ca.as_deref().map(|file| crate::tls::read_pem("ca", file)).transpose().map_err(anyhow::Error::msg)?,
+        );
         if let Some(client) = self.0.lock().get(&key) {
             return Ok(client.clone());
         }
-        let mut builder = abide_tools::service_client(Some(&Url::parse(url)?), LONGEST_REQUEST).connect_timeout(CONNECT_TIME);
+        let mut builder =
+            abide_tools::service_client(Some(&Url::parse(url)?), LONGEST_REQUEST).connect_timeout(CONNECT_TIME);
         if url.starts_with("http:") {
             // A proxy would read the token.
             builder = builder.no_proxy();
         } else if let Some(pem) = &key.1 {
-            builder = builder.tls_backend_preconfigured(crate::tls::trust_authorities(pem).context("its `ca` is wrong")?);
+            builder =
+                builder.tls_backend_preconfigured(crate::tls::trust_authorities(pem).context("its `ca` is wrong")?);
         }
         let client = builder.build()?;
         self.0.lock().insert(key, client.clone());

@@ -636,7 +636,11 @@ impl By {
 
     /// The agent whose rights apply.
     pub fn agent(&self) -> Option<&str> {
-        if let Self::Agent { agent, .. } | Self::Mcp { agent } | Self::Peer { agent: Some(agent), .. } = self { Some(agent) } else { None }
+        if let Self::Agent { agent, .. } | Self::Mcp { agent } | Self::Peer { agent: Some(agent), .. } = self {
+            Some(agent)
+        } else {
+            None
+        }
     }
 }
 

@@ -339,7 +339,10 @@ impl SignalPolicy {
     }
 
     pub fn permit_peer(&self, peer: &str) -> Result<(), Refusal> {
-        let (server, is_allowed) = (&self.server, self.allow_peers.iter().any(|allowed| allowed == "*" || allowed.trim().eq_ignore_ascii_case(peer)));
+        let (server, is_allowed) = (
+            &self.server,
+            self.allow_peers.iter().any(|allowed| allowed == "*" || allowed.trim().eq_ignore_ascii_case(peer)),
+        );
         is_allowed.then_some(()).ok_or_else(|| {
             Refusal::Forbidden(format!(
                 "the peer {peer} may only look; to allow more, add \"{peer}\" to signals.allow_peers in abide.toml on {server}"

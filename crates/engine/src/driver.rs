@@ -38,7 +38,11 @@ pub(crate) enum Action {
     Create(Box<(Spec, Beginning)>),
     Decide(Box<Input>),
     /// From the node that started a call which a takeover left uncertain.
-    Settle { call: CallId, attempt: u32, finding: Finding<Output> },
+    Settle {
+        call: CallId,
+        attempt: u32,
+        finding: Finding<Output>,
+    },
     Drop(By),
 }
 
@@ -133,7 +137,11 @@ impl Driver {
             Action::Settle { call, attempt, finding } => {
                 self.load().await?;
                 let (job, mut blobs) = (self.journal.job().ok_or_else(|| Error::no_job(&self.id))?, Vec::new());
-                let input = Input::TakeLateFinding { call, attempt, finding: results::for_journal(job, call, finding, &mut blobs) };
+                let input = Input::TakeLateFinding {
+                    call,
+                    attempt,
+                    finding: results::for_journal(job, call, finding, &mut blobs),
+                };
                 self.decide(job, Report { input, blobs }, self.context().await?).await?
             }
             Action::Drop(by) => return self.drop_job(by).await,
@@ -288,7 +296,8 @@ impl Driver {
                 let startup = self.shared.startup.lock();
                 (startup.down_since, startup.ordered, startup.restored.contains(&self.id))
             };
-            let (down_since, ordered) = arrival.as_ref().map_or((down_since, ordered), |it| (it.down_since, it.ordered));
+            let (down_since, ordered) =
+                arrival.as_ref().map_or((down_since, ordered), |it| (it.down_since, it.ordered));
             let (moved, vendor_gone) = (arrival.map(|it| it.moved), vendor::is_gone(&self.shared.ports, job).await);
             let restart = Restart { down_since, ordered, restored, findings, vendor_gone, moved };
             self.take(Report { input: Input::Recover(restart), blobs }).await?;
@@ -318,7 +327,8 @@ impl Driver {
     async fn hand_over(&mut self) -> Result<bool, StoreError> {
         let is_busy = self.running.keys().any(|work| matches!(work, Work::Ask(_)));
         let is_at_rest = |job: &&Job| {
-            matches!(job.phase, Phase::Working | Phase::Idle { .. } | Phase::Paused(_)) && job.started().all(builtins::is_builtin)
+            matches!(job.phase, Phase::Working | Phase::Idle { .. } | Phase::Paused(_))
+                && job.started().all(builtins::is_builtin)
         };
         let to = self.journal.job().filter(|_| !is_busy).filter(is_at_rest).and_then(|job| self.shared.successor(job));
         let (Some(to), Some(port)) = (to, self.shared.ports.store.nodes()) else { return Ok(false) };

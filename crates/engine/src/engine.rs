@@ -107,7 +107,9 @@ impl Engine {
             shared.spawn(engine.clone().resume_after_start(shared.pause_all.take(&shared).await?));
         }
         let (notifier, postman) = (shared.clone(), engine.clone());
-        shared.spawn(engine.clone().on_duty(nodes::NOTIFICATIONS.into(), move || outbox::deliver_for_ever(notifier.clone())));
+        shared.spawn(
+            engine.clone().on_duty(nodes::NOTIFICATIONS.into(), move || outbox::deliver_for_ever(notifier.clone())),
+        );
         shared.spawn(engine.clone().on_duty(nodes::LETTERS.into(), move || postman.clone().deliver_letters_for_ever()));
         shared.spawn(engine.clone().fire_triggers_for_ever());
         shared.spawn(engine.clone().send_reports_for_ever());
@@ -225,7 +227,12 @@ impl Engine {
     }
 
     /// It is `Moved` if another node has the job.
-    pub(crate) async fn order_here(&self, job: &JobId, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
+    pub(crate) async fn order_here(
+        &self,
+        job: &JobId,
+        action: Action,
+        receipt: Option<Receipt>,
+    ) -> Result<JobView, Error> {
         let (answer, answered) = oneshot::channel();
         self.0.send(job, Order { action, receipt: receipt.clone(), answer: Some(answer) });
         match answered.await.unwrap_or(Err(Error::ShutDown)) {
@@ -420,7 +427,8 @@ impl Shared {
 
     async fn drive(self: Arc<Self>, job: JobId, mut orders: mpsc::UnboundedReceiver<Order>, term: Option<Arc<Term>>) {
         let settled = !self.unsettled.lock().remove(&job);
-        let driving = AssertUnwindSafe(Driver::new(self.clone(), job.clone(), settled, term).run(&mut orders)).catch_unwind();
+        let driving =
+            AssertUnwindSafe(Driver::new(self.clone(), job.clone(), settled, term).run(&mut orders)).catch_unwind();
         let Err(why) = driving.await.unwrap_or_else(|_| Err("abide hit a bug; see the server's log".into())) else {
             return;
         };

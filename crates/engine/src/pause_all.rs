@@ -105,7 +105,8 @@ impl PauseAllReport {
             if !is_still(&job) && job.state.status != Status::Pausing {
                 let refusal = refusals.iter().find(|refused| refused.job == job.head.id).cloned();
                 let reason = job.state.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-                not_paused.push(refusal.unwrap_or_else(|| remark(format!("its status is {}{reason}", job.state.status))));
+                not_paused
+                    .push(refusal.unwrap_or_else(|| remark(format!("its status is {}{reason}", job.state.status))));
             } else if is_held(&job, &order.id) {
                 jobs.push(job);
             }

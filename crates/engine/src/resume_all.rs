@@ -40,7 +40,9 @@ impl Engine {
         let undo = || async {
             // A commit that reported an error may have removed it, and the report must not be made twice.
             let Some(order) = self.0.ports.store.pause_order().await? else { return Ok(()) };
-            self.undo_order(order, By::Abide, None, self.0.cluster.as_ref().map(|cluster| cluster.name())).await.map(drop)
+            self.undo_order(order, By::Abide, None, self.0.cluster.as_ref().map(|cluster| cluster.name()))
+                .await
+                .map(drop)
         };
         while let Err(error) = undo().await {
             tracing::error!(%error, "could not resume the jobs of `pause --all` yet");
@@ -49,7 +51,13 @@ impl Engine {
     }
 
     /// A node's start resumes only the jobs that it had, since the other nodes may still be about to reboot.
-    async fn undo_order(&self, mut order: PauseOrder, by: By, receipt: Option<Receipt>, node: Option<&str>) -> Result<ResumeReport, Error> {
+    async fn undo_order(
+        &self,
+        mut order: PauseOrder,
+        by: By,
+        receipt: Option<Receipt>,
+        node: Option<&str>,
+    ) -> Result<ResumeReport, Error> {
         let is_due = |job: &JobId| node.zip(order.nodes.get(job)).is_none_or(|(started, had_it)| started == had_it);
         let (due, rest): (Vec<JobId>, _) = std::mem::take(&mut order.jobs).into_iter().partition(is_due);
         let undoing = stream::iter(due).map(|job| self.undo_for(job, &order.id, by.clone()));
@@ -59,7 +67,10 @@ impl Engine {
         let report = order.resumed.clone();
         let posting = match rest[..] {
             [] => Posting { pause_order: Some(None), ..self.conclusion(&order, &report, by).await? },
-            _ => Posting { pause_order: Some(Some(PauseOrder { jobs: rest.into_iter().collect(), ..order })), ..Posting::default() },
+            _ => Posting {
+                pause_order: Some(Some(PauseOrder { jobs: rest.into_iter().collect(), ..order })),
+                ..Posting::default()
+            },
         };
         let has_parts = !posting.documents.is_empty();
         let posted = self.0.post(Posting { receipt, ..posting }).await;
@@ -75,9 +86,15 @@ impl Engine {
         tracing::info!("{text}");
         let what = Signalled::PauseAllReport { report: report.clone() };
         let signals = vec![Signal { at, what, job: None, root: order.clone(), by }];
-        let notification = Notification { id, at, r#type: Occasion::PauseAllReport, text, job: None, report: Some(report) };
+        let notification =
+            Notification { id, at, r#type: Occasion::PauseAllReport, text, job: None, report: Some(report) };
         let dispatches = notification.dispatches(&policy.destinations);
-        Posting { signals, dispatches, outbox: Vec::from_iter(policy.notify.then_some(notification)), ..Posting::default() }
+        Posting {
+            signals,
+            dispatches,
+            outbox: Vec::from_iter(policy.notify.then_some(notification)),
+            ..Posting::default()
+        }
     }
 
     /// Returns the job's line, and the group of the report that it belongs in.
@@ -105,8 +122,12 @@ impl Engine {
             }
             Err(error) => return Err(error),
         };
-        let (agent, machine) = view.as_ref().map(|view| (Some(view.head.agent.clone()), view.state.node.clone())).unwrap_or_default();
+        let (agent, machine) =
+            view.as_ref().map(|view| (Some(view.head.agent.clone()), view.state.node.clone())).unwrap_or_default();
         let saved = view.into_iter().flat_map(|view| view.state.saved_work);
-        Ok((group, ResumeLine { job, reason, branches: saved.filter_map(|folder| folder.branch).collect(), agent, machine }))
+        Ok((
+            group,
+            ResumeLine { job, reason, branches: saved.filter_map(|folder| folder.branch).collect(), agent, machine },
+        ))
     }
 }

@@ -11,7 +11,9 @@ impl Engine {
     pub(crate) async fn start_by_letter(&self, root: &JobId, start: Start, restored: bool) -> Result<Posting, Error> {
         if let Some((agent, peer)) = start.request.agent.as_deref().and_then(on_peer).filter(|_| !restored) {
             return match self.mail_start(root, &start, agent, peer).await {
-                Err(why @ (Error::NotFound(_) | Error::Refused(_))) => Ok(self.not_started(root, start, &why.to_string())),
+                Err(why @ (Error::NotFound(_) | Error::Refused(_))) => {
+                    Ok(self.not_started(root, start, &why.to_string()))
+                }
                 mailed => mailed,
             };
         }
@@ -69,7 +71,12 @@ impl Engine {
         Ok(self.0.ports.store.jobs(&query).await?.jobs.len() as u32)
     }
 
-    pub(crate) fn not_started(&self, root: &JobId, Start { id, request, origin, lineage, .. }: Start, why: &str) -> Posting {
+    pub(crate) fn not_started(
+        &self,
+        root: &JobId,
+        Start { id, request, origin, lineage, .. }: Start,
+        why: &str,
+    ) -> Posting {
         let mut posting = Posting::default();
         if let Origin::Room(Seat { room, thread }) = origin {
             let text = format!("{} could not start: {why}", request.agent.unwrap_or_default());

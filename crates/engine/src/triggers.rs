@@ -131,7 +131,8 @@ impl Engine {
             let (triggers, workflows, mut wait) = (host.triggers(), host.workflows(), SLOW_LOOK);
             let is_node = self.0.cluster.is_some();
             // Another node may have the folder.
-            let is_here = |card: &&WorkflowCard| card.schedule.iter().all(|it| !is_node || host.folder(&it.dir).is_ok());
+            let is_here =
+                |card: &&WorkflowCard| card.schedule.iter().all(|it| !is_node || host.folder(&it.dir).is_ok());
             let of_workflows = workflows.iter().filter(is_here).filter_map(Timed::of_workflow);
             let all = Vec::from_iter(triggers.iter().map(Timed::Job).chain(of_workflows));
             // A file that is half edited keeps its cursor, and so does what only other nodes have in their settings.
@@ -213,7 +214,8 @@ impl Engine {
         match advance(&schedule.timing, stored, Circumstances { able: problem.is_none(), ..given }) {
             (Some(_), _) => {
                 let RunSchedule { dir, input, .. } = schedule.clone();
-                let request = NewRun { workflow, input, dir, path: None, trigger: Some(BY_SCHEDULE.into()), node: None };
+                let request =
+                    NewRun { workflow, input, dir, path: None, trigger: Some(BY_SCHEDULE.into()), node: None };
                 posting.letters.push(Letter { root: id.clone(), errand: Errand::Run { id: id.clone(), request } });
                 stored.last = Some(LastFire { at: given.now, job: id, thread: "".into() });
             }

@@ -173,11 +173,15 @@ async fn settle_from_afar(ports: &Ports, attempt: &Attempt, Move { from, .. }: &
         return written;
     }
     let then = match attempt.intent {
-        Intent::Command { .. } => format!(" When {from} is back, its record settles this call, and the job goes on by itself."),
+        Intent::Command { .. } => {
+            format!(" When {from} is back, its record settles this call, and the job goes on by itself.")
+        }
         _ => String::new(),
     };
     let (began, warning) = (attempt.started_at, Move::WARNING);
-    Finding::Uncertain { evidence: format!("The node {from} started this call at {began:.0}, and then lost its lease. {warning}.{then}") }
+    Finding::Uncertain {
+        evidence: format!("The node {from} started this call at {began:.0}, and then lost its lease. {warning}.{then}"),
+    }
 }
 
 /// None unless the call is started.

@@ -62,7 +62,8 @@ pub(crate) async fn start_run(
     Path(workflow): Path<String>,
     Posted(RunBody { input, dir, path, node }, receipt): Posted<RunBody>,
 ) -> Result<impl IntoResponse, Problem> {
-    let request = NewRun { workflow, input: check_size("input", input.unwrap_or_default())?, dir, path, trigger: None, node };
+    let request =
+        NewRun { workflow, input: check_size("input", input.unwrap_or_default())?, dir, path, trigger: None, node };
     Ok((StatusCode::CREATED, Json(app.engine.start_run(request, receipt).await?.into_run())))
 }
 

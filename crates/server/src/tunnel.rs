@@ -98,7 +98,8 @@ pub(crate) async fn pass_on(State(app): State<App>, request: Request, next: Next
     {
         let gone = || format!("the node {node} has restarted or gone, and may have done it; look, and try again");
         let answer = answer?.ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, gone()))?;
-        let (status, content) = serde_json::from_value::<Result<(u16, Content), Problem>>(answer).map_err(misread)??;
+        let (status, content) =
+            serde_json::from_value::<Result<(u16, Content), Problem>>(answer).map_err(misread)??;
         let (headers, body) = content.into_parts();
         return Ok((StatusCode::from_u16(status).map_err(misread)?, headers, body).into_response());
     }

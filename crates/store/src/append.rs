@@ -85,11 +85,18 @@ impl Rows {
             SlotNeed::Held => (Some(true), None),
         };
         let mut row =
-            values![seq, &status, *under_way, ended_at_ms, ending_at_ms, &self.state, slot, slot_limit, job, node].to_vec();
+            values![seq, &status, *under_way, ended_at_ms, ending_at_ms, &self.state, slot, slot_limit, job, node]
+                .to_vec();
         let statement = match head {
             Some(_) if *expected_seq != 0 => return Ok(None),
             Some(head) => {
-                row.extend(values![&head.root, &head.agent, head.parent.as_ref(), head.run.as_ref(), head.room.as_ref()]);
+                row.extend(values![
+                    &head.root,
+                    &head.agent,
+                    head.parent.as_ref(),
+                    head.run.as_ref(),
+                    head.room.as_ref()
+                ]);
                 let workflow = head.workflow.as_ref().map(|run| &run.name);
                 row.extend(values![head.thread.as_ref(), head.requester.as_ref(), workflow]);
                 CREATE
@@ -124,7 +131,9 @@ pub(crate) fn post(sql: &dyn Sql, posting: &Posting) -> Written {
         return Ok(Err(StoreError::KeyTaken));
     }
     if let Some(number) = letter_delivered {
-        match sql.one("DELETE FROM letters WHERE n = ? RETURNING root", values![*number], |row| Ok(row.text(0)?.into()))? {
+        match sql
+            .one("DELETE FROM letters WHERE n = ? RETURNING root", values![*number], |row| Ok(row.text(0)?.into()))?
+        {
             Some(root) => sql.announce(News::Changed(root)),
             None => return Ok(Err(StoreError::Moved)),
         }

@@ -54,8 +54,7 @@ pub(crate) fn waiting_chats(sql: &dyn Sql) -> Result<Vec<Chat>> {
 
 /// A damaged one is passed over, so that it holds up no other.
 pub(crate) fn oldest(sql: &dyn Sql, chat: &Chat, limit: usize) -> Result<Vec<QueuedDispatch>> {
-    let statement =
-        "SELECT n, parts_sent, dispatch FROM dispatches WHERE channel = ? AND chat = ? AND NOT refused ORDER BY n LIMIT ?";
+    let statement = "SELECT n, parts_sent, dispatch FROM dispatches WHERE channel = ? AND chat = ? AND NOT refused ORDER BY n LIMIT ?";
     sql.some(statement, values![&chat.channel, &chat.id, (limit + SPARE_ROWS) as u64], limit, |row| {
         let (number, parts_sent) = (row.number(0)? as u64, row.number(1)? as u32);
         Ok(row.parse(2).ok().map(|dispatch| QueuedDispatch { number, parts_sent, dispatch }))

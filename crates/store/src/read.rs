@@ -44,7 +44,11 @@ pub(crate) fn blob(sql: &dyn Sql, job: &JobId, hash: &Hash) -> Result<Option<(Bl
 
 pub(crate) fn ids(sql: &dyn Sql, prefix: &str) -> Result<Vec<JobId>> {
     // `~` sorts after every character of an id.
-    sql.all("SELECT id FROM jobs WHERE id >= ? AND id < ? ORDER BY id LIMIT 2", values![prefix, &format!("{prefix}~")], id)
+    sql.all(
+        "SELECT id FROM jobs WHERE id >= ? AND id < ? ORDER BY id LIMIT 2",
+        values![prefix, &format!("{prefix}~")],
+        id,
+    )
 }
 
 fn select_views() -> String {
@@ -56,13 +60,17 @@ pub(crate) fn job(sql: &dyn Sql, job: &JobId) -> Result<Option<JobView>> {
 }
 
 pub(crate) fn jobs(sql: &dyn Sql, query: &JobQuery) -> Result<JobPage> {
-    let JobFilter { listing, workflow, agent, parent, run, rooms, thread, requester, ended_since, text } = &query.filter;
+    let JobFilter { listing, workflow, agent, parent, run, rooms, thread, requester, ended_since, text } =
+        &query.filter;
     let statuses = Vec::from_iter(query.statuses.iter().map(Status::to_string));
-    let (text, listed) = (text.as_ref().map(|text| text.to_ascii_lowercase()), match listing {
-        Listing::Jobs => "workflow IS NULL".into(),
-        Listing::Runs => "workflow > ''".into(),
-        Listing::Both => format!("workflow IS DISTINCT FROM '{}'", Wrap::WORKFLOW),
-    });
+    let (text, listed) = (
+        text.as_ref().map(|text| text.to_ascii_lowercase()),
+        match listing {
+            Listing::Jobs => "workflow IS NULL".into(),
+            Listing::Runs => "workflow > ''".into(),
+            Listing::Both => format!("workflow IS DISTINCT FROM '{}'", Wrap::WORKFLOW),
+        },
+    );
     let conditions = Conditions::default()
         .always(&listed)
         .and("n < ?", query.cursor)
@@ -109,19 +117,23 @@ pub(crate) fn feed(sql: &dyn Sql, kind: Option<FeedKind>, after: u64) -> Result<
         None => "events e LEFT JOIN jobs j ON j.n = e.job WHERE e.n > ? ORDER BY e.n",
     };
     let (mut entries, mut size_bytes) = (Vec::new(), 0);
-    sql.scan(&format!("SELECT j.id, j.root, e.n, record FROM {from} LIMIT ?"), values![after, PAGE_ROWS], &mut |row| {
-        // One job's damaged event must not end the feed of all of them.
-        let Ok(mut fields) = row.parse::<Map<String, Value>>(3) else { return Ok(true) };
-        size_bytes += row.bytes(3).len();
-        let mut take_id = |name| fields.shift_remove(name).and_then(|id| id.as_str().map(JobId::from));
-        let (kind, job, root) = match id(row) {
-            Ok(job) => (FeedKind::Job, Some(job), row.text(1)?.into()),
-            Err(_) => (FeedKind::Signal, take_id("job"), take_id("root").unwrap_or_default()),
-        };
-        let job_seq = fields.shift_remove("seq").and_then(|seq| seq.as_u64());
-        entries.push(FeedEntry { seq: row.number(2)? as u64, kind, job, root, job_seq, fields });
-        Ok(size_bytes < PAGE_BYTES)
-    })?;
+    sql.scan(
+        &format!("SELECT j.id, j.root, e.n, record FROM {from} LIMIT ?"),
+        values![after, PAGE_ROWS],
+        &mut |row| {
+            // One job's damaged event must not end the feed of all of them.
+            let Ok(mut fields) = row.parse::<Map<String, Value>>(3) else { return Ok(true) };
+            size_bytes += row.bytes(3).len();
+            let mut take_id = |name| fields.shift_remove(name).and_then(|id| id.as_str().map(JobId::from));
+            let (kind, job, root) = match id(row) {
+                Ok(job) => (FeedKind::Job, Some(job), row.text(1)?.into()),
+                Err(_) => (FeedKind::Signal, take_id("job"), take_id("root").unwrap_or_default()),
+            };
+            let job_seq = fields.shift_remove("seq").and_then(|seq| seq.as_u64());
+            entries.push(FeedEntry { seq: row.number(2)? as u64, kind, job, root, job_seq, fields });
+            Ok(size_bytes < PAGE_BYTES)
+        },
+    )?;
     Ok(entries)
 }
 

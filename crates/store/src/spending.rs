@@ -26,16 +26,22 @@ impl SqlStore {
     ) -> Result<T, StoreError> {
         self.read(move |sql| {
             let statuses = Status::UNFINISHED.map(|status| status.to_string());
-            let (select, unfinished) =
-                ("SELECT id, coalesce(agent, ''), state FROM jobs", Conditions::default().among("status", Some(&statuses)));
+            let (select, unfinished) = (
+                "SELECT id, coalesce(agent, ''), state FROM jobs",
+                Conditions::default().among("status", Some(&statuses)),
+            );
             let values = [&unfinished.values[..], values![since.as_millisecond()]].concat();
-            sql.scan(&format!("{select} WHERE {unfinished} UNION ALL {select} WHERE ending_at_ms >= ?"), &values, &mut |row| {
-                // One damaged job must not hide what all the others have spent.
-                if let Ok(spent) = row.parse(2) {
-                    add(&mut sum, row.text(0)?, row.text(1)?, spent);
-                }
-                Ok(true)
-            })?;
+            sql.scan(
+                &format!("{select} WHERE {unfinished} UNION ALL {select} WHERE ending_at_ms >= ?"),
+                &values,
+                &mut |row| {
+                    // One damaged job must not hide what all the others have spent.
+                    if let Ok(spent) = row.parse(2) {
+                        add(&mut sum, row.text(0)?, row.text(1)?, spent);
+                    }
+                    Ok(true)
+                },
+            )?;
             Ok(sum)
         })
         .await

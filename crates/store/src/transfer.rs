@@ -95,7 +95,8 @@ fn copy(from: &dyn Sql, to: &dyn Sql) -> Result<Copied> {
     let mut copied = Copied::default();
     for (table, order, columns) in TABLES {
         let select = format!("SELECT {columns} FROM {table} ORDER BY {order}");
-        let insert = format!("INSERT INTO {table} ({columns}) VALUES (?{})", ", ?".repeat(columns.matches(',').count()));
+        let insert =
+            format!("INSERT INTO {table} ({columns}) VALUES (?{})", ", ?".repeat(columns.matches(',').count()));
         let read = digest(from, &select, |row| to.run(&insert, row))?;
         if digest(to, &select, |_| Ok(()))? != read {
             return Err(StoreError::Unreadable(format!("the copy of the table `{table}` differs from it")));

@@ -24,12 +24,14 @@ impl SqlStore {
     /// Deletes a little of what is older than `before`, and returns whether to call it again.
     pub async fn expire_some(&self, before: Timestamp) -> Result<bool> {
         let shared_before_ms = before.min(Timestamp::now() - SHARED_ROWS_STAY).as_millisecond();
-        self.write(move |sql| Ok(expire_log(sql, before.as_millisecond())? || trim_shared(sql, shared_before_ms)?)).await
+        self.write(move |sql| Ok(expire_log(sql, before.as_millisecond())? || trim_shared(sql, shared_before_ms)?))
+            .await
     }
 
     /// In milliseconds, if this is a backup that is still marked as one.
     pub async fn backup_taken_at(&self) -> Result<Option<i64>> {
-        self.read(|sql| sql.one("SELECT taken_at_ms FROM backup ORDER BY 1 DESC LIMIT 1", &[], |row| row.number(0))).await
+        self.read(|sql| sql.one("SELECT taken_at_ms FROM backup ORDER BY 1 DESC LIMIT 1", &[], |row| row.number(0)))
+            .await
     }
 
     /// Each job keeps its own mark, until its next commit.

@@ -34,7 +34,8 @@ impl<T: Send, F: Fn(&dyn Sql) -> Written<T> + Send> Write for Queued<T, F> {
     }
 
     fn finish(self: Box<Self>, committed: Result<()>) {
-        let _ = self.answer.send(committed.and_then(|()| self.result.expect("it was attempted before the commit")));
+        let Self { answer, result, .. } = *self;
+        let _ = answer.send(committed.and_then(|()| result.expect("it was attempted before the commit")));
     }
 }
 

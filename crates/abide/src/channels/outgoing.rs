@@ -72,7 +72,10 @@ impl Channels {
                 continue;
             };
             let why = self.machine.secrets().hide(&text::one_line(&why, 500));
-            let whom = chat.channel.rsplit_once('@').map_or_else(|| format!("channel {}", chat.channel), |(_, peer)| format!("peer {peer}"));
+            let whom = chat
+                .channel
+                .rsplit_once('@')
+                .map_or_else(|| format!("channel {}", chat.channel), |(_, peer)| format!("peer {peer}"));
             if retry == Retry::Never {
                 let trouble = format!("the {whom} refused a message: {why}");
                 tracing::warn!("{trouble}");

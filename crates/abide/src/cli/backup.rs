@@ -95,8 +95,12 @@ impl Restore {
             "Restored {}. The next start pauses the unfinished ones, and ends any commands.",
             jobs(&contents)
         ));
-        if Settings::load(&home.settings()).is_ok_and(|settings| settings.server.database().is_ok_and(|it| it.is_some())) {
-            note("server.database is set, so it is not in use yet: `abide move-store URL` moves it into an empty database.");
+        if Settings::load(&home.settings())
+            .is_ok_and(|settings| settings.server.database().is_ok_and(|it| it.is_some()))
+        {
+            note(
+                "server.database is set, so it is not in use yet: `abide move-store URL` moves it into an empty database.",
+            );
         }
         kept.iter().for_each(|kept| note(format!("The store that it replaced is kept as {}.", kept.display())));
         if json {

@@ -30,7 +30,8 @@ impl MoveStore {
         if !store.exists() {
             return Err(Wrong(format!("there is no store at {} to move", store.display())).into());
         }
-        let running = || Wrong("a server is running: end it with `abide shutdown`, which leaves commands running".into());
+        let running =
+            || Wrong("a server is running: end it with `abide shutdown`, which leaves commands running".into());
         let _lock = home.try_lock()?.ok_or_else(running)?;
         backup::set_aside_stale_wal(&store)?;
         backup::check(&store).map_err(|error| anyhow!("{} {error}", store.display()))?;

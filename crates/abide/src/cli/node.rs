@@ -71,7 +71,8 @@ async fn path(client: &Client, name: Option<String>, rest: &str) -> Result<Strin
 async fn drained(client: &Client, NodeView { name, .. }: NodeView) -> Result<NodeView> {
     let mut told = None;
     loop {
-        let (mut own, others): (Vec<_>, Vec<_>) = list(client).await?.nodes.into_iter().partition(|node| node.name == name);
+        let (mut own, others): (Vec<_>, Vec<_>) =
+            list(client).await?.nodes.into_iter().partition(|node| node.name == name);
         let Some(node) = own.pop().filter(|node| node.status == NodeStatus::Draining) else {
             bail!("the node {name} no longer drains; see `abide node list`");
         };
@@ -79,12 +80,18 @@ async fn drained(client: &Client, NodeView { name, .. }: NodeView) -> Result<Nod
         if node.movable.is_empty() && (node.duties.is_empty() || is_last) {
             note(match node.staying.len() {
                 0 => format!("The node {name} is drained."),
-                left => format!("No other node can take the last {} of {name}. A restart holds up only those.", text::count(left, "job")),
+                left => format!(
+                    "No other node can take the last {} of {name}. A restart holds up only those.",
+                    text::count(left, "job")
+                ),
             });
             return Ok(node);
         }
         if told.replace(node.movable.len()) != Some(node.movable.len()) && !node.movable.is_empty() {
-            note(format!("{} still to move. A job moves when none of its commands runs.", text::count(node.movable.len(), "job")));
+            note(format!(
+                "{} still to move. A job moves when none of its commands runs.",
+                text::count(node.movable.len(), "job")
+            ));
         }
         tokio::time::sleep(LOOK).await;
     }
@@ -106,7 +113,12 @@ fn print(list: &NodeList, json: bool) -> Result<()> {
             NodeStatus::Draining => ("draining", node.duties.join(", ")),
             NodeStatus::Away => ("away", format!("last seen {}", time(node.seen_at))),
         };
-        say(format!("{name:20}  {status:8}  {:8}  {:>7}  {:>7}  {last}", node.version, node.movable.len(), node.staying.len()));
+        say(format!(
+            "{name:20}  {status:8}  {:8}  {:>7}  {:>7}  {last}",
+            node.version,
+            node.movable.len(),
+            node.staying.len()
+        ));
     }
     Ok(())
 }

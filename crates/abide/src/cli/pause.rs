@@ -87,7 +87,13 @@ fn print(report: &PauseAllReport) {
         report.steps.iter().for_each(|it| say(format!("    {}  {}: {}", it.run, it.step, it.why)));
     }
     for PeerPause { name, problem, jobs, commands, .. } in &report.peers {
-        let note = if problem.is_some() { " not known." } else if jobs.is_empty() { " no job is held." } else { "" };
+        let note = if problem.is_some() {
+            " not known."
+        } else if jobs.is_empty() {
+            " no job is held."
+        } else {
+            ""
+        };
         say(format!("On the peer {name}:{note}"));
         print_jobs(jobs, commands);
     }

@@ -13,7 +13,9 @@ pub(super) async fn check(machine: &Machine, undelivered: Vec<Undelivered>) -> V
     for Undelivered { channel, count, trouble, refused } in undelivered {
         let (peer, count) = (channel.rsplit_once('@').map(|(_, peer)| peer), text::count(count as usize, "message"));
         let title = peer.map_or_else(|| format!("channel {channel}"), |peer| format!("peer {peer}"));
-        let is_known = machine.peer_cards().iter().any(|known| peer == Some(&known.name)) || channel == abide_server::PUSH_CHANNEL || settings.channel_names().any(|name| name == channel);
+        let is_known = machine.peer_cards().iter().any(|known| peer == Some(&known.name))
+            || channel == abide_server::PUSH_CHANNEL
+            || settings.channel_names().any(|name| name == channel);
         checks.extend(match trouble {
             Some(why) if refused => {
                 Some(Level::Warning.of(&title, format!("{count} will not be sent, and each job keeps its answer. Latest: {why}.")))

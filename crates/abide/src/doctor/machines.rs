@@ -26,7 +26,8 @@ pub(super) fn database(machine: &Machine, survey: &Result<Survey>) -> Vec<Check>
         Ok(survey) => &survey.nodes,
         Err(error) => return vec![Level::Problem.of("store", format!("{error:#}."))],
     };
-    let mut checks = vec![Level::Ok.of("store", format!("PostgreSQL answers, and has {}.", text::count(nodes.len(), "node")))];
+    let mut checks =
+        vec![Level::Ok.of("store", format!("PostgreSQL answers, and has {}.", text::count(nodes.len(), "node")))];
     checks.extend(machine.unmoved_store().map(|warning| Level::Warning.of("store", warning + ".")));
     let settings = machine.settings.valid();
     for dir in settings.server.shared_dirs(machine.settings.base()).filter(|dir| !dir.is_dir()) {
@@ -45,9 +46,12 @@ pub(super) async fn peers(machine: &Machine) -> Vec<Check> {
     let clients = PeerClients::default();
     let set = machine.settings.valid().peers(machine.settings.base());
     let check = async |PeerCard { name, agents, dir, .. }| {
-        let answer = clients.call(machine, &name, PeerRequest::new("GET", "/peer")).await.map_err(|why| why.to_string());
-        let greeting = answer.and_then(|answer| serde_json::from_value::<Greeting>(answer).map_err(|why| why.to_string()));
-        let is_short = set.iter().any(|peer| peer.name == name && peer.token.as_ref().is_ok_and(|it| it.len() < MIN_TOKEN_BYTES));
+        let answer =
+            clients.call(machine, &name, PeerRequest::new("GET", "/peer")).await.map_err(|why| why.to_string());
+        let greeting =
+            answer.and_then(|answer| serde_json::from_value::<Greeting>(answer).map_err(|why| why.to_string()));
+        let is_short =
+            set.iter().any(|peer| peer.name == name && peer.token.as_ref().is_ok_and(|it| it.len() < MIN_TOKEN_BYTES));
         let (level, detail) = match greeting {
             Err(why) => (Level::Problem, format!("It cannot be used: {why}.")),
             Ok(_) if !agents.is_empty() && !dir.is_some_and(|dir| dir.is_dir()) => {

@@ -106,7 +106,8 @@ struct SignalSettings {
 impl Default for SignalSettings {
     fn default() -> Self {
         let SignalPolicy { enabled, wind_down, max_per_root, save_work, report_wait, .. } = Policy::default().signals;
-        let (wind_down, report_wait, (allow_agents, allow_peers)) = (Span(wind_down), Span(report_wait), Default::default());
+        let (wind_down, report_wait, (allow_agents, allow_peers)) =
+            (Span(wind_down), Span(report_wait), Default::default());
         Self { enabled, wind_down, allow_agents, allow_peers, report_wait, max_per_root, save_work }
     }
 }
@@ -121,7 +122,15 @@ pub struct NotificationSettings {
 
 impl Settings {
     pub fn policy(&self) -> Policy {
-        let SignalSettings { enabled, wind_down, ref allow_agents, ref allow_peers, report_wait, max_per_root, save_work } = self.signals;
+        let SignalSettings {
+            enabled,
+            wind_down,
+            ref allow_agents,
+            ref allow_peers,
+            report_wait,
+            max_per_root,
+            save_work,
+        } = self.signals;
         Policy {
             max_running: self.limits.running.map_or(Policy::default().max_running, |running| running.get() as usize),
             credits: self.credits.enabled,

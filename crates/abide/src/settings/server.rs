@@ -32,7 +32,16 @@ pub struct ServerSettings {
 
 impl Default for ServerSettings {
     fn default() -> Self {
-        Self { listen: "127.0.0.1:7411".into(), name: host_name().into(), database: None, lease: Span(Duration::from_secs(15)), shared_dirs: Names::default(), tls_cert: None, tls_key: None, public_url: None }
+        Self {
+            listen: "127.0.0.1:7411".into(),
+            name: host_name().into(),
+            database: None,
+            lease: Span(Duration::from_secs(15)),
+            shared_dirs: Names::default(),
+            tls_cert: None,
+            tls_key: None,
+            public_url: None,
+        }
     }
 }
 

@@ -22,6 +22,7 @@ mod http;
 mod limits;
 mod local_model;
 mod long_page;
+mod machines;
 mod mcp;
 mod mcp_server;
 mod messages;

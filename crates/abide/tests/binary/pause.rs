@@ -8,19 +8,11 @@ fn signals(rig: &Rig) -> Vec<Value> {
     rig.ok(&["events", "--kind", "signal", "--json"]).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn git(rig: &Rig, arguments: &[&str]) -> String {
-    let ran =
-        Running::from(rig.program("git", &["-c", "user.name=t", "-c", "user.email=t@example.com"]).args(arguments))
-            .finish();
-    assert_eq!(ran.code, 0, "{ran:?}");
-    ran.stdout
-}
-
 #[test]
 fn a_paused_job_keeps_its_commands_result_and_resumes_from_its_plan() {
     let mut rig = Rig::new();
-    git(&rig, &["init", "-q"]);
-    git(&rig, &["commit", "-q", "--allow-empty", "-m", "start"]);
+    rig.git(&["init", "-q"]);
+    rig.git(&["commit", "-q", "--allow-empty", "-m", "start"]);
     rig.model.aside(text(PLAN));
     let job = rig.begin([calls([shell(SLOW), shell("echo two >> effects")]), text("Finished.")]);
     rig.awaits_effects(1);
@@ -32,7 +24,7 @@ fn a_paused_job_keeps_its_commands_result_and_resumes_from_its_plan() {
     ["owner", "DEPLOY", "next action: PLAN-MARK"].iter().for_each(|part| has(rig.ok(&["ls"]), part));
     let branch = format!("abide/wip/{job}");
     has(rig.ok(&["show", &job]), &branch);
-    assert_eq!((git(&rig, &["show", &format!("{branch}:effects")]).as_str(), rig.effects().len()), ("once\n", 1));
+    assert_eq!((rig.git(&["show", &format!("{branch}:effects")]).as_str(), rig.effects().len()), ("once\n", 1));
 
     let resume = || rig.try_post(&format!("/jobs/{job}/resume"), json!({})).0;
     let mut statuses =

@@ -88,7 +88,9 @@ impl Draft<'_> {
 
     /// It takes the place of a review, unless a person has been quicker.
     pub(super) fn take_late_finding(&mut self, call: CallId, attempt: u32, finding: Finding) {
-        let awaits_it = |(lost, evidence): (&Call, &str)| lost.id == call && lost.attempt == attempt && evidence.contains(Move::WARNING);
+        let awaits_it = |(lost, evidence): (&Call, &str)| {
+            lost.id == call && lost.attempt == attempt && evidence.contains(Move::WARNING)
+        };
         if !self.uncertain().any(awaits_it) {
             return;
         }

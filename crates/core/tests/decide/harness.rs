@@ -199,7 +199,14 @@ impl Case {
         let down_since = self.context.now;
         self.context.now += down;
         let findings = findings.iter().map(|(call, finding)| (CallId(*call), finding.clone())).collect();
-        self.give(Input::Recover(Restart { down_since, ordered, restored: false, findings, vendor_gone: false, moved: None }))
+        self.give(Input::Recover(Restart {
+            down_since,
+            ordered,
+            restored: false,
+            findings,
+            vendor_gone: false,
+            moved: None,
+        }))
     }
 
     pub fn restart(&mut self, findings: &[(u32, Finding)]) -> String {

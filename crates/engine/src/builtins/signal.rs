@@ -67,7 +67,9 @@ async fn send(engine: &Engine, job: &Job, call: &Call, target: Option<String>, i
 async fn at_peer(engine: &Engine, job: &Job, call: &Call, peer: &str, given: &Arguments) -> Result<String, String> {
     let (peer, agent) = (engine.peer(peer).map_err(|error| error.to_string())?.name, Some(job.spec.agent.clone()));
     let (verb, body) = match given.action {
-        Action::Pause => ("pause", json!({"reason": given.reason.as_deref().map(|reason| text::one_line(reason, 1000))})),
+        Action::Pause => {
+            ("pause", json!({"reason": given.reason.as_deref().map(|reason| text::one_line(reason, 1000))}))
+        }
         Action::Resume => ("resume", json!({})),
         Action::Events => return Err("a peer's events cannot be followed".into()),
         Action::List => {
@@ -77,7 +79,11 @@ async fn at_peer(engine: &Engine, job: &Job, call: &Call, peer: &str, given: &Ar
             return Ok(lines(serde_json::from_value::<Vec<JobView>>(page["jobs"].take()).unwrap_or_default().iter()));
         }
     };
-    let target = given.job.as_deref().map(str::trim).filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric()));
+    let target = given
+        .job
+        .as_deref()
+        .map(str::trim)
+        .filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric()));
     let (target, key) = (target.ok_or("name one `job` by its id")?, format!("{}/{}", job.id, call.id));
     let request = PeerRequest { agent, ..PeerRequest::post(format!("/jobs/{target}/{verb}"), body, Some(key)) };
     match engine.read_peer::<JobView>(&peer, request).await {
@@ -104,7 +110,8 @@ fn lines<'a>(jobs: impl Iterator<Item = &'a JobView>) -> String {
     let line = |JobView { head, state }: &JobView| {
         format!("{} {} ({}): {}", head.id, state.status, head.agent, text::one_line(&head.task, 80))
     };
-    let none = "There is no unfinished job that you may signal. Those that you did not start need signals.allow_agents.";
+    let none =
+        "There is no unfinished job that you may signal. Those that you did not start need signals.allow_agents.";
     jobs.take(MAX_LINES).map(line).reduce(|lines, line| format!("{lines}\n{line}")).unwrap_or_else(|| none.into())
 }
 

@@ -203,7 +203,9 @@ impl Engine {
         match held[..] {
             [] => Err(conflict("nothing here waits for an approval")),
             // What a peer's chat has been shown is not known here.
-            [(_, id)] if on_peer(&said.chat.channel).is_some() => Err(conflict(format!("name the approval, which is {id}"))),
+            [(_, id)] if on_peer(&said.chat.channel).is_some() => {
+                Err(conflict(format!("name the approval, which is {id}")))
+            }
             [(_, id)] if !said.shown.contains(id) => {
                 Err(conflict(format!("this chat had not been shown {id} yet, so read it and decide again")))
             }

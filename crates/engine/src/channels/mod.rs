@@ -108,7 +108,12 @@ impl Engine {
     fn channel(&self, name: &str) -> Result<Channel, Error> {
         // A peer's is named `CHANNEL/AGENT@PEER` here.
         if let Some((agent, peer)) = name.split_once('/').and_then(|(_, agent)| on_peer(agent)) {
-            return Ok(Channel { name: name.into(), agent: agent.into(), dir: self.folder_for(peer, agent)?, ..Channel::default() });
+            return Ok(Channel {
+                name: name.into(),
+                agent: agent.into(),
+                dir: self.folder_for(peer, agent)?,
+                ..Channel::default()
+            });
         }
         let unknown =
             || format!("there is no channel `{0}`; add [channels.{0}] to abide.toml", text::one_line(name, 80));

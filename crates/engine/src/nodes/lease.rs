@@ -113,7 +113,9 @@ impl Engine {
             };
             match joining.await {
                 Ok(under_way) => break under_way,
-                Err(error) if told.replace(error.clone()).as_ref() != Some(&error) => tracing::warn!("cannot join yet: {error}"),
+                Err(error) if told.replace(error.clone()).as_ref() != Some(&error) => {
+                    tracing::warn!("cannot join yet: {error}")
+                }
                 Err(_) => {}
             }
             tokio::time::sleep(RETRY).await;

@@ -89,7 +89,9 @@ impl Roster {
 
     /// A vendor's session and a display are on one machine, wherever the folder is.
     fn is_pinned(&self, job: &JobHead, node: &str) -> bool {
-        job.vendor.is_some() || job.guard.desktop.is_some() || self.node(node).is_some_and(|node| !node.shares(&job.dir))
+        job.vendor.is_some()
+            || job.guard.desktop.is_some()
+            || self.node(node).is_some_and(|node| !node.shares(&job.dir))
     }
 
     /// Those that could take the job from its node.
@@ -177,8 +179,10 @@ impl Engine {
         let (roster, jobs) = (cluster.refresh().await?, self.unfinished().await?);
         let view = |node: &NodeRecord| {
             let own = jobs.iter().filter(|job| job.state.node.as_ref() == Some(&node.name)).map(|job| &job.head);
-            let (staying, movable): (Vec<_>, Vec<_>) = own.partition(|job| roster.successors(job, &node.name).is_empty());
-            let [staying, movable] = [staying, movable].map(|jobs| jobs.into_iter().map(|job| job.id.clone()).collect());
+            let (staying, movable): (Vec<_>, Vec<_>) =
+                own.partition(|job| roster.successors(job, &node.name).is_empty());
+            let [staying, movable] =
+                [staying, movable].map(|jobs| jobs.into_iter().map(|job| job.id.clone()).collect());
             NodeView {
                 name: node.name.clone(),
                 status: match node {
@@ -210,7 +214,9 @@ impl Engine {
         let NodeView { name, .. } = self.node(name).await?;
         self.0.cluster().port.remove(&name).await?;
         if self.0.cluster().refresh().await?.node(&name).is_some() {
-            return Err(Refusal::Conflict(format!("the lease of the node {name} has not ended; shut it down first")).into());
+            return Err(
+                Refusal::Conflict(format!("the lease of the node {name} has not ended; shut it down first")).into()
+            );
         }
         Ok(())
     }
@@ -279,7 +285,10 @@ impl Engine {
             // The renewal of the lease reports a database that is away.
             let _ = looking.await;
             let rarely = round.is_multiple_of(10).then_some(News::Documents);
-            [News::Letters, News::Notifications, News::Dispatches].into_iter().chain(rarely).for_each(|it| self.take_news(it));
+            [News::Letters, News::Notifications, News::Dispatches]
+                .into_iter()
+                .chain(rarely)
+                .for_each(|it| self.take_news(it));
             let _ = tokio::time::timeout(POLL.min(cluster.port.lease() / 4), cluster.look_again.notified()).await;
         }
     }

@@ -39,7 +39,8 @@ impl Engine {
     async fn node_named(&self, name: &str) -> Result<Option<String>, Error> {
         let node = self.node(name).await?;
         if !node.is_this && self.is_away(&node.name) {
-            let why = format!("the node {} has been away since {:.0}; start it, or choose another", node.name, node.seen_at);
+            let why =
+                format!("the node {} has been away since {:.0}; start it, or choose another", node.name, node.seen_at);
             return Err(Refusal::Conflict(why).into());
         }
         Ok((!node.is_this).then_some(node.name))
@@ -52,7 +53,8 @@ impl Engine {
         let mut nodes = cluster.roster.borrow().nodes.clone();
         nodes.retain(|node| !node.is_away && !node.has_ended);
         nodes.sort_by_key(|node| (node.is_draining, Some(&*node.name) != near, node.name != own));
-        let is_private = real.as_ref().is_some_and(|real| !nodes.iter().any(|node| node.name == own && node.shares(real)));
+        let is_private =
+            real.as_ref().is_some_and(|real| !nodes.iter().any(|node| node.name == own && node.shares(real)));
         if is_private {
             return Ok(None);
         }
@@ -75,7 +77,9 @@ impl Engine {
             Errand::Start(start) => (start.lineage.parent.as_ref().unwrap_or(root), Some(&start.request.dir)),
             Errand::Wrap { job, .. } => (job, None),
             Errand::Run { request, .. } => return self.node_for(&request.dir, None).await,
-            Errand::Said(said) => return Ok(holder_of(duty_for(&said.chat.channel)).filter(|node| node != cluster.name())),
+            Errand::Said(said) => {
+                return Ok(holder_of(duty_for(&said.chat.channel)).filter(|node| node != cluster.name()));
+            }
             _ => return Ok(None),
         };
         let relative = self.views(std::slice::from_ref(relative)).await?.pop();

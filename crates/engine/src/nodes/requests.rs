@@ -44,9 +44,14 @@ pub trait Tunnel: Send + Sync {
 
 impl Engine {
     /// None if the node has restarted or gone, with or without having done it.
-    pub(crate) async fn ask_node<T: DeserializeOwned>(&self, node: &str, request: &NodeRequest) -> Result<Option<T>, Error> {
+    pub(crate) async fn ask_node<T: DeserializeOwned>(
+        &self,
+        node: &str,
+        request: &NodeRequest,
+    ) -> Result<Option<T>, Error> {
         let (port, id) = (&self.0.cluster().port, self.0.ports.host.new_id().to_string());
-        let misread = |error: serde_json::Error| StoreError::Failed(format!("the node {node} is of another release: {error}"));
+        let misread =
+            |error: serde_json::Error| StoreError::Failed(format!("the node {node} is of another release: {error}"));
         let mut news = port.news();
         port.ask(&id, node, serde_json::to_string(request).map_err(|_| StoreError::Moved)?).await?;
         let concerns = |news: News| news == News::Nodes || matches!(news, News::Answered(answered) if answered == id);
@@ -56,7 +61,9 @@ impl Engine {
             match port.collect(&id).await? {
                 Collected::NotYet => {}
                 Collected::Never => return Ok(self.0.cluster().refresh().await.map(|_| None)?),
-                Collected::Answer(answer) => return serde_json::from_str::<Result<T, _>>(&answer).map_err(misread)?.map(Some),
+                Collected::Answer(answer) => {
+                    return serde_json::from_str::<Result<T, _>>(&answer).map_err(misread)?.map(Some);
+                }
             }
         }
     }
@@ -68,7 +75,12 @@ impl Engine {
     }
 
     /// Gives an order to the job's driver, on whichever node that is.
-    pub(crate) async fn order_anywhere(&self, job: &JobId, action: Action, mut receipt: Option<Receipt>) -> Result<JobView, Error> {
+    pub(crate) async fn order_anywhere(
+        &self,
+        job: &JobId,
+        action: Action,
+        mut receipt: Option<Receipt>,
+    ) -> Result<JobView, Error> {
         let cluster = self.0.cluster();
         let _ = tokio::time::timeout(LEASE_TIME, async {
             while !cluster.term().is_leased() {
@@ -155,7 +167,9 @@ impl Engine {
             Err(error) => Err(Error::invalid(format!("the node {} is of another release: {error}", self.name()))),
         };
         // The asker learns of a restart by itself, and then asks again.
-        while answer != Err(Error::ShutDown) && self.0.cluster().port.answer(&id, json!(answer).to_string()).await.is_err() {
+        while answer != Err(Error::ShutDown)
+            && self.0.cluster().port.answer(&id, json!(answer).to_string()).await.is_err()
+        {
             tokio::time::sleep(POLL).await;
         }
     }

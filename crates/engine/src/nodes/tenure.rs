@@ -14,7 +14,9 @@ pub(crate) enum Tenure {
     /// With where it has come from, if it has had no commit here yet.
     Own(Option<Arrival>),
     /// Its node is away, and keeps it. Any node may journal an order for it, and none may do its work.
-    Absent { since: Timestamp },
+    Absent {
+        since: Timestamp,
+    },
     Foreign,
 }
 

@@ -44,16 +44,33 @@ impl Engine {
     }
 
     /// For a child whose agent is `agent` on `peer`. The peer chooses its folder.
-    pub(crate) async fn mail_start(&self, root: &JobId, start: &Start, agent: &str, peer: &str) -> Result<Posting, Error> {
+    pub(crate) async fn mail_start(
+        &self,
+        root: &JobId,
+        start: &Start,
+        agent: &str,
+        peer: &str,
+    ) -> Result<Posting, Error> {
         let (peer, Start { id, request, lineage, budget, .. }) = (self.peer(peer)?.name, start.clone());
-        let parent = lineage.parent.clone().ok_or_else(|| Error::invalid("only an agent or a channel can hand work to a peer"))?;
+        let parent = lineage
+            .parent
+            .clone()
+            .ok_or_else(|| Error::invalid("only an agent or a channel can hand work to a peer"))?;
         let (Lineage { depth, run, budgeted, briefing, .. }, asker) = (lineage, self.job(&parent).await?.head.agent);
-        let lineage =
-            Lineage { parent: Some(parent.clone()), depth, run, budgeted, briefing, started_by: Some(asker), ..Lineage::default() };
+        let lineage = Lineage {
+            parent: Some(parent.clone()),
+            depth,
+            run,
+            budgeted,
+            briefing,
+            started_by: Some(asker),
+            ..Lineage::default()
+        };
         let NewJob { task, ask, worktree, .. } = request;
         let request = NewJob { task, agent: Some(agent.into()), ask, worktree, ..NewJob::default() };
         let documents = vec![Document::put(Shelf::Peers, &went(&id), &peer)];
-        let errand = Errand::Start(Box::new(Start { id, request, origin: Origin::Nobody, lineage, budget, split: None }));
+        let errand =
+            Errand::Start(Box::new(Start { id, request, origin: Origin::Nobody, lineage, budget, split: None }));
         let mail = Mail::Letter(Letter { root: root.clone(), errand });
         Ok(Posting { documents, ..self.mailing(&peer, root, Some(parent), &mail) })
     }
@@ -67,7 +84,8 @@ impl Engine {
             _ => return Ok(Posting::default()),
         };
         let peer: Option<String> = self.document(Shelf::Peers, &document).await?;
-        let mailing = |peer: String| self.mailing(&peer, &letter.root, Some(job.clone()), &Mail::Letter(letter.clone()));
+        let mailing =
+            |peer: String| self.mailing(&peer, &letter.root, Some(job.clone()), &Mail::Letter(letter.clone()));
         Ok(peer.map(mailing).unwrap_or_default())
     }
 
@@ -80,7 +98,8 @@ impl Engine {
     pub async fn carry_to_peer(&self, peer: &str, queued: &QueuedDispatch) -> Result<(), Unanswered> {
         let Dispatch { chat, id, text, .. } = &queued.dispatch;
         let mail = match chat.channel.starts_with('@') {
-            true => serde_json::from_str(text).map_err(|error| Unanswered::Refused { status: 422, why: error.to_string() })?,
+            true => serde_json::from_str(text)
+                .map_err(|error| Unanswered::Refused { status: 422, why: error.to_string() })?,
             false => Mail::Dispatch(queued.dispatch.clone()),
         };
         let key = Hash::of(format!("{} {} {id}", chat.channel, chat.id)).to_string();
@@ -109,7 +128,9 @@ impl Engine {
                 if !JobId::is_whole(root.as_str()) {
                     return Err(Error::invalid("its root is not an id"));
                 }
-                posting.documents.extend(errand.creates().map(|child| Document::put(Shelf::Peers, &came(child), &peer)));
+                posting
+                    .documents
+                    .extend(errand.creates().map(|child| Document::put(Shelf::Peers, &came(child), &peer)));
                 posting.letters.push(Letter { root, errand: self.admit(peer, errand).await? });
             }
             Mail::Said { agent, said } => {
@@ -122,7 +143,8 @@ impl Engine {
             }
             Mail::Dispatch(dispatch) => {
                 let name = dispatch.chat.channel.split('/').next().unwrap_or_default();
-                let is_its = |channel: &Channel| on_peer(&channel.agent).is_some_and(|(_, to)| to.eq_ignore_ascii_case(peer));
+                let is_its =
+                    |channel: &Channel| on_peer(&channel.agent).is_some_and(|(_, to)| to.eq_ignore_ascii_case(peer));
                 let why = || format!("the channel {} hands no work to the peer {peer}", text::one_line(name, 80));
                 let channel = self.0.ports.host.channel(name).filter(is_its).ok_or_else(|| forbidden(why()))?.name;
                 let chat = Chat { channel, id: dispatch.chat.id.clone() };
@@ -151,7 +173,11 @@ impl Engine {
         })
     }
 
-    async fn admit_start(&self, peer: &str, Start { id, request, lineage, budget, .. }: Start) -> Result<Errand, Error> {
+    async fn admit_start(
+        &self,
+        peer: &str,
+        Start { id, request, lineage, budget, .. }: Start,
+    ) -> Result<Errand, Error> {
         let NewJob { task, agent, ask, worktree, .. } = request;
         let dir = self.folder_for(peer, agent.as_deref().unwrap_or(DEFAULT_AGENT))?;
         self.check_is_new(&id).await?;
@@ -167,8 +193,16 @@ impl Engine {
             requester: Some(OWNER.into()),
             ..Lineage::default()
         };
-        let request = NewJob { task, agent, dir, ask: ask.filter(|ask| *ask == Ask::Always), worktree, ..NewJob::default() };
-        Ok(Errand::Start(Box::new(Start { id, request, origin: Origin::Peer { name: peer.into() }, lineage, budget, split: None })))
+        let request =
+            NewJob { task, agent, dir, ask: ask.filter(|ask| *ask == Ask::Always), worktree, ..NewJob::default() };
+        Ok(Errand::Start(Box::new(Start {
+            id,
+            request,
+            origin: Origin::Peer { name: peer.into() },
+            lineage,
+            budget,
+            split: None,
+        })))
     }
 
     /// Otherwise a peer could pass a job of this server's off as its own.

@@ -60,7 +60,8 @@ impl Engine {
     pub async fn peers(&self) -> Vec<PeerView> {
         let view = async |PeerCard { name, url, .. }| {
             let says = self.read_peer::<Greeting>(&name, PeerRequest::new("GET", "/peer")).await;
-            let (problem, may_signal) = (says.as_ref().err().map(Unanswered::to_string), self.check_peer_may(&name).is_ok());
+            let (problem, may_signal) =
+                (says.as_ref().err().map(Unanswered::to_string), self.check_peer_may(&name).is_ok());
             PeerView { name, url, healthy: problem.is_none(), problem, may_signal, says: says.ok() }
         };
         join_all(self.0.ports.host.peers().into_iter().map(view)).await
@@ -76,7 +77,11 @@ impl Engine {
         self.0.ports.host.call_peer(peer, request).await
     }
 
-    pub async fn read_peer<T: serde::de::DeserializeOwned>(&self, peer: &str, request: PeerRequest) -> Result<T, Unanswered> {
+    pub async fn read_peer<T: serde::de::DeserializeOwned>(
+        &self,
+        peer: &str,
+        request: PeerRequest,
+    ) -> Result<T, Unanswered> {
         serde_json::from_value(self.call_peer(peer, request).await?)
             .map_err(|error| Unanswered::Silent(format!("the answer of the peer {peer} makes no sense: {error}")))
     }

@@ -42,7 +42,9 @@ impl Engine {
         }
         self.detached(async move {
             let order = engine.await_reports(&names, receipt.as_ref()).await?;
-            let key = receipt.as_ref().map_or_else(|| engine.0.ports.host.new_id().to_string(), |it| Hash::of(&it.key).to_string());
+            let key = receipt
+                .as_ref()
+                .map_or_else(|| engine.0.ports.host.new_id().to_string(), |it| Hash::of(&it.key).to_string());
             let asking = join_all(names.iter().map(|name| engine.pause_peer(name, &order, &reason, wait, &key)));
             let (peers, own) = tokio::join!(asking, engine.pause_all(by, reason.clone(), wait, receipt.clone()));
             let (peers, own) = (peers.into_iter().collect::<Result<Vec<_>, _>>()?, own?);
@@ -53,7 +55,14 @@ impl Engine {
     }
 
     /// The order is given first and waited for afterwards, so that a silent peer is known within seconds.
-    async fn pause_peer(&self, name: &str, order: &JobId, reason: &str, wait: bool, key: &str) -> Result<PeerPause, Error> {
+    async fn pause_peer(
+        &self,
+        name: &str,
+        order: &JobId,
+        reason: &str,
+        wait: bool,
+        key: &str,
+    ) -> Result<PeerPause, Error> {
         let request = |wait: bool| PeerRequest {
             order: Some(order.clone()),
             ..PeerRequest::post("/pause-all", json!({"reason": reason, "wait": wait}), Some(format!("{key} {wait}")))
@@ -69,14 +78,25 @@ impl Engine {
             Ok(PauseAllReport { verdict, jobs, not_paused, commands, .. }) => (verdict, jobs, not_paused, commands),
             Err(_) => (PauseAllVerdict::NotSafe, Vec::new(), Vec::new(), Vec::new()),
         };
-        Ok(PeerPause { name, safe_to_restart: verdict == PauseAllVerdict::Safe, verdict, problem, jobs, not_paused, commands })
+        Ok(PeerPause {
+            name,
+            safe_to_restart: verdict == PauseAllVerdict::Safe,
+            verdict,
+            problem,
+            jobs,
+            not_paused,
+            commands,
+        })
     }
 
     /// Has the peers that took the standing order undo it. Their parts of the report follow.
     pub(crate) async fn resume_peers(&self) -> Result<(), Error> {
-        let Some(order) = self.0.ports.store.pause_order().await?.filter(|order| order.has_peers) else { return Ok(()) };
+        let Some(order) = self.0.ports.store.pause_order().await?.filter(|order| order.has_peers) else {
+            return Ok(());
+        };
         let resume = async |name: String| {
-            let request = PeerRequest { order: Some(order.id.clone()), ..PeerRequest::post("/resume-all", json!({}), None) };
+            let request =
+                PeerRequest { order: Some(order.id.clone()), ..PeerRequest::post("/resume-all", json!({}), None) };
             if let Err(why) = self.call_peer(&name, request).await {
                 tracing::warn!("{why}");
             }

@@ -114,7 +114,8 @@ impl Engine {
         peers.iter().for_each(|peer| gathering.peers.entry(peer.clone()).or_default().is_awaited = true);
         let kept: Vec<Kept> = self.documents(Shelf::Reports).await?;
         let old = kept.iter().filter(|kept| matches!(kept, Kept::Gathering(old) if old.is_sent && old.at + KEPT < at));
-        let documents = old.map(|old| Document::remove(Shelf::Reports, &old.name())).chain([Kept::Gathering(gathering).put()]);
+        let documents =
+            old.map(|old| Document::remove(Shelf::Reports, &old.name())).chain([Kept::Gathering(gathering).put()]);
         let pause_order = Some(Some(PauseOrder { has_peers: true, ..order }));
         self.keep(Posting { pause_order, documents: documents.collect(), ..Posting::default() }).await?;
         Ok(id)
@@ -147,7 +148,8 @@ impl Engine {
         let gathering = if order.has_peers { self.gathering(&order.id).await? } else { None };
         let mut posting = match gathering {
             Some(gathering) => {
-                let documents = vec![Kept::Gathering(Gathering { own: Some((report.clone(), until)), ..gathering }).put()];
+                let documents =
+                    vec![Kept::Gathering(Gathering { own: Some((report.clone(), until)), ..gathering }).put()];
                 Posting { documents, ..Posting::default() }
             }
             None if order.is_only_for_peers => Posting::default(),
@@ -165,7 +167,11 @@ impl Engine {
         let ReportPart { order, report } = part;
         let refusal = || Refusal::Forbidden(format!("{} has no such order that the peer {peer} took", self.name()));
         let mut gathering = self.gathering(&order).await?.ok_or_else(refusal)?;
-        let asked = gathering.peers.get_mut(peer).filter(|asked| asked.may_have_taken_it || asked.is_awaited).ok_or_else(refusal)?;
+        let asked = gathering
+            .peers
+            .get_mut(peer)
+            .filter(|asked| asked.may_have_taken_it || asked.is_awaited)
+            .ok_or_else(refusal)?;
         // One that had nothing running was reported so already.
         let is_late = gathering.is_sent && (asked.is_awaited || !report.is_empty());
         (asked.may_have_taken_it, asked.is_awaited) = (true, false);
@@ -211,7 +217,9 @@ impl Engine {
     /// Returns whether it is done with.
     async fn send_gathered(&self, order: &JobId) -> Result<bool, Error> {
         let _turn = self.0.pause_all.take(&self.0).await?;
-        let Some(gathering) = self.gathering(order).await?.filter(|gathering| !gathering.is_sent) else { return Ok(true) };
+        let Some(gathering) = self.gathering(order).await?.filter(|gathering| !gathering.is_sent) else {
+            return Ok(true);
+        };
         let is_whole = gathering.peers.values().all(|asked| !asked.is_awaited);
         let Some((own, _)) = gathering.own.as_ref().filter(|(_, until)| is_whole || *until <= self.now()) else {
             return Ok(false);
@@ -224,14 +232,16 @@ impl Engine {
     /// The same.
     async fn send_part(&self, owed: Owed) -> Result<bool, Error> {
         let Owed { order, to, part, until } = &owed;
-        let why = match self.call_peer(to, PeerRequest::post("/peer/reports", json!(part), Some(order.to_string()))).await {
-            Ok(_) => None,
-            Err(Unanswered::Silent(_) | Unanswered::Unreached(_)) if self.now() < *until => return Ok(false),
-            Err(Unanswered::Silent(why) | Unanswered::Unreached(why)) => {
-                Some(format!("could not deliver its part for {}: {why}", text::duration(self.0.policy().signals.report_wait)))
-            }
-            Err(Unanswered::Refused { why, .. }) => Some(format!("its part was not taken: {why}")),
-        };
+        let why =
+            match self.call_peer(to, PeerRequest::post("/peer/reports", json!(part), Some(order.to_string()))).await {
+                Ok(_) => None,
+                Err(Unanswered::Silent(_) | Unanswered::Unreached(_)) if self.now() < *until => return Ok(false),
+                Err(Unanswered::Silent(why) | Unanswered::Unreached(why)) => Some(format!(
+                    "could not deliver its part for {}: {why}",
+                    text::duration(self.0.policy().signals.report_wait)
+                )),
+                Err(Unanswered::Refused { why, .. }) => Some(format!("its part was not taken: {why}")),
+            };
         let mut posting = Posting::default();
         if let Some(why) = why {
             let (mut alone, name) = (ResumeReport::default(), self.name());

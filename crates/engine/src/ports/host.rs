@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::{
-    Ask, Channel, Intent, Job, JobId, Missing, Model, NewJob, NewRun, Notification, Policy, Refusal, Room, Sandbox, Spec,
-    Timing, Trigger, Workflow,
+    Ask, Channel, Intent, Job, JobId, Missing, Model, NewJob, NewRun, Notification, Policy, Refusal, Room, Sandbox,
+    Spec, Timing, Trigger, Workflow,
 };
 use async_trait::async_trait;
 use jiff::Timestamp;

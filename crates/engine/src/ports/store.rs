@@ -105,7 +105,9 @@ pub struct Commit {
 pub enum SlotNeed {
     None,
     /// With how many of its agent's jobs may have one.
-    Wanted { of_agent: Option<u32> },
+    Wanted {
+        of_agent: Option<u32>,
+    },
     Held,
 }
 

@@ -83,7 +83,8 @@ impl Page for Live {
         }
         let is_quiet = sections.iter().all(|section| section.0.is_empty());
         let ended = self.ended(viewer, filter.clone(), &shown).await?;
-        let on_peers = if self.show == "ended" { Markup::default() } else { peers::sections(viewer, |job| self.fits(job)).await };
+        let on_peers =
+            if self.show == "ended" { Markup::default() } else { peers::sections(viewer, |job| self.fits(job)).await };
         let order = if viewer.is_owner() { viewer.app.engine.standing_pause_all().await? } else { None };
 
         let body = html! {

@@ -31,7 +31,8 @@ struct Glance {
 impl Glances {
     /// None while the peer's first answer is awaited.
     pub(crate) async fn at(&self, engine: &Engine, peer: &str) -> Option<Seen> {
-        let seen = || self.0.lock().get(peer)?.seen.clone().filter(|(at, _)| at.elapsed() < STALE).map(|(_, seen)| seen);
+        let seen =
+            || self.0.lock().get(peer)?.seen.clone().filter(|(at, _)| at.elapsed() < STALE).map(|(_, seen)| seen);
         if self.0.lock().get(peer).is_none_or(|glance| glance.asked_at.elapsed() > FRESH) {
             let looking = self.look_again(engine, peer);
             if seen().is_none() {

@@ -91,7 +91,10 @@ async fn check(State(app): State<App>, request: Request, next: Next) -> Result<R
     Ok(next.run(Request::from_parts(parts, body)).await)
 }
 
-async fn greet(State(app): State<App>, Extension(Visitor(peer)): Extension<Visitor>) -> Result<Json<Greeting>, Problem> {
+async fn greet(
+    State(app): State<App>,
+    Extension(Visitor(peer)): Extension<Visitor>,
+) -> Result<Json<Greeting>, Problem> {
     Ok(Json(app.engine.greeting(&peer)?))
 }
 

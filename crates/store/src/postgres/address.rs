@@ -40,7 +40,8 @@ impl FromStr for Address {
             }
         }
         kept.extend(verifies.then_some("sslmode=require"));
-        let mut config: Config = format!("postgres://{place}?{}", kept.join("&")).parse().map_err(|error| words(&error))?;
+        let mut config: Config =
+            format!("postgres://{place}?{}", kept.join("&")).parse().map_err(|error| words(&error))?;
         if config.get_hosts().is_empty() {
             return Err("it names no host, as in postgres://USER@HOST:5432/DATABASE".into());
         }

@@ -85,7 +85,9 @@ impl Server {
         let began = Instant::now();
         let connection = loop {
             match Connection::open(self, name, patience) {
-                Err((_, true)) if waits && began.elapsed() < START_PATIENCE => std::thread::sleep(Duration::from_millis(200)),
+                Err((_, true)) if waits && began.elapsed() < START_PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(200))
+                }
                 opened => break opened.map_err(|(why, _)| StoreError::Unreadable(why))?,
             }
         };
@@ -96,7 +98,8 @@ impl Server {
     /// None if no node has used the database yet.
     pub async fn survey(self) -> Result<Option<Survey>> {
         blocking(move || {
-            let connection = Connection::open(&self, "doctor", PATIENCE).map_err(|(why, _)| StoreError::Unreadable(why))?;
+            let connection =
+                Connection::open(&self, "doctor", PATIENCE).map_err(|(why, _)| StoreError::Unreadable(why))?;
             if version(&connection)? == 0 {
                 return Ok(None);
             }
@@ -130,7 +133,9 @@ fn migrate(connection: &Connection) -> Result<()> {
         return Ok(());
     }
     if sql.count_rows("SELECT 1 WHERE current_setting('server_encoding') = 'UTF8'", &[])? == 0 {
-        return Err(StoreError::Unreadable("the database's encoding is not UTF8; make one with `createdb -E UTF8`".into()));
+        return Err(StoreError::Unreadable(
+            "the database's encoding is not UTF8; make one with `createdb -E UTF8`".into(),
+        ));
     }
     // It is taken before the transaction, which then sees the tables that its last holder made.
     connection.script(&format!("SELECT pg_advisory_lock({MIGRATION_LOCK})"))?;
@@ -207,7 +212,8 @@ impl Database for Seat {
         let statement = "SELECT lease_until > clock_timestamp(), version FROM nodes, format
                          WHERE name = ? AND epoch = ? AND NOT ended";
         let own = values![&self.member.name, self.epoch.load(Ordering::SeqCst)];
-        let (is_leased, version) = sql.one(statement, own, |row| Ok((row.flag(0)?, row.number(1)?)))?.ok_or(StoreError::Fenced)?;
+        let (is_leased, version) =
+            sql.one(statement, own, |row| Ok((row.flag(0)?, row.number(1)?)))?.ok_or(StoreError::Fenced)?;
         check_version(version)?;
         if is_leased { Ok(()) } else { Err(StoreError::Failed("this node's lease has run out".into())) }
     }

@@ -40,7 +40,10 @@ impl Node {
         Self { seat, writer, readers, heart: Arc::default(), heard, listener }
     }
 
-    async fn beat<T: Send + 'static>(&self, work: impl FnOnce(&Seat, &dyn Sql) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn beat<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Seat, &dyn Sql) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (seat, heart) = (self.seat.clone(), self.heart.clone());
         blocking(move || {
             let mut heart = heart.lock();
@@ -53,7 +56,10 @@ impl Node {
     }
 
     /// The work gets this node's name. It takes no turn, so it is not fenced.
-    async fn aside<T: Send + 'static>(&self, work: impl FnOnce(&dyn Sql, &str) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn aside<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&dyn Sql, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let seat = self.seat.clone();
         self.readers.read(move |sql| work(sql, &seat.member.name)).await
     }
@@ -71,7 +77,8 @@ impl Drop for Node {
 }
 
 pub(super) fn records(sql: &dyn Sql) -> Result<Vec<NodeRecord>> {
-    let statement = "SELECT name, CAST(extract(epoch FROM seen_at) * 1000 AS BIGINT), lease_until < clock_timestamp(), ended,
+    let statement =
+        "SELECT name, CAST(extract(epoch FROM seen_at) * 1000 AS BIGINT), lease_until < clock_timestamp(), ended,
                             draining, about FROM nodes ORDER BY name";
     sql.all(statement, &[], |row| {
         Ok(NodeRecord {
@@ -200,8 +207,12 @@ impl Nodes for Node {
     }
 
     async fn orphans(&self) -> Result<Vec<(String, JobHead)>> {
-        let statement = format!("SELECT node, head FROM jobs JOIN job_heads ON job = n WHERE under_way AND {IS_AWAY} ORDER BY n");
-        self.aside(move |sql, _| sql.some(&statement, &[], usize::MAX, |row| Ok(row.maybe_text(0).zip(row.parse(1).ok())))).await
+        let statement =
+            format!("SELECT node, head FROM jobs JOIN job_heads ON job = n WHERE under_way AND {IS_AWAY} ORDER BY n");
+        self.aside(move |sql, _| {
+            sql.some(&statement, &[], usize::MAX, |row| Ok(row.maybe_text(0).zip(row.parse(1).ok())))
+        })
+        .await
     }
 
     async fn adopt(&self, jobs: &[JobId]) -> Result<()> {
@@ -221,7 +232,8 @@ impl Nodes for Node {
         let (job, to) = (job.clone(), to.to_owned());
         self.write(move |sql, own| {
             sql.announce(News::Nodes);
-            let statement = "UPDATE jobs SET node = ?, moved_from = coalesce(moved_from, node) WHERE id = ? AND node = ?";
+            let statement =
+                "UPDATE jobs SET node = ?, moved_from = coalesce(moved_from, node) WHERE id = ? AND node = ?";
             sql.run(statement, values![&to, &job, own])
         })
         .await
@@ -252,7 +264,8 @@ impl Nodes for Node {
             let take = move |sql: &dyn Sql, own: &str| {
                 let own = slots(sql, own, max_running)?;
                 let mut due = own.iter().filter(|claimant| !claimant.has_slot);
-                due.try_for_each(|due| sql.run("UPDATE jobs SET slot = 1 WHERE id = ?", values![&due.job])).map(|()| own)
+                due.try_for_each(|due| sql.run("UPDATE jobs SET slot = 1 WHERE id = ?", values![&due.job]))
+                    .map(|()| own)
             };
             own = self.write(take).await?;
         }
@@ -262,7 +275,8 @@ impl Nodes for Node {
     async fn ask(&self, id: &str, node: &str, body: String) -> Result<()> {
         let (id, node) = (id.to_owned(), node.to_owned());
         self.aside(move |sql, own| {
-            let statement = "INSERT INTO asks (id, body, node, epoch) SELECT ?, ?, name, epoch FROM nodes WHERE name = ?";
+            let statement =
+                "INSERT INTO asks (id, body, node, epoch) SELECT ?, ?, name, epoch FROM nodes WHERE name = ?";
             sql.run(statement, values![&id, &body, &node])?;
             tell(sql, own, News::Asked(node))
         })
@@ -271,7 +285,8 @@ impl Nodes for Node {
 
     async fn asks(&self) -> Result<Vec<(String, String)>> {
         let statement = "SELECT id, body FROM asks WHERE node = ? AND epoch = ? AND answer IS NULL ORDER BY at";
-        let (epoch, read) = (self.seat.epoch.load(Ordering::SeqCst), |row: Row| Ok((row.text(0)?.into(), row.text(1)?.into())));
+        let (epoch, read) =
+            (self.seat.epoch.load(Ordering::SeqCst), |row: Row| Ok((row.text(0)?.into(), row.text(1)?.into())));
         self.aside(move |sql, own| sql.all(statement, values![own, epoch], read)).await
     }
 

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use abide_engine::ports::StoreError;
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, ToSql, params_from_iter};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, params_from_iter};
 
 pub use open::{FORMAT_VERSION, OpenError};
 
@@ -66,14 +66,12 @@ fn store_error(error: rusqlite::Error) -> StoreError {
     }
 }
 
-impl ToSql for Value<'_> {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match *self {
-            Self::Null => ValueRef::Null,
-            Self::Number(number) => ValueRef::Integer(number),
-            Self::Text(text) => ValueRef::Text(text.as_bytes()),
-            Self::Bytes(bytes) => ValueRef::Blob(bytes),
-        }))
+fn parameter<'a>(value: &Value<'a>) -> ValueRef<'a> {
+    match *value {
+        Value::Null => ValueRef::Null,
+        Value::Number(number) => ValueRef::Integer(number),
+        Value::Text(text) => ValueRef::Text(text.as_bytes()),
+        Value::Bytes(bytes) => ValueRef::Blob(bytes),
     }
 }
 
@@ -98,7 +96,7 @@ impl Sql for Connection {
     fn scan(&self, statement: &str, values: &[Value], each: &mut dyn FnMut(Row) -> Result<bool>) -> Result<()> {
         let mut statement = self.prepare_cached(statement).map_err(store_error)?;
         let columns = statement.column_count();
-        let mut rows = statement.query(params_from_iter(values)).map_err(store_error)?;
+        let mut rows = statement.query(params_from_iter(values.iter().map(parameter))).map_err(store_error)?;
         while let Some(row) = rows.next().map_err(store_error)?
             && each(Row(&Vec::from_iter((0..columns).map(|column| cell(row.get_ref_unwrap(column))))))?
         {}

@@ -2,10 +2,10 @@
 
 mod delivery;
 mod forges;
-mod messengers;
+pub mod messengers;
 mod notified;
 mod talk;
-mod webhook;
+pub mod webhook;
 
 use crate::people::held;
 use crate::rig::*;

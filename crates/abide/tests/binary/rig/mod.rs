@@ -158,11 +158,27 @@ impl Rig {
         self.server = Some(server);
     }
 
+    pub fn signal_server(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.server.as_ref().unwrap()), signal).unwrap();
+    }
+
     /// Signals the server, and waits for its end.
     pub fn end_server(&mut self, signal: Signal) -> std::process::ExitStatus {
-        let mut server = self.server.take().unwrap();
-        kill_process(Pid::from_child(&server), signal).unwrap();
-        server.wait().unwrap()
+        self.signal_server(signal);
+        self.server.take().unwrap().wait().unwrap()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.scratch.path().join("server.log")).unwrap_or_default()
+    }
+
+    /// Its stdout.
+    #[track_caller]
+    pub fn git(&self, arguments: &[&str]) -> String {
+        let mut git = self.program("git", &["-c", "user.name=t", "-c", "user.email=t@example.com"]);
+        let ran = Running::from(git.args(arguments)).finish();
+        assert_eq!(ran.code, 0, "{ran:?}");
+        ran.stdout
     }
 
     pub fn crash(&mut self) {
@@ -302,7 +318,7 @@ impl Drop for Rig {
         processes::kill_all(self.scratch.path());
         let _ = self.server.as_mut().map(Child::wait);
         if std::thread::panicking() {
-            eprintln!("{}", std::fs::read_to_string(self.scratch.path().join("server.log")).unwrap_or_default());
+            eprintln!("{}", self.log());
         } else {
             assert_eq!(self.model.faults(), [""; 0], "an invalid history was sent");
         }

@@ -70,13 +70,6 @@ fn finished() -> Reply {
     Reply::text("Finished.")
 }
 
-fn git(rig: &Rig, arguments: &[&str]) -> String {
-    let mut git = rig.program("git", &["-c", "user.name=t", "-c", "user.email=t@example.com"]);
-    let ran = Running::from(git.args(arguments)).finish();
-    assert_eq!(ran.code, 0, "{ran:?}");
-    ran.stdout
-}
-
 fn lose_the_session(bench: &mut Bench) {
     bench.crash();
     bench.processes_of(&bench.executable).into_iter().for_each(|pid| _ = kill_process(pid, Signal::KILL));
@@ -163,8 +156,8 @@ fn a_compaction_that_is_lost_closes_without_a_continuation_and_another_works() {
 #[ignore = "needs the vendor programs, and a network of only loopback: run scripts/test-extras"]
 fn a_pause_saves_the_worktree_of_a_subagent() {
     let (mut bench, gate) = (Bench::new(&Claude), Gate::default());
-    git(&bench, &["init", "-q"]);
-    git(&bench, &["commit", "-q", "--allow-empty", "-m", "start"]);
+    bench.git(&["init", "-q"]);
+    bench.git(&["commit", "-q", "--allow-empty", "-m", "start"]);
     bench.model.subagent("THE-ERRAND", [bench.shell("echo half > draft"), Reply::text("Never.").held_by(&gate)]);
     bench.model.aside(Reply::text(PLAN));
     let apart = Reply::call("Agent", json!({"description": "Errand", "prompt": "THE-ERRAND", "isolation": "worktree"}));
@@ -179,7 +172,7 @@ fn a_pause_saves_the_worktree_of_a_subagent() {
     assert_eq!(bench.reaches(&job, "done")["answer"], "Finished.");
     let told = bench.model.told();
     let (_, rest) = told.split_once("THE-ERRAND: it should restart from the branch ").expect(&told);
-    assert_eq!(git(&bench, &["show", &format!("{}:draft", rest.split(' ').next().unwrap())]), "half\n");
+    assert_eq!(bench.git(&["show", &format!("{}:draft", rest.split(' ').next().unwrap())]), "half\n");
 }
 
 #[test]

@@ -80,7 +80,14 @@ impl Case {
     fn reboot(&mut self, down: Duration) -> String {
         let down_since = self.context.now;
         self.context.now += down;
-        let restart = Restart { down_since, ordered: false, restored: false, findings: Vec::new(), vendor_gone: true, moved: None };
+        let restart = Restart {
+            down_since,
+            ordered: false,
+            restored: false,
+            findings: Vec::new(),
+            vendor_gone: true,
+            moved: None,
+        };
         assert!(!self.give(Input::Recover(restart)).contains("recovered"), "the loss has one line, which comes later");
         self.hear([killed()])
     }

@@ -22,7 +22,10 @@ pub trait Place: Sync {
 /// Makes a test of each case, for the place that `$place` gives.
 macro_rules! suite {
     ($place:expr) => {
-        $crate::conformance::suite! { $place;
+        $crate::conformance::suite!($place, cfg(test));
+    };
+    ($place:expr, $attribute:meta) => {
+        $crate::conformance::suite! { $place; $attribute;
             appends::a_commit_reads_back_after_reopening,
             appends::a_commit_on_another_seq_is_refused_whole,
             appends::a_new_owner_fences_the_one_before,
@@ -64,9 +67,10 @@ macro_rules! suite {
             rooms::jobs_are_found_by_their_place,
         }
     };
-    ($place:expr; $($file:ident::$case:ident,)+) => {
+    ($place:expr; $attribute:meta; $($file:ident::$case:ident,)+) => {
         $(
             #[tokio::test(flavor = "multi_thread")]
+            #[$attribute]
             async fn $case() {
                 $crate::conformance::$file::$case(&$place).await;
             }

@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use axum::http::{HeaderMap, Uri};
 use axum::response::Response;
 use parking_lot::Mutex;
+pub use telegram::Telegram;
 
 use super::*;
 
 /// What differs between the services.
-trait Api: Default + Send + 'static {
+pub trait Api: Default + Send + 'static {
     /// The least time for which abide must keep to the rate limit's answer.
     const WAIT: Duration;
 
@@ -38,7 +39,7 @@ trait Api: Default + Send + 'static {
 }
 
 #[derive(Default)]
-struct Posts {
+pub struct Posts {
     taken: Vec<Value>,
     /// The first post with this text in it meets a rate limit.
     limit_at: Option<&'static str>,
@@ -67,13 +68,13 @@ struct State<A> {
     news: Vec<Value>,
 }
 
-struct Messenger<A> {
+pub struct Messenger<A> {
     url: String,
     state: Arc<Mutex<State<A>>>,
 }
 
 impl<A: Api> Messenger<A> {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let (url, state) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<State<A>>>::default());
         let shared = state.clone();

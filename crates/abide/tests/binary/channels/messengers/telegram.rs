@@ -6,7 +6,7 @@ use super::*;
 
 /// Its person is 12345, in topic 7 of a forum.
 #[derive(Default)]
-struct Telegram {
+pub struct Telegram {
     /// Those that no offset has confirmed.
     updates: Vec<Value>,
     last_update: u64,
