@@ -96,8 +96,10 @@ pub async fn journal(store: &dyn Store, job: &str) -> Vec<Record> {
     pages(store, job).await.concat()
 }
 
+/// Without its node, which only a shared store adds.
 pub async fn view(store: &dyn Store, job: &str) -> JobView {
-    store.job(&job.into()).await.expect("the row is readable").expect("the job exists")
+    let view = store.job(&job.into()).await.expect("the row is readable").expect("the job exists");
+    JobView { state: JobState { node: None, ..view.state }, ..view }
 }
 
 /// The ids on one page, and the cursor of the next.

@@ -59,7 +59,7 @@ async fn only_a_jobs_node_commits_and_only_under_its_lease() {
     write(&steady, [first("job")]).await;
     assert_eq!(b.append(next("job", 1, &["early"])).await, Err(StoreError::Moved));
     port(&b).adopt(&["job".into()]).await.unwrap();
-    assert_eq!(view(&b, "job").await.state.node.as_deref(), Some("a"));
+    assert_eq!(b.job(&"job".into()).await.unwrap().unwrap().state.node.as_deref(), Some("a"));
 
     let a = database.join("a", Duration::from_secs(1)).await;
     outlive(&b, "a").await;
