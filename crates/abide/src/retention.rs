@@ -69,7 +69,8 @@ impl Retention {
         {
             any = true;
         }
-        if any { self.forget_snapshots().await } else { Ok(()) }
+        // Any node may expire a log, and only the job's own has its snapshots.
+        if any || self.store.nodes().is_some() { self.forget_snapshots().await } else { Ok(()) }
     }
 
     /// A job's diff goes with its log, so that git can collect what only the diff needed.
