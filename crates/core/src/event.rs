@@ -245,10 +245,16 @@ pub enum Event {
         rule: String,
         reason: String,
     },
-    /// Its condition has changed.
+    /// Its condition has changed, or holds again for new lines.
     RuleTurned {
         rule: String,
         holds: bool,
+    },
+    /// Its condition has read this far in the logs that it follows.
+    RuleRead {
+        rule: String,
+        #[schema(value_type = Object)]
+        marks: Marks,
     },
     RuleFired {
         rule: String,
@@ -263,8 +269,12 @@ pub enum Event {
     EventRaised {
         raised: Raised,
     },
-    /// The oldest raised event goes to the rules, or else to the model.
-    EventTaken,
+    /// A raised event goes to the rules, or else to the model.
+    EventTaken {
+        /// How many older ones stay, for rules that rest.
+        #[serde(default)]
+        behind: u32,
+    },
     /// A rule or a limit ends it, as `cancel_unit` would.
     CallCancelled {
         call: CallId,

@@ -158,11 +158,11 @@ pub enum Input {
         offset: u64,
         requests: Vec<(u32, serde_json::Value)>,
     },
-    /// The conditions that have turned or failed, highest priority first.
+    /// The conditions that have turned, failed or read on, highest priority first.
     #[serde(skip)]
     TakeConditions {
         revision: u64,
-        found: Vec<(String, Result<bool, String>)>,
+        found: Vec<(String, crate::Sighting)>,
     },
     TakeReopening {
         child: JobId,

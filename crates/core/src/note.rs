@@ -65,11 +65,32 @@ pub(crate) fn instruction() -> String {
 /// The note in a reflection's reply, if it has one. The model later reads exactly what the person was shown.
 pub(crate) fn proposed_in(reply: &Reply) -> Option<String> {
     let said = reply.text();
-    let opening = said.trim().split(['.', ':', '\n', '(', '—']).next()?;
-    let opening = opening.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-    let declines = ["none", "no note", "nothing"].contains(&opening.as_str()) || !said.contains(char::is_alphanumeric);
     // Unicode's tag characters are text to a model, and nothing to a person.
     let is_unseen = |c| text::can_mislead(c) || matches!(c, '\u{e0000}'..='\u{e007f}');
     let note = text::spell_out(&text::one_line(&said, MAX_NOTE_CHARS), is_unseen);
-    (reply.finish == Finish::Complete && !declines).then(|| text::one_line(&note, MAX_NOTE_CHARS))
+    (reply.finish == Finish::Complete && !declines(&said)).then(|| text::one_line(&note, MAX_NOTE_CHARS))
+}
+
+/// Models dress the word NONE up, or say it in their own words. A note may well begin with "None of" or "Nothing in".
+fn declines(said: &str) -> bool {
+    const DENIALS: &str = "none nothing no n/a";
+    const FILLERS: &str = "a add added anything are at be durable else for from further have here i is it job keep \
+        keeping kind learned lesson lessons needed new notable note noted notes noteworthy noting of propose proposed \
+        really record recording remember remembering report s save saving that there this time to useful was worth";
+    fn words(text: &str) -> Vec<&str> {
+        text.split(|c: char| !c.is_alphanumeric() && c != '/').filter(|word| !word.is_empty()).collect()
+    }
+    let among = |list: &str, word: &str| list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word));
+    let only_denies = |words: &[&str]| {
+        words.iter().any(|word| among(DENIALS, word))
+            && words.iter().all(|word| among(DENIALS, word) || among(FILLERS, word))
+    };
+    let clauses = said.split(['.', ':', ';', ',', '!', '\n', '(', '—', '–', '…']).flat_map(|part| part.split(" - "));
+    let Some(opening) = clauses.map(words).find(|words| !words.is_empty()) else { return true };
+    let closing = said.rsplit(['.', '\n']).map(words).find(|words| !words.is_empty());
+    only_denies(&opening)
+        || only_denies(&words(said))
+        || opening[0] == "NONE" && !opening.get(1).is_some_and(|next| next.eq_ignore_ascii_case("of"))
+        || closing.is_some_and(|closing| closing == ["NONE"])
+        || !said.contains(char::is_alphanumeric)
 }

@@ -81,7 +81,7 @@ pub enum ProgramRequest {
     Shield {
         priority: Option<i32>,
     },
-    /// What it has changed on `globalThis`.
+    /// What it has changed on `globalThis`: at its end, and before that for its rules and units to see.
     End {
         changed: Map<String, Value>,
         removed: Vec<String>,

@@ -1,5 +1,6 @@
 //! Rules, which act between model calls and without the model.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
@@ -66,6 +67,26 @@ pub struct KeptRule {
     /// When it was last set off, oldest first.
     pub latest: Vector<Timestamp>,
     pub rests_until: Option<Timestamp>,
+    pub marks: Marks,
+}
+
+/// How far a condition has read in each file or unit's output that it follows.
+pub type Marks = BTreeMap<String, Mark>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub offset_bytes: u64,
+    /// Of the line that ends there. If another one does, the log has been replaced.
+    pub last_line: Hash,
+}
+
+/// What one look at a condition found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    pub holds: Result<bool, String>,
+    pub marks: Marks,
+    /// It was given lines that it had not seen.
+    pub has_new_lines: bool,
 }
 
 /// A job's state is written with each commit, so it has only the start of a rule's functions.
@@ -81,6 +102,15 @@ pub struct RuleView {
 }
 
 impl KeptRule {
+    /// A second error in a log is news, although the condition has not been false since the first.
+    pub fn is_turned_by(&self, sighting: &Sighting) -> bool {
+        sighting.holds != Ok(self.holds) || self.holds && sighting.has_new_lines && self.rule.on.is_none()
+    }
+
+    pub(crate) fn takes(&self, event: &str) -> bool {
+        self.rule.on.as_deref() == Some(event) && (self.holds || self.rule.when.is_none())
+    }
+
     pub(crate) fn view(&self) -> RuleView {
         let Rule { name, when, on, action, priority, parent, once } = &*self.rule;
         let code = |source: &str| {
@@ -117,11 +147,19 @@ impl RuleBook {
 
     /// Those that can be set off now, highest priority first.
     pub fn live(&self) -> Vec<&KeptRule> {
-        let holds = |parent: &String| self.rules.get(parent).is_some_and(|parent| parent.holds);
-        let is_live = |kept: &&KeptRule| kept.rests_until.is_none() && kept.rule.parent.as_ref().is_none_or(holds);
+        let is_live = |kept: &&KeptRule| kept.rests_until.is_none() && self.parent_holds(kept);
         let mut live = Vec::from_iter(self.rules.values().filter(is_live));
         live.sort_by_key(|kept| std::cmp::Reverse(kept.rule.priority));
         live
+    }
+
+    fn parent_holds(&self, kept: &KeptRule) -> bool {
+        kept.rule.parent.as_ref().is_none_or(|parent| self.rules.get(parent).is_some_and(|parent| parent.holds))
+    }
+
+    /// A rule that would take this event, and rests. The event waits for it.
+    pub(crate) fn resting_for(&self, event: &str) -> Option<&KeptRule> {
+        self.rules.values().find(|kept| kept.rests_until.is_some() && kept.takes(event) && self.parent_holds(kept))
     }
 }
 

@@ -455,7 +455,8 @@ fn plain_line(event: &Event) -> Option<String> {
         | Event::GlobalsChanged { .. }
         | Event::FactSet { .. }
         | Event::RuleTurned { .. }
-        | Event::EventTaken
+        | Event::RuleRead { .. }
+        | Event::EventTaken { .. }
         | Event::CallCancelled { .. }
         | Event::Ended { .. } => return None,
     })

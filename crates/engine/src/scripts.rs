@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::builtins::{output_so_far, whole_result};
-use crate::ports::{Ports, Scene, ToolCall};
+use crate::ports::{Look, Ports, Scene, ToolCall, UnitOutput};
 use crate::work;
 
 const HAS_SCRIPTS: &str = "the tools have started a program";
@@ -19,6 +19,8 @@ const STORE_RETRY: Duration = Duration::from_millis(500);
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 /// A job that commits all the time must not keep a core busy with its conditions.
 const SHORTEST_GAP: Duration = Duration::from_millis(20);
+/// Lines that set nothing off are read again after a restart, but no more than this.
+const MAX_UNSAVED_BYTES: u64 = 4 << 20;
 
 pub(crate) async fn hear(ports: &Ports, job: &Job, work: Work, call: CallId) -> Input {
     let (program, scripts) = (&job.programs[&call], ports.tools.scripts().expect(HAS_SCRIPTS));
@@ -59,22 +61,38 @@ async fn message(ports: &Ports, job: &Job, program: CallId, tell: &Tell) -> Valu
     }
 }
 
-/// Returns once a condition has turned or failed. `latest` follows the job, whose facts and units change meanwhile.
+/// Returns once there is something to journal. `latest` follows the job, whose facts and units change meanwhile.
 pub(crate) async fn watch(ports: &Ports, job: &Job, revision: u64, mut latest: watch::Receiver<Option<Job>>) -> Input {
-    let rules = Vec::from_iter(job.rule_book.live().into_iter().filter(|kept| kept.rule.when.is_some()));
-    let conditions = Vec::from_iter(rules.iter().filter_map(|kept| kept.rule.when.as_deref()));
+    let watched = job.rule_book.live().into_iter();
+    let mut rules =
+        Vec::from_iter(watched.filter_map(|kept| Some((kept, kept.rule.when.as_ref()?, kept.marks.clone()))));
     let mut watcher = ports.tools.scripts().expect(HAS_SCRIPTS).watcher();
     loop {
-        let job = latest.borrow_and_update().clone().unwrap_or_else(|| job.clone());
-        let found = watcher.look(&conditions, &JobScene { ports, job }).await;
-        let turned = rules.iter().zip(found).filter(|(kept, holds)| *holds != Ok(kept.holds));
-        let found = Vec::from_iter(turned.map(|(kept, holds)| (kept.rule.name.clone(), holds)));
-        if !found.is_empty() {
+        let scene = JobScene { ports, job: latest.borrow_and_update().clone().unwrap_or_else(|| job.clone()) };
+        let (mut found, mut is_due, mut has_more) = (Vec::new(), false, false);
+        for (kept, condition, marks) in &mut rules {
+            let Look { sighting, is_behind } = watcher.look(condition, marks, &scene).await;
+            marks.clone_from(&sighting.marks);
+            is_due |= kept.is_turned_by(&sighting) || must_save(&kept.marks, marks);
+            has_more |= is_behind;
+            found.push((kept.rule.name.clone(), sighting));
+        }
+        if is_due {
             return Input::TakeConditions { revision, found };
         }
         tokio::time::sleep(SHORTEST_GAP).await;
-        let _ = tokio::time::timeout(LOOK_AGAIN, latest.changed()).await;
+        if !has_more {
+            let _ = tokio::time::timeout(LOOK_AGAIN, latest.changed()).await;
+        }
     }
+}
+
+/// A log that merely grows must not cost a commit at each look.
+fn must_save(saved: &Marks, marks: &Marks) -> bool {
+    marks.iter().any(|(log, mark)| {
+        let advance = saved.get(log).and_then(|saved| mark.offset_bytes.checked_sub(saved.offset_bytes));
+        advance.is_none_or(|bytes| bytes > MAX_UNSAVED_BYTES)
+    })
 }
 
 struct JobScene<'a> {
@@ -100,6 +118,15 @@ impl Scene for JobScene<'_> {
         // A rule may be set just before the unit that it is about.
         let Some(call) = self.job.units.get(&unit) else { return Ok(String::new()) };
         output_so_far(self.ports, &self.job, *call, max_chars).await
+    }
+
+    async fn whole_output(&self, unit: UnitId) -> Result<UnitOutput, String> {
+        let Some(call) = self.job.units.get(&unit) else { return Ok(UnitOutput::NotYet) };
+        Ok(match self.job.open.get(call).map(|live| work::attempt(&self.job, live)) {
+            None => UnitOutput::Ended(whole_result(self.ports, &self.job, *call).await?),
+            Some(Some(attempt)) => UnitOutput::Live(Box::new(attempt)),
+            Some(None) => UnitOutput::NotYet,
+        })
     }
 
     fn reading(&self, path: &str) -> ToolCall {

@@ -204,5 +204,6 @@ pub(crate) fn tool_call(job: &Job, id: CallId, tool: &str, arguments: &Arc<Value
         arguments: arguments.clone(),
         read_only,
         desk: job.desk.clone(),
+        as_data: job.open.get(&id).is_some_and(|call| call.role.is_scripted()),
     }
 }

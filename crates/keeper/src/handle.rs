@@ -80,7 +80,13 @@ impl Keeper {
         spool::read(file, max_bytes)
     }
 
-    /// The same of its stderr, if the order kept that apart.
+    /// At most `max_bytes` of the output from `start`, or from the next byte that is kept, and where they begin.
+    pub fn output_from(&self, start: u64, max_bytes: u64) -> io::Result<(u64, Vec<u8>)> {
+        let file = self.output.as_ref().ok_or_else(|| io::Error::other("the output file is gone"))?;
+        spool::read_from(file, start, max_bytes)
+    }
+
+    /// As [`Self::output`], of its stderr, if the order kept that apart.
     pub fn stderr(&self, max_bytes: u64) -> Option<io::Result<Spooled>> {
         self.stderr.as_ref().map(|file| spool::read(file, max_bytes))
     }

@@ -76,9 +76,7 @@ impl Spool {
 pub fn read(file: &File, max_bytes: u64) -> io::Result<Spooled> {
     let (counted_bytes, unsaved_bytes) = read_header(file)?;
     let metadata = file.metadata()?;
-    // After a power cut the header can count bytes that never reached the disk.
-    let stored_bytes = metadata.len().saturating_sub(HEADER_BYTES);
-    let end = if stored_bytes < HEAD_BYTES + RING_BYTES { counted_bytes.min(stored_bytes) } else { counted_bytes };
+    let end = stored_end(counted_bytes, metadata.len());
 
     let max_bytes = max_bytes.min(OUTPUT_CAP_BYTES);
     let head_end = end.min(max_bytes / 2);
@@ -95,6 +93,32 @@ pub fn read(file: &File, max_bytes: u64) -> io::Result<Spooled> {
     }
     let last_output_at = metadata.modified().ok().filter(|_| counted_bytes + unsaved_bytes > 0);
     Ok(Spooled { head, dropped_bytes, tail, unsaved_bytes, last_output_at })
+}
+
+/// Reads at most `max_bytes` from `start`, or from the next byte that is still kept. Returns where they begin.
+pub fn read_from(file: &File, start: u64, max_bytes: u64) -> io::Result<(u64, Vec<u8>)> {
+    let end = stored_end(read_header(file)?.0, file.metadata()?.len());
+    let ring_start = end.saturating_sub(TAIL_BYTES).max(HEAD_BYTES);
+    let (start, stop) = match start.min(end) {
+        start @ ..HEAD_BYTES if ring_start > HEAD_BYTES => (start, HEAD_BYTES),
+        start @ ..HEAD_BYTES => (start, end),
+        start => (start.max(ring_start), end),
+    };
+    let stop = stop.min(start.saturating_add(max_bytes));
+    let mut bytes = read_range(file, start..stop)?;
+    // The keeper may have written over some of them meanwhile.
+    let ring_start = stored_end(read_header(file)?.0, file.metadata()?.len()).saturating_sub(TAIL_BYTES);
+    if ring_start <= start.max(HEAD_BYTES) || stop <= HEAD_BYTES {
+        return Ok((start, bytes));
+    }
+    let kept_from = ring_start.min(stop);
+    Ok((kept_from, bytes.split_off((kept_from - start) as usize)))
+}
+
+/// After a power cut the header can count bytes that never reached the disk.
+fn stored_end(counted_bytes: u64, file_bytes: u64) -> u64 {
+    let stored_bytes = file_bytes.saturating_sub(HEADER_BYTES);
+    if stored_bytes < HEAD_BYTES + RING_BYTES { counted_bytes.min(stored_bytes) } else { counted_bytes }
 }
 
 fn read_header(file: &File) -> io::Result<(u64, u64)> {
@@ -143,6 +167,12 @@ mod tests {
                 let end = size.min(written + random.usize(1..=CHUNK_BYTES));
                 spool.append(&all[written..end]);
                 written = end;
+            }
+            for start in [0, half - 3, half, size.saturating_sub(4), size + 1] {
+                let (from, bytes) = read_from(&file, start as u64, 10).unwrap();
+                let wanted = if start >= half && size > cap { start.max(size - half) } else { start }.min(size);
+                let stop = if wanted < half && size > cap { half } else { size }.min(wanted + 10);
+                assert_eq!((from as usize, &bytes[..]), (wanted, &all[wanted..stop]), "from {start} of {size}");
             }
             for max in [10, cap] {
                 let found = read(&file, max as u64).unwrap();

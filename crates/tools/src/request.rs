@@ -39,6 +39,7 @@ pub struct Read {
     pub path: String,
     pub offset: u64,
     pub limit: Option<u64>,
+    pub as_data: bool,
 }
 
 pub struct Change {
@@ -78,6 +79,7 @@ impl Request {
                 path: given.required_name("path")?,
                 offset: given.count("offset", u64::MAX)?.unwrap_or(1),
                 limit: given.count("limit", u64::MAX)?,
+                as_data: call.as_data,
             }),
             "write_file" => Self::Change(Change {
                 path: given.required_name("path")?,

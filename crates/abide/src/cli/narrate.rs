@@ -264,7 +264,8 @@ impl Narrator {
             | Event::GlobalsChanged { .. }
             | Event::FactSet { .. }
             | Event::RuleTurned { .. }
-            | Event::EventTaken
+            | Event::RuleRead { .. }
+            | Event::EventTaken { .. }
             | Event::CallCancelled { .. } => Nothing,
             Event::HandedOver { next } => News(format!("handed over to {}", next.agent)),
 

@@ -35,7 +35,7 @@ fn a_program_calls_tools_and_leaves_plain_data_for_the_next_across_a_reboot() {
         const many = await Promise.all(Array.from({length: 80}, () => tools.read_file({path: "a"})));
         const long = await tools.shell({command: "seq 20000"});
         const failure = await tools.shell({command: "exit 7"}).catch((error) => error.message);
-        Object.assign(globalThis, {total: 41000, gone: 1, odd: new Map()});
+        Object.assign(globalThis, {total: 41000, gone: 1, odd: new WeakMap()});
         facts.phase = "FIRST";
         print(many.length, long.split("\n").length, failure.includes("status 7"), typeof require, typeof fetch, typeof std);
         return facts.phase.length;"#;
@@ -54,7 +54,7 @@ fn a_program_calls_tools_and_leaves_plain_data_for_the_next_across_a_reboot() {
     let told = rig.model.told();
     let parts = [
         "80 20001 true undefined undefined undefined\n5",
-        "only plain data is: odd",
+        "Not kept on globalThis: odd is a WeakMap",
         "41002 undefined FIRST",
         "(line 2)",
         "is undefined",
@@ -78,6 +78,15 @@ fn a_program_that_goes_wrong_ends_only_itself() {
         ("let let = ;", "SyntaxError"),
         ("await new Promise(() => {})", "can never happen"),
         ("tools.shell({command: 'exit 3'}); print('unheeded')", "status 3"),
+        ("async function main() { await sleep(0); null.x } main(); setTimeout(print, 1e7)", "TypeError"),
+        ("tools.read_file({path: 'absent'}).then(print)", "Cannot read absent"),
+        ("await new Promise(async () => { throw new Error('INNER') })", "INNER"),
+        ("setTimeout(() => { throw 'LATE' }, 1)", "LATE"),
+        ("throw null", "The program threw null"),
+        ("throw new Error('out of memory, says the database')", "says the database"),
+        ("facts.ratio = 0 / 0", "facts.ratio is NaN"),
+        ("facts.list = []; facts.list.push('x'.repeat(9000))", "8 KiB"),
+        ("rules.set({name: 'a', on: 'b', run() {}, with: {odd: [new WeakSet()]}})", "with.odd is a WeakSet"),
         ("await tools.nothing({})", "There is no tool `nothing`"),
         ("for (let n = 0; ; n++) facts.n = n;", "limits.program_calls"),
         ("for (let n = 0; ; n++) try { facts.n = n; } catch {}", "stopped before it finished"),
@@ -197,4 +206,97 @@ fn an_isolated_agents_program_has_live_output_and_its_commands_stay_in_the_sandb
     has(str(&rig.get(&format!("/jobs/{job}/live"))["outputs"]["c1"]), "LIVE 1");
     rig.go();
     rig.reaches(&job, "done");
+}
+
+/// What each of these programs printed, when they are run one after the other.
+fn printed<const N: usize>(rig: &mut Rig, codes: [&str; N]) -> [String; N] {
+    let job = rig.begin(codes.map(program).into_iter().chain([text("Finished.")]));
+    rig.reaches(&job, "done");
+    let id = |event: &Value| event["call"].clone();
+    let inner = Vec::from_iter(rig.events(&job, "program_called").iter().map(id));
+    let own = rig.events(&job, "call_finished").into_iter().filter(|event| !inner.contains(&id(event)));
+    Vec::from_iter(own.map(|event| str(&event["outcome"]["text"]).trim().to_owned())).try_into().unwrap()
+}
+
+#[test]
+fn a_program_lasts_until_what_it_did_not_await_is_over_and_no_longer() {
+    let unawaited = r#"
+        async function main() {
+            await sleep(0.01);
+            print(await tools.shell({command: "printf one"}));
+            spawn("printf two").wait(6000).then((text) => setTimeout(print, 10, text));
+        }
+        main();
+        clearTimeout(setTimeout(print, 6e6));"#;
+    let heeded_late = r#"
+        const failing = tools.shell({command: "exit 3"});
+        await tools.shell({command: "true"});
+        await sleep(0.05);
+        return await failing.catch(() => "caught");"#;
+    assert_eq!(printed(&mut patient(), [unawaited, heeded_late]), ["one\ntwo", "caught"]);
+}
+
+#[test]
+fn a_program_can_poll_a_unit_for_as_long_as_it_likes() {
+    let polls = r#"
+        globalThis.slow = spawn("until test -e go; do sleep 0.02; done; printf over");
+        for (let n = 0; n < 300; n++) await slow.wait(0);
+        return slow.state;"#;
+    let ends = r#"
+        tools.write_file({path: "go", content: ""});
+        for (;;) { const result = await slow.wait(0.01); if (result) return result; }"#;
+    assert_eq!(printed(&mut patient(), [polls, ends]), ["running", "over"]);
+}
+
+#[test]
+fn variables_keep_their_kinds_and_one_that_cannot_be_kept_is_named() {
+    let first = r#"Object.assign(globalThis, {ratio: 1, since: 1, helper: 1})"#;
+    let second = r#"
+        Object.assign(globalThis, {ratio: NaN, since: new Date(5), helper() {}, file: "mine"});
+        globalThis.all = {seen: new Set([/a\//gi]), by: new Map([[1n, unit("u7")]]), lookalike: {$abide: "unit", from: 1}};"#;
+    let third = r#"print(ratio, since.getTime(), helper, ...all.seen, typeof all.by.get(1n).wait, all.lookalike)"#;
+    let [_, notes, seen] = printed(&mut patient(), [first, second, third]);
+    ["helper is a function, which is not data. Its earlier value stays.", "file is a name of abide's own"]
+        .iter()
+        .for_each(|part| has(&notes, part));
+    assert_eq!(seen, r#"NaN 5 1 /a\//gi function {"$abide":"unit","from":1}"#);
+}
+
+#[test]
+fn changes_inside_a_fact_are_kept_unless_another_program_has_replaced_it() {
+    let changes = r#"
+        (facts.list ??= []).push(1);
+        facts.deep = {a: {}};
+        const inner = facts.deep.a;
+        inner.b = 1;
+        facts.list.push(2);
+        print(await spawn(() => [facts.list, facts.deep]).wait());
+        inner.c = 2;
+        const taken = facts.list;
+        facts.list = [];
+        facts.list.push(taken.pop());"#;
+    let late = r#"
+        print(facts.list, facts.deep);
+        const list = facts.list;
+        await spawn(() => facts.list.push(3)).wait();
+        list.push(4);"#;
+    let [shared, refused, left] = printed(&mut patient(), [changes, late, "print(facts.list)"]);
+    assert_eq!((&*shared, &*left), (r#"[[1,2],{"a":{"b":1}}]"#, "[2,3]"));
+    [r#"[2] {"a":{"b":1,"c":2}}"#, "facts.list was not changed"].iter().for_each(|part| has(&refused, part));
+}
+
+#[test]
+fn a_program_reads_a_file_whole_and_with_no_remarks() {
+    let mut rig = patient();
+    rig.write("long", "123456789\n".repeat(20_000));
+    rig.write("huge", "x".repeat(17 << 20));
+    rig.write("empty", "");
+    let code = r#"
+        const read = (path, more) => tools.read_file({path, ...more});
+        print([(await read("long")).length, await read("long", {offset: 2, limit: 1}), await read("empty")]);
+        print([file("long").length, file("no/such"), ...["empty", ".", "absent"].map((path) => exists(path))]);
+        await read("huge").catch(print);"#;
+    let [seen] = printed(&mut rig, [code]);
+    has(&seen, "[200000,\"123456789\\n\",\"\"]\n[200000,\"\",true,true,false]");
+    has(&seen, "16 MiB at once");
 }

@@ -249,7 +249,8 @@ impl Job {
             Event::RuleFired { rule, held_back } => self.fire_rule(rule, *held_back, at)?,
             Event::RuleRested { rule, until } => self.rule_book.change(rule)?.rests_until = *until,
             Event::EventRaised { raised } => self.rule_book.raised.push_back(raised.clone()),
-            Event::EventTaken => _ = self.rule_book.raised.pop_front().ok_or("takes an event that was not raised")?,
+            Event::RuleRead { rule, marks } => self.rule_book.change(rule)?.marks = marks.clone(),
+            Event::EventTaken { behind } => self.rule_book.take_event(*behind as usize)?,
 
             Event::StepStarted { step, attempt, work } => self.start_step(step, *attempt, work, at)?,
             Event::StepMoved { step, status, reason } => self.note_standing(step, *status, reason)?,

@@ -33,7 +33,14 @@ impl RuleBook {
         if rule.parent.as_ref().is_some_and(|parent| !self.rules.contains_key(parent)) {
             return Err("names a parent that is not set");
         }
-        self.rules.insert(rule.name.clone(), KeptRule { rule: rule.clone(), holds: false, latest, rests_until });
+        let kept = KeptRule { rule: rule.clone(), holds: false, latest, rests_until, marks: Marks::new() };
+        self.rules.insert(rule.name.clone(), kept);
+        Ok(())
+    }
+
+    pub(super) fn take_event(&mut self, place: usize) -> Applied {
+        self.raised.get(place).ok_or("takes an event that was not raised")?;
+        self.raised.remove(place);
         Ok(())
     }
 

@@ -15,7 +15,8 @@ impl Draft<'_> {
             (Ask::Never, _) => None,
             (_, Judgement::Sensitive(reason)) => Some(reason),
             (Ask::Always, _) => Some("is a call, and `ask` is \"always\"".into()),
-            (Ask::Changes, Judgement::Ordinary) if !call.read_only => {
+            // A rule was set by an approved program, and can change something only by calls that ask for themselves.
+            (Ask::Changes, Judgement::Ordinary) if !call.read_only && call.role != Role::Rule => {
                 Some("may change something, and `ask` is \"changes\"".into())
             }
             (Ask::Sensitive | Ask::Changes, _) => None,

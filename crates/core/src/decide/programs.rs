@@ -26,15 +26,17 @@ impl Draft<'_> {
         if !self.programs_to_hear().any(|owed| owed == work) {
             return;
         }
-        self.emit(Event::ProgramHeard { program, offset, sent: sent + unsent as u64, requests: requests.len() as u32 });
-        let (made, most) = (self.programs[&program].requests, self.spec.limits.program_calls.get());
-        for (index, (request, asked)) in (1..=requests.len() as u32).rev().zip(requests) {
+        // The host sends these by itself, at a bounded rate.
+        let counts = |asked: &Value| asked["type"] != "end";
+        let (mut made, most) = (self.programs[&program].requests, self.spec.limits.program_calls.get());
+        let counted = requests.iter().filter(|(_, asked)| counts(asked)).count() as u32;
+        self.emit(Event::ProgramHeard { program, offset, sent: sent + unsent as u64, requests: counted });
+        for (request, asked) in requests {
+            made += u32::from(counts(&asked));
             let answer = match ProgramRequest::deserialize(&asked) {
-                Ok(asked) if made - index < most || matches!(asked, ProgramRequest::End { .. }) => {
-                    self.carry_out(program, request, asked)
-                }
+                Ok(parsed) if made <= most || !counts(&asked) => self.carry_out(program, request, parsed),
                 // One that catches the error would ask for ever.
-                _ if made - index >= most.saturating_add(MAX_OPEN_REQUESTS as u32) => {
+                _ if made > most.saturating_add(MAX_OPEN_REQUESTS as u32) => {
                     return self.emit(Event::CallCancelled { call: program });
                 }
                 Ok(_) => Err(format!("A program may make {most} calls (limits.program_calls).")),

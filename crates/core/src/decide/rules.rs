@@ -17,6 +17,8 @@ const MAX_NAME_CHARS: usize = 80;
 const MAX_DATA_BYTES: usize = 16 << 10;
 /// They pile up during a pause, and then each may be a notice.
 const MAX_UNHANDLED: usize = 200;
+/// Those that wait for a rule that rests must leave room for others.
+const MAX_HELD: usize = MAX_UNHANDLED / 2;
 const MINUTE: Duration = Duration::from_secs(60);
 
 fn check_name(name: &str, of: &str) -> Result<(), String> {
@@ -71,6 +73,15 @@ impl Draft<'_> {
         if matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) {
             return Err(self.wrong_state("given an event"));
         }
+        let book = &self.rule_book;
+        if let Some(KeptRule { rule, .. }) = book.resting_for(&name)
+            && book.raised.iter().filter(|raised| book.resting_for(&raised.name).is_some()).count() >= MAX_HELD
+        {
+            return Err(Refusal::Braked(format!(
+                "rule {} takes {MAX_A_MINUTE} events a minute, and {MAX_HELD} are waiting; try again later",
+                rule.name
+            )));
+        }
         if self.rule_book.raised.len() + self.inbox.notices.iter().filter(|notice| !notice.quiet).count()
             >= MAX_UNHANDLED
         {
@@ -83,14 +94,19 @@ impl Draft<'_> {
         Ok(())
     }
 
-    pub(super) fn take_conditions(&mut self, revision: u64, mut found: Vec<(String, Result<bool, String>)>) {
+    pub(super) fn take_conditions(&mut self, revision: u64, mut found: Vec<(String, Sighting)>) {
         if self.rules_to_watch() != Some(Work::Watch(revision)) {
             return;
         }
         // A parent that no longer holds must not let a child fire first.
-        found.sort_by_key(|(_, holds)| *holds == Ok(true));
-        for (name, holds) in found {
+        found.sort_by_key(|(_, sighting)| sighting.holds == Ok(true));
+        for (name, sighting) in found {
             let Some(kept) = self.live_rule(&name) else { continue };
+            let (is_turned, Sighting { holds, marks, .. }) = (kept.is_turned_by(&sighting), sighting);
+            // In the commit of the firing, so that no line sets the rule off twice.
+            if holds.is_ok() && marks != kept.marks {
+                self.emit(Event::RuleRead { rule: name.clone(), marks });
+            }
             match holds {
                 Err(why) => {
                     let reason = format!("its condition failed: {}", text::one_line(&why, 500));
@@ -102,7 +118,7 @@ impl Draft<'_> {
                     );
                     self.emit(Event::RuleDropped { rule: name, reason });
                 }
-                Ok(holds) if holds != kept.holds => {
+                Ok(holds) if is_turned => {
                     self.emit(Event::RuleTurned { rule: name.clone(), holds });
                     if holds && kept.rule.on.is_none() {
                         self.fire(&kept.rule, &Value::Null);
@@ -127,12 +143,10 @@ impl Draft<'_> {
                 self.emit(Event::RuleRested { rule, until: None });
             }
         }
-        while let Some(Raised { name, data, by }) = self.rule_book.raised.front().cloned() {
-            self.emit(Event::EventTaken);
-            let handles =
-                |kept: &&KeptRule| kept.rule.on.as_ref() == Some(&name) && (kept.holds || kept.rule.when.is_none());
-            let handlers =
-                Vec::from_iter(self.rule_book.live().into_iter().filter(handles).map(|kept| kept.rule.clone()));
+        while let Some((behind, Raised { name, data, by })) = self.next_event() {
+            self.emit(Event::EventTaken { behind });
+            let live = self.rule_book.live().into_iter();
+            let handlers = Vec::from_iter(live.filter(|kept| kept.takes(&name)).map(|kept| kept.rule.clone()));
             for rule in &handlers {
                 // One before it may have been its parent, and be dropped.
                 if self.live_rule(&rule.name).is_some() {
@@ -152,6 +166,12 @@ impl Draft<'_> {
                 );
             }
         }
+    }
+
+    /// The oldest that does not wait for a rule, and how many do before it.
+    fn next_event(&self) -> Option<(u32, Raised)> {
+        let book = &self.rule_book;
+        (0..).zip(book.raised.iter().cloned()).find(|(_, raised)| book.resting_for(&raised.name).is_none())
     }
 
     fn fire(&mut self, rule: &Rule, data: &Value) {

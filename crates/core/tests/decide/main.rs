@@ -18,6 +18,7 @@ mod reflection;
 mod repeats;
 mod requests;
 mod review;
+mod rules;
 mod runs;
 mod schedules;
 mod units;

@@ -28,6 +28,17 @@ fn a_reply_proposes_one_bounded_note_or_none() {
         ("NONE", "replied"),
         (" **None.** The job was routine.", "replied"),
         ("", "replied"),
+        ("NONE…", "replied"),
+        ("NONE - the job was routine", "replied"),
+        ("NONE as the job was routine", "replied"),
+        ("None, the job was routine.", "replied"),
+        ("Nothing new to note", "replied"),
+        ("There's nothing worth noting. All went well.", "replied"),
+        ("Note: none", "replied"),
+        ("The job was routine.\n\nNONE", "replied"),
+        ("Nothing new goes into legacy/.", "replied, proposed nothing new goes into legacy/."),
+        ("No tabs, please.", "replied, proposed no tabs, please."),
+        ("Set LOG to NONE.", "replied, proposed set log to none."),
     ] {
         let mut case = reflecting();
         assert_has(case.last_heard(), "NONE");

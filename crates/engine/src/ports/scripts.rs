@@ -1,4 +1,4 @@
-use abide_core::{Data, UnitId};
+use abide_core::{Data, Marks, Sighting, UnitId};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -19,8 +19,21 @@ pub trait Scripts: Send + Sync {
 
 #[async_trait]
 pub trait Watcher: Send {
-    /// Whether each condition holds now. It has no effect.
-    async fn look(&mut self, conditions: &[&str], scene: &dyn Scene) -> Vec<Result<bool, String>>;
+    /// Whether the condition holds now, when it has read its logs as far as `marks`. It has no effect.
+    async fn look(&mut self, condition: &str, marks: &Marks, scene: &dyn Scene) -> Look;
+}
+
+pub struct Look {
+    pub sighting: Sighting,
+    /// A log has more new lines than one look is given.
+    pub is_behind: bool,
+}
+
+/// Where all of a unit's output is.
+pub enum UnitOutput {
+    NotYet,
+    Live(Box<Attempt>),
+    Ended(String),
 }
 
 /// What a condition can see of its job.
@@ -34,6 +47,8 @@ pub trait Scene: Send + Sync {
 
     /// The end of a unit's output.
     async fn output(&self, unit: UnitId, max_chars: usize) -> Result<String, String>;
+
+    async fn whole_output(&self, unit: UnitId) -> Result<UnitOutput, String>;
 
     /// The call that would read this file, for judging whether the job may.
     fn reading(&self, path: &str) -> ToolCall;

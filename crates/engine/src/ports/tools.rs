@@ -68,6 +68,8 @@ pub struct ToolCall {
     /// As the tool's description has it, or the driver of the vendor program that runs it.
     pub read_only: bool,
     pub desk: Desk,
+    /// A program takes the result as data, so it needs no pages and no remarks.
+    pub as_data: bool,
 }
 
 #[derive(Clone, Debug)]

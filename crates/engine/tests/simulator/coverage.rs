@@ -279,7 +279,8 @@ pub fn note_events(story: &Story, seen: &mut Seen) {
             | Event::GlobalsChanged { .. }
             | Event::FactSet { .. }
             | Event::RuleTurned { .. }
-            | Event::EventTaken
+            | Event::RuleRead { .. }
+            | Event::EventTaken { .. }
             | Event::CallCancelled { .. }
             | Event::RuleSet { .. }
             | Event::RuleDropped { .. }

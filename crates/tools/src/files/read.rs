@@ -15,6 +15,8 @@ use crate::sandbox::Sandboxes;
 
 /// Leaves room for the closing note, so that the engine never cuts the middle out of a part.
 const PART_BYTES: usize = Output::SHOWN_CHARS - 500;
+/// As much as a command's output, since a program's result is stored too.
+const MAX_DATA_BYTES: u64 = abide_keeper::OUTPUT_CAP_BYTES;
 /// In base64 this is 5 MB, which is the most that Anthropic takes. A refused image would fail every later request.
 const MAX_IMAGE_BYTES: usize = 3_750_000;
 /// Anthropic refuses an image with a longer side.
@@ -33,6 +35,9 @@ fn read(sandboxes: &Sandboxes, spec: &Spec, request: &request::Read, kill: Cance
     let file = open_regular(&resolve(&sandboxes.layout(spec)?, spec, &request.path)?)?;
     let mut reader = BufReader::new(Killable { file, kill });
     let start = reader.fill_buf()?;
+    if request.as_data && !start.contains(&0) {
+        return data(reader, request.offset, request.limit.unwrap_or(u64::MAX)).map(Output::ok);
+    }
     if start.is_empty() {
         return Ok(Output::ok("[The file is empty.]"));
     }
@@ -71,11 +76,31 @@ pub fn image(reader: impl Read, media_type: &str) -> io::Result<Output> {
     Ok(Output { media: vec![Media { media_type: media_type.to_owned(), bytes: bytes.into() }], ..Output::ok(text) })
 }
 
-fn lines(mut reader: impl BufRead, offset: u64, limit: u64) -> io::Result<String> {
+/// Returns how many lines there were before line `offset`.
+fn skip_to(reader: &mut impl BufRead, offset: u64) -> io::Result<u64> {
     let mut skipped = 0;
     while skipped < offset - 1 && reader.skip_until(b'\n')? > 0 {
         skipped += 1;
     }
+    Ok(skipped)
+}
+
+/// Exactly the lines that were asked for. A part of them would pass for the whole.
+fn data(mut reader: impl BufRead, offset: u64, limit: u64) -> io::Result<String> {
+    skip_to(&mut reader, offset)?;
+    let (mut reader, mut bytes, mut lines) = (reader.take(MAX_DATA_BYTES + 1), Vec::new(), 0);
+    while lines < limit && reader.read_until(b'\n', &mut bytes)? > 0 {
+        lines += 1;
+    }
+    if reader.limit() == 0 {
+        let most = MAX_DATA_BYTES >> 20;
+        return Err(io::Error::other(format!("a program gets {most} MiB at once. Read it with `offset` and `limit`")));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn lines(mut reader: impl BufRead, offset: u64, limit: u64) -> io::Result<String> {
+    let skipped = skip_to(&mut reader, offset)?;
     if reader.fill_buf()?.is_empty() {
         let lines = count(skipped as usize, "line");
         return Err(io::Error::other(format!("`offset` {offset} is past its end; it has {lines}")));

@@ -1,8 +1,8 @@
 //! The process in which JavaScript runs. Its only ways out are lines on stdout, and printing to stderr.
 //!
-//! What a program sees is defined in `host.js`.
+//! What a program sees is defined in `host/`.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -11,13 +11,24 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use rquickjs::context::EvalOptions;
-use rquickjs::{CatchResultExt, Context, Ctx, Function, Object, Runtime, Value};
+use rquickjs::{CatchResultExt, Context, Ctx, Function, Object, Persistent, Runtime, Value};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
 pub const OUT_OF_MEMORY: i32 = 3;
 /// JavaScript may use half of it, so that deep recursion is an error and not a crash.
 const STACK_BYTES: usize = 16 << 20;
+/// They share one scope, which a program cannot reach.
+const SCRIPTS: [&str; 8] = [
+    include_str!("host/wire.js"),
+    include_str!("host/values.js"),
+    include_str!("host/facts.js"),
+    include_str!("host/globals.js"),
+    include_str!("host/calls.js"),
+    include_str!("host/units.js"),
+    include_str!("host/rules.js"),
+    include_str!("host/main.js"),
+];
 
 /// The arguments are the caps: MiB of memory, and seconds of CPU time, of which 0 is for a watcher of conditions.
 pub fn main(arguments: impl Iterator<Item = OsString>) -> ExitCode {
@@ -55,9 +66,19 @@ fn run(memory_mib: u64, cpu_s: u64) -> Result<(), String> {
     let deadline = Rc::new(Cell::new(None));
     let interrupts = deadline.clone();
     runtime.set_interrupt_handler(Some(Box::new(move || interrupts.get().is_some_and(|at| cpu_time() > at))));
+    let tracker = Rc::new(OnceCell::<Persistent<Function<'static>>>::new());
+    let tracking = tracker.clone();
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(move |ctx, promise, reason, is_handled| {
+        let Some(Ok(track)) = tracking.get().map(|track| track.clone().restore(&ctx)) else { return };
+        // It fails only with no memory or stack left, which the program is about to learn anyway.
+        let _ = track.call::<_, ()>((promise, reason, is_handled)).catch(&ctx);
+    })));
     let context = Context::full(&runtime).map_err(|error| words(&error))?;
+    // The tracker holds a function, which QuickJS would report as a leak by aborting, if the runtime were freed.
+    std::mem::forget((runtime, context.clone()));
     context.with(|ctx| {
-        let turn = load(&ctx, deadline.clone()).catch(&ctx).map_err(|error| words(&error))?;
+        let (turn, track) = load(&ctx, memory_mib, deadline.clone()).catch(&ctx).map_err(|error| words(&error))?;
+        tracker.get_or_init(|| Persistent::save(&ctx, track));
         let mut was_interrupted = false;
         loop {
             let turned = turn.call::<_, ()>((was_interrupted,)).catch(&ctx);
@@ -75,8 +96,18 @@ fn cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
-/// Returns the function that waits for the next thing to happen.
-fn load<'js>(ctx: &Ctx<'js>, deadline: Rc<Cell<Option<Duration>>>) -> rquickjs::Result<Function<'js>> {
+/// The most memory that the process has had. None on systems that do not say.
+fn peak_kib() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?.parse().ok()
+}
+
+/// Returns the function that waits for the next thing to happen, and the one that is told of rejected promises.
+fn load<'js>(
+    ctx: &Ctx<'js>,
+    memory_mib: u64,
+    deadline: Rc<Cell<Option<Duration>>>,
+) -> rquickjs::Result<(Function<'js>, Function<'js>)> {
     // One line at a time, so that a backlog stays on the keeper's disk.
     let (lines, heard) = mpsc::sync_channel(0);
     std::thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| lines.send(line)));
@@ -100,8 +131,12 @@ fn load<'js>(ctx: &Ctx<'js>, deadline: Rc<Cell<Option<Duration>>>) -> rquickjs::
         deadline.set(time_ms.map(|time_ms| cpu_time() + Duration::from_millis(time_ms.into())))
     };
     native.set("limit", Function::new(ctx.clone(), limit)?)?;
-    let source = format!("(() => {{{}\nreturn host;}})()", include_str!("host.js"));
-    evaluate(ctx, "abide", source)?.get::<Function>()?.call((native,))
+    let full_kib = peak_kib().map(|at_start| at_start + (memory_mib << 10) * 3 / 4);
+    let was_full = move || peak_kib().zip(full_kib).is_none_or(|(peak, full)| peak >= full);
+    native.set("wasFull", Function::new(ctx.clone(), was_full)?)?;
+    let source = format!("(() => {{{}\nreturn host;}})()", SCRIPTS.concat());
+    let host: Object = evaluate(ctx, "abide", source)?.get::<Function>()?.call((native,))?;
+    Ok((host.get("turn")?, host.get("track")?))
 }
 
 fn evaluate<'js>(ctx: &Ctx<'js>, name: &str, source: String) -> rquickjs::Result<Value<'js>> {

@@ -1,6 +1,7 @@
 //! The `program` tool. Each program is abide's own binary as a JavaScript host, in dialogue under a keeper.
 
 mod host;
+mod logs;
 mod watcher;
 
 use std::io;
@@ -124,7 +125,7 @@ impl Scripts for Toolbox {
     }
 
     fn watcher(&self) -> Box<dyn Watcher> {
-        Box::new(watcher::Conditions::new(self.environment.clone(), self.sandboxes.clone()))
+        Box::new(watcher::Conditions::new(self.environment.clone(), self.sandboxes.clone(), self.shell.clone()))
     }
 }
 

@@ -151,6 +151,7 @@ impl Rig {
     pub fn note(&self, tool: &str, arguments: Value) -> ToolCall {
         let call = ToolCall {
             desk: Default::default(),
+            as_data: false,
             job: self.spec.root.clone(),
             spec: Arc::new(self.spec.clone()),
             id: CallId(self.calls.fetch_add(1, Ordering::Relaxed)),

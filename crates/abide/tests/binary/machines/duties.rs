@@ -99,7 +99,8 @@ fn one_node_polls_a_channel_and_another_takes_that_over() {
 fn a_schedule_fires_once_however_many_nodes_have_it() {
     let postgres = Postgres::started();
     let [mut a, mut b] = nodes(&postgres, ["a", "b"], "60s");
-    let trigger = json!({"name": "tick", "task": "THE-TASK", "cron": "* * * * * *", "time_zone": "UTC", "overlap": "allow"});
+    let trigger =
+        json!({"name": "tick", "task": "THE-TASK", "cron": "* * * * * *", "time_zone": "UTC", "overlap": "allow"});
     for node in [&mut a, &mut b] {
         node.set("rooms.team.dir", node.project.clone());
         node.set("agents.default.triggers", [&trigger]);

@@ -162,6 +162,7 @@ async fn the_toolbox_uses_the_rules_of_the_jobs_agent() {
             arguments,
             read_only: false,
             desk: Default::default(),
+            as_data: false,
         };
         assert_eq!(tools.judge(&call).await, wanted);
     }
