@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use abide_agents::{Provider, Providers};
 use abide_core::*;
-use abide_desktop::Setup;
+use abide_desktop::{Permission, Setup};
 use abide_engine::ports::{AgentCard, Host, PeerCard, PeerRequest, Place, Unanswered, WorkflowCard};
 use abide_tools::{Bounds, Changes, Environment, HttpPolicy, McpServer, Rules, Toolbox};
 use async_trait::async_trait;
@@ -357,7 +357,10 @@ impl Environment for Machine {
     }
 
     fn desktop(&self, agent: &str) -> Setup {
-        self.settings.valid().desktop_setup(agent)
+        self.settings.fresh().map(|settings| settings.desktop_setup(agent)).unwrap_or_else(|_| {
+            let last = self.settings.valid().desktop_setup(agent);
+            Setup { permission: Permission::Never, rules: Vec::new(), is_outdated: true, ..last }
+        })
     }
 
     fn browser_command(&self, agent: &str) -> Option<Vec<String>> {

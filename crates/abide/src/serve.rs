@@ -135,7 +135,7 @@ impl Serve {
         let router = abide_server::router(App {
             engine: engine.clone(),
             changes,
-            desktops,
+            desktops: desktops.clone(),
             glances: Default::default(),
             token: token.into(),
             public_url: public_url.unwrap_or_else(|| url.clone()).into(),
@@ -176,6 +176,7 @@ impl Serve {
         };
         engine.shut_down();
         carrying.abort();
+        desktops.close().await;
         let _ = heartbeat.set_modified(SystemTime::now());
         if order.is_some() {
             closing.cancel();

@@ -32,8 +32,10 @@ pub struct Desk {
     pub must_look: bool,
     /// The model's latest screenshot to start, unless a take-over has come since. A program cannot see one.
     pub looking: Option<CallId>,
-    /// That screenshot goes with the next request. Whatever the model ordered before then, it ordered blind.
-    pub has_looked: bool,
+    /// That screenshot, once it is taken. It goes with the next request.
+    pub looked: Option<CallId>,
+    /// The latest that has gone with a request. Whatever the model ordered before then, it ordered blind.
+    pub seen: Option<CallId>,
     pub screenshot: Option<Blob>,
     /// Whether it has used the display in this turn.
     pub engaged: bool,

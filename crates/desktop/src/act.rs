@@ -4,10 +4,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
 
 use crate::Step;
-use crate::person::Watch;
 use crate::x11::{Chord, Keyboard, Point, Scale, Scene, Window, X};
 
 /// Apps drop or reorder input that comes with no gap at all.
@@ -23,14 +21,17 @@ pub enum Acted {
     Not(String),
 }
 
+/// Why a step must stop now.
+pub type Interruption<'a> = dyn Fn() -> Option<&'static str> + 'a;
+
 pub struct Actor<'a> {
     pub x: &'a X,
     pub scene: &'a Scene,
     /// Those that were judged, as `windows_of` orders them.
     pub windows: Vec<&'a Window>,
-    pub kill: &'a CancellationToken,
-    /// On the person's display, with the count of their inputs when the step began.
-    pub watch: Option<(&'a Watch, u64)>,
+    pub interruption: &'a Interruption<'a>,
+    /// Why a text must not go on, given the character that was typed last. It may ask the app, so it is not frozen.
+    pub before_char: &'a dyn Fn(char) -> Option<&'static str>,
     /// The window in which a person approved the step may be covering the one that it is for.
     pub may_raise: bool,
 }
@@ -45,7 +46,6 @@ impl Actor<'_> {
         let Some(window) = self.windows.first().filter(|_| !matches!(step, Step::Tree(..))) else {
             return Ok(Acted::Not("it is no input".into()));
         };
-        self.watch.iter().for_each(|(watch, _)| watch.note_step());
         let asks_for_focus = matches!(step, Step::Focus(_));
         let has_to_focus = points.is_empty() && !self.scene.is_managed;
         if asks_for_focus || (self.may_raise || has_to_focus) && !self.is_aimed(&points)? {
@@ -59,8 +59,12 @@ impl Actor<'_> {
             Step::Click { button, count, .. } => self.click(window, points[0], *button, *count, "click"),
             Step::Scroll { button, count, .. } => self.click(window, points[0], *button, *count, "notch"),
             Step::Drag { button, time, .. } => self.drag(&points, *button, *time),
-            Step::Type(text) => self.press(&Vec::from_iter(text.chars().map(Chord::of_char)), "character"),
-            Step::Key(chord) => self.press(std::slice::from_ref(chord), "key"),
+            Step::Type(text) => {
+                let chars = Vec::from_iter(text.chars());
+                let objection = |done: usize| (self.before_char)(chars[done.checked_sub(1)?]);
+                self.press(&Vec::from_iter(text.chars().map(Chord::of_char)), "character", objection)
+            }
+            Step::Key(chord) => self.press(std::slice::from_ref(chord), "key", |_| None),
         }
     }
 
@@ -79,22 +83,15 @@ impl Actor<'_> {
         }
         self.x.raise(window, self.scene.is_managed)?;
         let began = Instant::now();
-        while !self.is_aimed(points)? && began.elapsed() < RAISE_TIME && self.interruption().is_none() {
+        while !self.is_aimed(points)? && began.elapsed() < RAISE_TIME && (self.interruption)().is_none() {
             sleep(DRAG_GAP);
         }
         Ok(())
     }
 
-    fn interruption(&self) -> Option<&'static str> {
-        if self.watch.is_some_and(|(watch, inputs)| watch.inputs() != inputs) {
-            return Some("the person used the mouse or keyboard");
-        }
-        self.kill.is_cancelled().then_some("the job was stopped or taken over")
-    }
-
     /// Sends some input, or says why not. No window can come between the check and the input.
     fn send(&self, points: &[Point], input: impl FnOnce() -> Result<()>) -> Result<Option<&'static str>> {
-        self.x.frozen(|| match self.interruption() {
+        self.x.frozen(|| match (self.interruption)() {
             Some(why) => Ok(Some(why)),
             None if !self.is_aimed(points)? => Ok(Some("another window would get the input")),
             None => input().map(|()| None),
@@ -146,27 +143,27 @@ impl Actor<'_> {
         }
         // Apps take a single jump for a click.
         let (moves, mut acted) = ((time.div_duration_f64(DRAG_GAP) as i32).max(4), Acted::Wholly);
-        let mut at = from;
         for done in 0..=moves {
             sleep(DRAG_GAP);
-            // The watch may be a moment behind, and must still find the pointer in the corner where the person put it.
-            let was_moved = self.watch.is_some() && self.x.pointer()? != at;
-            if let Some(why) = self.interruption().or(was_moved.then_some("something else moved the pointer")) {
+            if let Some(why) = (self.interruption)() {
                 acted = Acted::Partly(format!("{why}, and the button was released {}% of the way", done * 100 / moves));
                 break;
             }
             let along = |from: i32, to: i32| from + (to - from) * (done + 1).min(moves) / moves;
             self.x.move_to(Point { x: along(from.x, to.x), y: along(from.y, to.y) })?;
-            at = self.x.pointer()?;
+            self.x.sync()?;
         }
         self.x.button(button, false)?;
         self.x.sync()?;
         Ok(acted)
     }
 
-    fn press(&self, chords: &[Chord], noun: &str) -> Result<Acted> {
+    fn press(&self, chords: &[Chord], noun: &str, objection: impl Fn(usize) -> Option<&'static str>) -> Result<Acted> {
         let mut keyboard = Keyboard::open(self.x)?;
         for (done, chord) in chords.iter().enumerate() {
+            if let Some(why) = objection(done) {
+                return Ok(cut(why, done, chords.len(), noun));
+            }
             let why = match keyboard.keys_for(chord)? {
                 Some(keys) => self.send(&[], || keyboard.press(&keys))?,
                 None => Some("the keyboard has no free key to type the next one with"),

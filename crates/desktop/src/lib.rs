@@ -10,6 +10,7 @@ mod permission;
 mod person;
 mod step;
 mod tool;
+mod watcher;
 mod x11;
 
 use std::collections::HashMap;
@@ -45,6 +46,7 @@ pub struct Desktops {
     turns: Mutex<HashMap<Option<JobId>, Arc<tokio::sync::Mutex<()>>>>,
     gestures: broadcast::Sender<(JobId, Gesture)>,
     verdicts: accessibility::Verdicts,
+    closing: CancellationToken,
 }
 
 /// A display that is running.
@@ -81,13 +83,14 @@ pub fn problem(desktop: Desktop, setup: &Setup) -> Option<String> {
 impl Desktops {
     /// `run_dir` is the keepers' site.
     pub fn open(run_dir: &Path, settings: Settings) -> io::Result<Self> {
-        let (watch, turns, verdicts) = Default::default();
+        let (watch, turns, verdicts, closing) = Default::default();
         Ok(Self {
             settings,
             own: OwnDisplays::open(run_dir)?,
             watch,
             turns,
             verdicts,
+            closing,
             gestures: broadcast::Sender::new(1024),
         })
     }
@@ -148,7 +151,7 @@ impl Desktops {
     pub async fn standing(self: &Arc<Self>, job: &JobId, agent: &str, desktop: Desktop) -> Result<Option<Standing>> {
         self.with_display(job, agent, desktop, move |desktops, job, _, display| {
             let watch = desktops.watch.lock().clone();
-            let is_seen = desktop != Desktop::Person || watch.is_some_and(|watch| watch.is_seen_by(job));
+            let is_seen = desktop != Desktop::Person || watch.is_some_and(|watch| watch.is_unused_since(job, |_| true));
             Ok(Standing { size: Scale::of(display.connect()?.size).image, name: display.name, is_seen })
         })
         .await
@@ -174,11 +177,13 @@ impl Desktops {
     /// Carries out a person's step on a job's own display. It leaves no trace, since they may be typing a password.
     pub async fn input(self: &Arc<Self>, job: &JobId, agent: &str, step: Step) -> Result<()> {
         let turn = self.turn(job, Desktop::Own).await;
-        let done = self.with_display(job, agent, Desktop::Own, move |_, _, _, display| {
+        let done = self.with_display(job, agent, Desktop::Own, move |desktops, _, _, display| {
             let (_turn, x) = (turn, display.connect()?);
-            let (scene, kill) = (x.scene()?, CancellationToken::new());
+            let scene = x.scene()?;
             let windows = judge::windows_of(&step, &x, &scene)?;
-            let actor = act::Actor { x: &x, scene: &scene, windows, kill: &kill, watch: None, may_raise: false };
+            let interruption = &|| desktops.closing.is_cancelled().then_some(tool::CLOSING);
+            let actor =
+                act::Actor { x: &x, scene: &scene, windows, interruption, before_char: &|_| None, may_raise: false };
             match actor.act(&step)? {
                 act::Acted::Wholly => Ok(()),
                 act::Acted::Not(why) | act::Acted::Partly(why) => bail!("{why}"),
@@ -200,7 +205,10 @@ impl Desktops {
                 window if leave.shows(window, &[]) => format!("The focus is in {window}."),
                 _ => "The focus is in a window that you may not see.".into(),
             };
-            let is_stale = !desk.must_look && watch.as_ref().is_some_and(|watch| !watch.is_seen_by(job));
+            // The screenshot that has only just been taken goes with this request.
+            let is_models = |call| [desk.looking, desk.seen].contains(&Some(call));
+            let is_stale =
+                !desk.must_look && watch.as_ref().is_some_and(|watch| !watch.is_unused_since(job, is_models));
             let whose = if watch.is_some() { "the person's" } else { "your own" };
             let advice = if is_stale { " Take a new screenshot before you act on it." } else { "" };
             Ok(format!("Desktop: {whose} display, {width}x{height}. {focus}{advice}"))
@@ -211,6 +219,20 @@ impl Desktops {
             Ok(Err(error)) => format!("Desktop: {error:#}."),
             Err(_) => "Desktop: the display does not answer.".into(),
         })
+    }
+
+    /// Cuts each step in flight and waits for its end, as XTEST leaves down what a server that has gone had pressed.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        let turns = Vec::from_iter(self.turns.lock().values().cloned());
+        let ended = async {
+            for turn in turns {
+                drop(turn.lock().await);
+            }
+        };
+        if tokio::time::timeout(tool::PATIENCE, ended).await.is_err() {
+            tracing::warn!("a desktop step did not end in time; the next server releases its keys and buttons");
+        }
     }
 
     /// Forgets a job that has ended. Its own display ends with its other processes. It blocks.

@@ -26,6 +26,8 @@ pub struct Setup {
     pub display: Option<String>,
     /// Of an own display.
     pub size: Size,
+    /// The file has an error, and these are the last valid settings.
+    pub is_outdated: bool,
 }
 
 impl Default for Setup {
@@ -38,6 +40,7 @@ impl Default for Setup {
             hold: Duration::from_secs(2),
             display: None,
             size: Size { width: 1280, height: 800 },
+            is_outdated: false,
         }
     }
 }
@@ -89,18 +92,37 @@ pub struct Rule {
 }
 
 impl Setup {
-    /// The rule that names the most of app, window and action decides, and of those the strictest.
+    /// A window's rules hold for its menus too. For its dialogs they do if they are the stricter.
     pub(crate) fn permission(&self, window: &Window, action: ActionKind) -> Permission {
-        let fitting = self.rules.iter().filter(|rule| rule.fits(window, action));
-        fitting.map(|rule| (Reverse(rule.named()), rule.permission)).min().map_or(self.permission, |(_, found)| found)
+        let inherited = window.owners.iter().map(|owner| self.decide(window, &[&window.title, owner], action));
+        let own = self.decide(window, &[&window.title], action);
+        inherited.chain((!window.is_popup).then_some(own)).min().unwrap_or(own)
+    }
+
+    /// The rule that names the most of app, window and action decides, and of those the strictest.
+    fn decide(&self, window: &Window, titles: &[&str], action: ActionKind) -> Permission {
+        let fitting = Vec::from_iter(self.rules.iter().filter(|rule| rule.fits(window, titles, action)));
+        let standing = fitting.iter().filter(|rule| !fitting.iter().any(|other| other.is_exception_to(rule)));
+        standing.map(|rule| (Reverse(rule.named()), rule.permission)).min().map_or(self.permission, |(_, found)| found)
     }
 }
 
 impl Rule {
-    fn fits(&self, window: &Window, action: ActionKind) -> bool {
+    fn fits(&self, window: &Window, titles: &[&str], action: ActionKind) -> bool {
         self.action.is_none_or(|named| named == action)
             && self.app.as_ref().is_none_or(|app| [&window.app, &window.instance].iter().any(|name| fits(app, name)))
-            && self.window.as_ref().is_none_or(|part| fits(&format!("*{}*", part.trim()), &window.title))
+            && self
+                .window
+                .as_ref()
+                .is_none_or(|part| titles.iter().any(|title| fits(&format!("*{}*", part.trim()), title)))
+    }
+
+    /// It has an app's exact name where the other has a pattern, and is otherwise for the same steps.
+    fn is_exception_to(&self, other: &Self) -> bool {
+        let is_pattern = |rule: &Self| rule.app.as_ref().map(|app| app.contains('*'));
+        let part = |rule: &Self| rule.window.as_ref().map(|part| part.trim().to_lowercase());
+        (is_pattern(self), is_pattern(other), self.action) == (Some(false), Some(true), other.action)
+            && part(self) == part(other)
     }
 
     /// A pattern that fits everything names nothing.
@@ -149,18 +171,39 @@ mod tests {
     use super::Permission::*;
     use super::*;
 
+    fn rule(app: &str, window: &str, action: Option<ActionKind>, permission: Permission) -> Rule {
+        let [app, window] = [app, window].map(|text| (!text.is_empty()).then(|| text.to_owned()));
+        Rule { app, window, action, permission }
+    }
+
+    #[test]
+    fn a_windows_rules_cover_its_menus_and_only_tighten_its_dialogs() {
+        let rules = vec![rule("", "bank", None, Never), rule("", "docs", None, Always)];
+        let setup = Setup { permission: Ask, rules, ..Setup::default() };
+        for (is_popup, owners, expected) in [
+            (true, &["Bank"][..], Never),
+            (true, &["Docs"], Always),
+            (true, &["Docs", "Bank"], Never),
+            (true, &[], Ask),
+            (false, &["Bank"], Never),
+            (false, &["Docs"], Ask),
+        ] {
+            let window =
+                Window { is_popup, owners: owners.iter().map(|it| it.to_string()).collect(), ..Window::default() };
+            assert_eq!(setup.permission(&window, Click), expected, "{is_popup}, {owners:?}");
+        }
+    }
+
     #[test]
     fn the_most_specific_rule_wins_and_then_the_strictest() {
-        let rule = |app: &str, window: &str, action, permission| {
-            let [app, window] = [app, window].map(|text| (!text.is_empty()).then(|| text.to_owned()));
-            Rule { app, window, action, permission }
-        };
         let mut rules = vec![
             rule("firefox", "", None, Always),
             rule("Firefox", "[bank]", None, Never),
             rule("firefox", "[bank]*balance", Some(Look), WhenIdle),
             rule("*", "", Some(Type), Ask),
             rule("keepass*", "", None, Never),
+            rule("keepass-help", "", None, Always),
+            rule("", "secrets", None, Never),
         ];
         for _ in 0..2 {
             let setup = Setup { permission: AskOncePerJob, rules: rules.clone(), ..Setup::default() };
@@ -171,6 +214,8 @@ mod tests {
                 ("firefox", "My [BANK] - balance", Look, WhenIdle),
                 ("firefox-esr", "Docs", Click, AskOncePerJob),
                 ("KeePassXC", "", Type, Never),
+                ("KeePass-Help", "", Click, Always),
+                ("KeePass-Help", "Secrets", Click, Never),
             ] {
                 let window = Window { app: app.into(), title: title.into(), ..Window::default() };
                 assert_eq!(setup.permission(&window, action), expected, "{app}, {title}, {action:?}");

@@ -1,22 +1,21 @@
-//! Watching the person's own mouse and keyboard. It notes that a key was pressed, and keeps none of what was typed.
+//! What the person has done with their own mouse and keyboard. It notes that a key was pressed, and keeps no text.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Weak};
-use std::thread;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use abide_core::{Gesture, JobId};
+use abide_core::{CallId, Gesture, JobId};
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
-use x11rb::connection::{Connection, RequestConnection};
-use x11rb::protocol::xinput::{self, ConnectionExt as _, XIEventMask};
-use x11rb::protocol::xproto::{ChangeWindowAttributesAux, ConnectionExt as _, EventMask};
-use x11rb::protocol::{Event, screensaver, xtest};
+use x11rb::connection::RequestConnection;
+use x11rb::protocol::xinput::ConnectionExt as _;
+use x11rb::protocol::{screensaver, xtest};
 
 use crate::Display;
 use crate::display::NO_WAYLAND;
-use crate::x11::{Area, Point, X};
+use crate::watcher::Watcher;
+use crate::x11::{Window, X};
 
 /// A window that comes to the front this soon after the person's input is their doing.
 const RAISE_TIME: Duration = Duration::from_secs(3);
@@ -37,6 +36,20 @@ pub fn connect(display: &Display) -> Result<X> {
     Ok(x)
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Press {
+    Key(u32),
+    Button(u32),
+}
+
+#[derive(Clone, Copy)]
+pub enum Input {
+    Down(Press),
+    Up(Press),
+    Move,
+    Scroll,
+}
+
 pub struct Watch {
     pub display: Display,
     state: Mutex<State>,
@@ -45,39 +58,35 @@ pub struct Watch {
 struct State {
     inputs: u64,
     last_input_at: Instant,
-    /// The keys and buttons that the person is holding down.
-    pressed: HashSet<(bool, u32)>,
+    /// What the person is holding down.
+    pressed: HashSet<Press>,
+    /// `inputs` at their last click, scroll or key, in any window and in each frame.
+    last_use: u64,
+    uses: HashMap<u32, u64>,
     /// Whether the person has done something since an agent last did.
     has_lead: bool,
-    /// Each job on the display, and `inputs` at its last screenshot.
-    jobs: HashMap<JobId, Option<u64>>,
+    jobs: HashMap<JobId, Marks>,
     is_lost: bool,
+}
+
+/// `inputs` at each of a job's screenshots, and at the approval of each of its steps.
+#[derive(Default)]
+struct Marks {
+    screenshots: HashMap<CallId, u64>,
+    approvals: HashMap<CallId, u64>,
 }
 
 impl Watch {
     pub fn start(display: &Display, gestures: broadcast::Sender<(JobId, Gesture)>) -> Result<Arc<Self>> {
         let x = connect(display)?;
-        let raw = XIEventMask::RAW_KEY_PRESS
-            | XIEventMask::RAW_KEY_RELEASE
-            | XIEventMask::RAW_BUTTON_PRESS
-            | XIEventMask::RAW_BUTTON_RELEASE
-            | XIEventMask::RAW_MOTION;
-        let raw = xinput::EventMask { deviceid: xinput::Device::ALL_MASTER.into(), mask: vec![raw] };
-        x.connection.xinput_xi_select_events(x.root, &[raw])?.check()?;
-        let windows = EventMask::STRUCTURE_NOTIFY | EventMask::SUBSTRUCTURE_NOTIFY | EventMask::PROPERTY_CHANGE;
-        x.connection
-            .change_window_attributes(x.root, &ChangeWindowAttributesAux::new().event_mask(windows))?
-            .check()?;
         // The server's own count includes XTEST's input, so the person has been away for at least this long.
         let away = screensaver::query_info(&x.connection, x.root).ok().and_then(|asked| asked.reply().ok());
         let away = Duration::from_millis(away.map_or(0, |info| info.ms_since_user_input.into()));
         let last_input_at = Instant::now().checked_sub(away).unwrap_or_else(Instant::now);
-        let (inputs, pressed, has_lead, jobs, is_lost) = Default::default();
-        let state = Mutex::new(State { inputs, last_input_at, pressed, has_lead, jobs, is_lost });
+        let (inputs, pressed, last_use, uses, has_lead, jobs, is_lost) = Default::default();
+        let state = Mutex::new(State { inputs, last_input_at, pressed, last_use, uses, has_lead, jobs, is_lost });
         let watch = Arc::new(Self { display: display.clone(), state });
-        let (front, monitors, weak) = (x.front()?, x.monitors()?, Arc::downgrade(&watch));
-        let watcher = Watcher { x, gestures, front, monitors, is_cornered: false, is_xtest: HashMap::new() };
-        thread::Builder::new().name("watch-display".into()).spawn(move || watcher.run(&weak))?;
+        Watcher::new(x, gestures)?.start(Arc::downgrade(&watch))?;
         Ok(watch)
     }
 
@@ -96,6 +105,10 @@ impl Watch {
         jobs.len()
     }
 
+    pub fn jobs(&self) -> Vec<JobId> {
+        self.state.lock().jobs.keys().cloned().collect()
+    }
+
     pub fn inputs(&self) -> u64 {
         self.state.lock().inputs
     }
@@ -106,136 +119,79 @@ impl Watch {
         if state.pressed.is_empty() || still > LONGEST_PRESS { still } else { Duration::ZERO }
     }
 
-    pub fn note_seen(&self, job: &JobId, inputs: u64) {
-        self.state.lock().jobs.insert(job.clone(), Some(inputs));
+    pub fn is_down(&self, press: Press) -> bool {
+        self.state.lock().pressed.contains(&press)
     }
 
-    pub fn is_seen_by(&self, job: &JobId) -> bool {
+    pub fn has_lead(&self) -> bool {
+        self.state.lock().has_lead
+    }
+
+    pub fn may_have_raised(&self) -> bool {
         let state = self.state.lock();
-        state.jobs.get(job) == Some(&Some(state.inputs))
+        state.has_lead && state.last_input_at.elapsed() < RAISE_TIME
+    }
+
+    pub fn note_input(&self, input: Input) {
+        let mut state = self.state.lock();
+        if state.last_input_at.elapsed() > LONGEST_PRESS {
+            state.pressed.clear();
+        }
+        (state.inputs, state.last_input_at, state.has_lead) = (state.inputs + 1, Instant::now(), true);
+        match input {
+            Input::Down(press) => _ = state.pressed.insert(press),
+            Input::Up(press) => _ = state.pressed.remove(&press),
+            Input::Move | Input::Scroll => {}
+        }
+    }
+
+    /// The last input was a click, a scroll or a key for this frame.
+    pub fn note_used(&self, frame: u32) {
+        let state = &mut *self.state.lock();
+        state.last_use = state.inputs;
+        state.uses.insert(frame, state.inputs);
+    }
+
+    pub fn forget_frame(&self, frame: u32) {
+        self.state.lock().uses.remove(&frame);
+    }
+
+    /// Whatever the person does now goes unnoticed, so a step in flight must stop.
+    pub fn note_lost(&self) {
+        let mut state = self.state.lock();
+        (state.is_lost, state.inputs) = (true, state.inputs + 1);
+    }
+
+    pub fn note_screenshot(&self, job: &JobId, call: CallId, inputs: u64) {
+        self.state.lock().jobs.entry(job.clone()).or_default().screenshots.insert(call, inputs);
+    }
+
+    /// Whether the person has done nothing since one of these screenshots of the job's.
+    pub fn is_unused_since(&self, job: &JobId, counts: impl Fn(CallId) -> bool) -> bool {
+        let state = self.state.lock();
+        let mut screenshots = state.jobs.get(job).into_iter().flat_map(|marks| &marks.screenshots);
+        screenshots.any(|(call, inputs)| *inputs == state.inputs && counts(*call))
+    }
+
+    /// Only the first time counts.
+    pub fn note_approved(&self, job: &JobId, call: CallId) {
+        let state = &mut *self.state.lock();
+        state.jobs.entry(job.clone()).or_default().approvals.entry(call).or_insert(state.inputs);
+    }
+
+    /// Whether the person did more than answer: they used one of the step's windows since the screenshot that it was
+    /// ordered from, or any window since their yes.
+    pub fn has_outdated(&self, job: &JobId, call: CallId, screenshot: Option<CallId>, windows: &[&Window]) -> bool {
+        let state = self.state.lock();
+        let Some(marks) = state.jobs.get(job) else { return true };
+        // An approval outlives the server, and the mark of its screenshot does not.
+        let seen = screenshot.and_then(|call| marks.screenshots.get(&call)).copied().unwrap_or(0);
+        windows.iter().filter_map(|window| state.uses.get(&window.frame)).any(|used| *used > seen)
+            || marks.approvals.get(&call).is_some_and(|approved| state.last_use > *approved)
     }
 
     /// What happens to the windows from now on is an agent's doing.
     pub fn note_step(&self) {
         self.state.lock().has_lead = false;
-    }
-}
-
-/// The thread's side. It sleeps until the X server has news.
-struct Watcher {
-    x: X,
-    gestures: broadcast::Sender<(JobId, Gesture)>,
-    front: (u32, u32),
-    monitors: Vec<Area>,
-    is_cornered: bool,
-    is_xtest: HashMap<u16, bool>,
-}
-
-impl Watcher {
-    fn run(mut self, watch: &Weak<Watch>) {
-        loop {
-            let event = self.x.connection.wait_for_event();
-            let Some(watch) = watch.upgrade() else { return };
-            if let Err(error) = event.map_err(Into::into).and_then(|event| self.take(&watch, event)) {
-                tracing::warn!("lost sight of the display {}: {error:#}", watch.display.name);
-                // Whatever the person does now goes unnoticed, so a step in flight must stop.
-                let mut state = watch.state.lock();
-                (state.is_lost, state.inputs) = (true, state.inputs + 1);
-                return;
-            }
-        }
-    }
-
-    fn take(&mut self, watch: &Watch, event: Event) -> Result<()> {
-        let (device, press) = match event {
-            Event::XinputRawKeyPress(raw) => (raw.sourceid, Some(((true, raw.detail), true))),
-            Event::XinputRawKeyRelease(raw) => (raw.sourceid, Some(((true, raw.detail), false))),
-            Event::XinputRawButtonPress(raw) => (raw.sourceid, Some(((false, raw.detail), true))),
-            Event::XinputRawButtonRelease(raw) => (raw.sourceid, Some(((false, raw.detail), false))),
-            Event::XinputRawMotion(raw) => (raw.sourceid, None),
-            Event::ConfigureNotify(changed) if changed.window == self.x.root => {
-                self.monitors = self.x.monitors()?;
-                return Ok(());
-            }
-            Event::PropertyNotify(changed) if changed.atom != self.x.atoms._NET_ACTIVE_WINDOW => return Ok(()),
-            Event::ConfigureNotify(_)
-            | Event::MapNotify(_)
-            | Event::UnmapNotify(_)
-            | Event::CirculateNotify(_)
-            | Event::PropertyNotify(_) => return self.check_front(watch),
-            _ => return Ok(()),
-        };
-        if self.is_xtest(device)? {
-            return Ok(());
-        }
-        let mut state = watch.state.lock();
-        self.is_cornered &= state.has_lead;
-        if state.last_input_at.elapsed() > LONGEST_PRESS {
-            state.pressed.clear();
-        }
-        (state.inputs, state.last_input_at, state.has_lead) = (state.inputs + 1, Instant::now(), true);
-        match press {
-            Some((which, true)) => _ = state.pressed.insert(which),
-            Some((which, false)) => _ = state.pressed.remove(&which),
-            None => {
-                drop(state);
-                let is_cornered = is_corner(self.x.pointer()?, &self.monitors);
-                if !std::mem::replace(&mut self.is_cornered, is_cornered) && is_cornered {
-                    self.report(watch, Gesture::PushedIntoCorner);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn is_xtest(&mut self, device: u16) -> Result<bool> {
-        if let Some(known) = self.is_xtest.get(&device) {
-            return Ok(*known);
-        }
-        // One that was unplugged meanwhile was the person's.
-        let infos =
-            self.x.connection.xinput_xi_query_device(device)?.reply().map(|found| found.infos).unwrap_or_default();
-        let is_xtest = infos.iter().any(|info| String::from_utf8_lossy(&info.name).contains("XTEST"));
-        self.is_xtest.insert(device, is_xtest);
-        Ok(is_xtest)
-    }
-
-    fn check_front(&mut self, watch: &Watch) -> Result<()> {
-        let front = self.x.front()?;
-        let is_theirs = {
-            let state = watch.state.lock();
-            state.has_lead && state.last_input_at.elapsed() < RAISE_TIME
-        };
-        if std::mem::replace(&mut self.front, front) != front && is_theirs {
-            self.report(watch, Gesture::RaisedWindow);
-        }
-        Ok(())
-    }
-
-    fn report(&self, watch: &Watch, gesture: Gesture) {
-        for job in watch.state.lock().jobs.keys() {
-            // Nobody listens while the server is shutting down.
-            let _ = self.gestures.send((job.clone(), gesture));
-        }
-    }
-}
-
-/// Where the pointer can go no further either way. The corner at which two monitors meet is on its way between them.
-fn is_corner(at: Point, monitors: &[Area]) -> bool {
-    let is_off = |x, y| !monitors.iter().any(|monitor| monitor.holds(Point { x, y }));
-    (is_off(at.x - 1, at.y) || is_off(at.x + 1, at.y)) && (is_off(at.x, at.y - 1) || is_off(at.x, at.y + 1))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_corner_that_stops_the_pointer_counts() {
-        let monitors = [Area { x: 0, y: 0, width: 100, height: 100 }, Area { x: 100, y: 0, width: 50, height: 50 }];
-        let corners = [(0, 0), (0, 99), (99, 99), (149, 0), (149, 49)];
-        for (x, y) in corners.into_iter().chain([(99, 0), (100, 0), (100, 49), (0, 50), (1, 1)]) {
-            assert_eq!(is_corner(Point { x, y }, &monitors), corners.contains(&(x, y)), "{x}, {y}");
-        }
     }
 }

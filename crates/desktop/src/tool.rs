@@ -1,13 +1,15 @@
 //! The `desktop` tool: preparing a call, running it, and settling one that a crash cut.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::{Concern, Desktop, Finding, Intent, Preparation, Target, Terms, text};
 use abide_engine::ports::{Attempt, Media, Output, ToolCall};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
+use crate::accessibility::Focus;
 use crate::act::{Acted, Actor};
 use crate::judge::{Leave, Needs, same_windows, windows_of};
 use crate::person::Watch;
@@ -18,7 +20,11 @@ use crate::{ActionKind, Desktops, Display, Setup, Step, accessibility, blocking}
 pub const PATIENCE: Duration = Duration::from_secs(3);
 /// How soon a step that waits for the person notices new settings.
 const RECHECK: Duration = Duration::from_secs(1);
-const LOOK_AGAIN: &str = "the person may have used the display since your last screenshot, so take a new one first";
+const LOOK_AGAIN: &str = "the person may have used the display since your last screenshot, so take a new one first, \
+                          outside any program, and see it before you act";
+const BROKEN: &str = "the settings file has an error, and until that is mended you may do nothing on the person's \
+                      display. `abide doctor` shows them the error";
+pub const CLOSING: &str = "abide is shutting down";
 
 /// What one look at the display made of a step.
 enum Assessed {
@@ -88,15 +94,16 @@ impl Desktops {
             return Ok(Assessed::Due { needs, aim: None });
         };
         let watch = (desktop == Desktop::Person).then(|| self.watch(&call.job, &display)).transpose()?;
-        let (x, approved) = (display.connect()?, call.desk.approved.get(&call.id));
+        let approved = call.desk.approved.get(&call.id);
+        watch.iter().filter(|_| approved.is_some()).for_each(|watch| watch.note_approved(&call.job, call.id));
+        let x = display.connect()?;
         let (scene, leave) = (x.scene()?, Leave { setup: &setup, desk: &call.desk, watch: watch.as_deref() });
-        let (mut needs, mut window) = (leave.to_look(&scene), None);
+        let (mut needs, mut windows) = (leave.to_look(&scene), Vec::new());
         if !matches!(step, Step::Screenshot | Step::Windows) {
-            let windows =
-                approved.map_or_else(|| windows_of(step, &x, &scene), |targets| same_windows(targets, &scene))?;
-            (needs, window) = (leave.to_act(&windows, step.kind()), windows.last().copied().cloned());
+            windows = approved.map_or_else(|| windows_of(step, &x, &scene), |targets| same_windows(targets, &scene))?;
+            needs = leave.to_act(&windows, step.kind());
         }
-        let mut needs = needs?;
+        let (mut needs, mut window) = (needs?, windows.last().copied().cloned());
         if let Some(watch) = watch {
             if watch.still_for() < needs.stillness {
                 let (time, setting) = (text::duration(needs.stillness), needs.setting);
@@ -104,7 +111,7 @@ impl Desktops {
                     format!("it waits until the person has left the mouse and keyboard alone for {time} ({setting})");
                 return Ok(Assessed::Early { reason, setup: setup.into(), watch, stillness: needs.stillness });
             }
-            check_seen(call, step, &watch)?;
+            check_seen(call, step, &windows, &watch)?;
         }
         if let Some(targets) = approved {
             (needs.terms.targets, window) = (targets.clone(), None);
@@ -115,7 +122,25 @@ impl Desktops {
     fn setup_for(&self, call: &ToolCall) -> Result<(Setup, Desktop)> {
         let setup = (self.settings)(&call.spec.agent);
         let desktop = call.spec.guard.desktop.filter(|desktop| setup.desktop == Some(*desktop));
+        // The edit may have been meant to take a permission away.
+        ensure!(!(setup.is_outdated && desktop == Some(Desktop::Person)), BROKEN);
         Ok((setup, desktop.context("the settings no longer give you this display")?))
+    }
+
+    /// Why the settings as they are now do not let a step that was judged go on.
+    fn revocation(
+        &self,
+        call: &ToolCall,
+        step: &Step,
+        windows: &[&Window],
+        watch: Option<&Watch>,
+    ) -> Option<&'static str> {
+        let Ok((setup, _)) = self.setup_for(call) else {
+            return Some("the settings file has an error, or no longer gives you this display");
+        };
+        let needs = Leave { setup: &setup, desk: &call.desk, watch }.to_act(windows, step.kind());
+        let is_allowed = needs.is_ok_and(|needs| needs.question.is_none() || call.desk.approved.contains_key(&call.id));
+        (!is_allowed).then_some("the settings have stopped allowing this step")
     }
 
     pub async fn run(self: &Arc<Self>, attempt: &Attempt, kill: CancellationToken) -> Finding<Output> {
@@ -164,38 +189,51 @@ impl Desktops {
         if kill.is_cancelled() || watch.as_ref().is_some_and(|watch| watch.still_for() < setup.hold) {
             return Ok(Finding::NeverRan);
         }
-        watch.iter().try_for_each(|watch| check_seen(call, step, watch))?;
-        let (x, leave) = (display.connect()?, Leave { setup: &setup, desk: &call.desk, watch: watch.as_deref() });
-        let output = match step {
-            Step::Windows => list(&x, &leave, targets)?,
+        let (x, watch) = (display.connect()?, watch.as_deref());
+        let leave = Leave { setup: &setup, desk: &call.desk, watch };
+        match step {
+            Step::Windows => return list(&x, &leave, targets).map(Finding::Finished),
             Step::Screenshot => {
                 let output = screenshot(&x, &leave, targets)?;
-                watch.iter().zip(inputs).for_each(|(watch, inputs)| watch.note_seen(&call.job, inputs));
-                output
+                watch.iter().zip(inputs).for_each(|(watch, inputs)| watch.note_screenshot(&call.job, call.id, inputs));
+                return Ok(Finding::Finished(output));
             }
-            Step::Tree(_, step) => {
-                let scene = x.scene()?;
-                let window = same_windows(targets, &scene)?.pop().context("the step has no window")?;
-                watch.iter().filter(|_| step.kind() != ActionKind::Look).for_each(|watch| watch.note_step());
-                return accessibility::perform(&display, window, step, kill);
-            }
-            _ => {
-                let scene = x.scene()?;
-                let (windows, watch) = (same_windows(targets, &scene)?, watch.as_deref().zip(inputs));
-                let recheck = |window| self.verdicts.recheck(call, &display, window, step, Scale::of(x.size));
-                windows.last().copied().map_or(Ok(()), recheck)?;
-                let place = windows.first().filter(|window| leave.shows(window, targets));
-                let place = place.map(|window| format!(", in {window}")).unwrap_or_default();
-                let may_raise = call.desk.approved.contains_key(&call.id);
-                match (Actor { x: &x, scene: &scene, windows, kill, watch, may_raise }).act(step) {
-                    Ok(Acted::Wholly) => Output::ok(format!("Done{place}.")),
-                    Ok(Acted::Partly(why)) => Output::failed(format!("Cut short: {why}. Take a new screenshot.")),
-                    Ok(Acted::Not(why)) => bail!(why),
-                    Err(error) => return Ok(lost(&format!("{error:#}"))),
-                }
-            }
+            _ => {}
+        }
+        let scene = x.scene()?;
+        let windows = same_windows(targets, &scene)?;
+        let window = *windows.last().context("the step has no window")?;
+        let acts = step.kind() != ActionKind::Look;
+        watch.iter().try_for_each(|watch| check_seen(call, step, &windows, watch))?;
+        let interruption = &|| match () {
+            () if acts && watch.map(Watch::inputs) != inputs => Some("the person used the mouse or keyboard"),
+            () if self.closing.is_cancelled() => Some(CLOSING),
+            () if kill.is_cancelled() => Some("the job was stopped or taken over"),
+            () => self.revocation(call, step, &windows, watch),
         };
-        Ok(Finding::Finished(output))
+        self.verdicts.recheck(call, &display, window, step, Scale::of(x.size))?;
+        watch.iter().filter(|_| acts).for_each(|watch| watch.note_step());
+        if let Step::Tree(_, step) = step {
+            return accessibility::perform(&display, window, step, interruption);
+        }
+        // Enter or Tab can bring up a field that was not in view when the step was judged.
+        let may_reveal = Cell::new(!self.verdicts.named_password(call));
+        let before_char = &|last: char| {
+            let focus =
+                (may_reveal.get() && matches!(last, '\n' | '\t')).then(|| Focus::in_window(&display, window))?;
+            may_reveal.set(focus == Focus::Other);
+            (focus == Focus::Password).then_some("the focus moved to a password field, which takes a step of its own,")
+        };
+        let place = windows.first().filter(|window| leave.shows(window, targets));
+        let place = place.map(|window| format!(", in {window}")).unwrap_or_default();
+        let may_raise = call.desk.approved.contains_key(&call.id);
+        let actor = Actor { x: &x, scene: &scene, windows: windows.clone(), interruption, before_char, may_raise };
+        Ok(Finding::Finished(match actor.act(step) {
+            Ok(Acted::Wholly) => Output::ok(format!("Done{place}.")),
+            Ok(Acted::Partly(why)) => Output::failed(format!("Cut short: {why}. Take a new screenshot.")),
+            Ok(Acted::Not(why)) => bail!(why),
+            Err(error) => return Ok(lost(&format!("{error:#}"))),
+        }))
     }
 
     pub async fn settle(self: &Arc<Self>, attempt: &Attempt) -> Finding<Output> {
@@ -212,12 +250,14 @@ impl Desktops {
     }
 }
 
-/// An approval is itself input, and its answer shows that the person has the window in mind. So it counts as a look.
-fn check_seen(call: &ToolCall, step: &Step, watch: &Watch) -> Result<()> {
-    if step.kind() == ActionKind::Look || call.desk.approved.contains_key(&call.id) || watch.is_seen_by(&call.job) {
-        return Ok(());
-    }
-    bail!(LOOK_AGAIN)
+/// Answering is itself input, so an approved step could never run if all input called for a new screenshot.
+fn check_seen(call: &ToolCall, step: &Step, windows: &[&Window], watch: &Watch) -> Result<()> {
+    let is_seen = match call.desk.approved.contains_key(&call.id) {
+        true => !watch.has_outdated(&call.job, call.id, call.desk.seen, windows),
+        false => watch.is_unused_since(&call.job, |screenshot| call.desk.seen == Some(screenshot)),
+    };
+    ensure!(is_seen || step.kind() == ActionKind::Look, LOOK_AGAIN);
+    Ok(())
 }
 
 fn not_done(error: &anyhow::Error) -> String {

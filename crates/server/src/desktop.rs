@@ -44,6 +44,16 @@ async fn with_desktop(app: &App, caller: &Caller, job: &JobId) -> Result<(JobVie
     Ok((view, desktop))
 }
 
+fn check_has_screen(job: &JobId, desktop: Desktop) -> Result<(), Problem> {
+    match desktop {
+        Desktop::Own | Desktop::Person => Ok(()),
+        Desktop::Browser => Err(conflict(format!(
+            "job {job} has a background browser, which nobody can watch or use; `desktop = \"own\"` gives an agent \
+             a display that you can"
+        ))),
+    }
+}
+
 fn conflict(detail: impl Into<String>) -> Problem {
     Problem::new(StatusCode::CONFLICT, detail)
 }
@@ -80,6 +90,7 @@ pub(crate) async fn screen(
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let (view, desktop) = with_desktop(&app, &caller, &job).await?;
+    check_has_screen(&job, desktop)?;
     if view.state.status.is_ended() {
         return Err(conflict(format!("job {job} has ended, so it has no display")));
     }
@@ -134,6 +145,7 @@ pub(crate) async fn input(
         return Err(Problem::invalid("that action is no input; `GET /jobs/{id}/desktop/screen` shows the display"));
     }
     let (view, desktop) = with_desktop(&app, &caller, &job).await?;
+    check_has_screen(&job, desktop)?;
     if desktop == Desktop::Person {
         return Err(conflict("this is your own display, so use its mouse and keyboard"));
     }

@@ -141,6 +141,7 @@ impl Settings {
             hold: set.hold.0,
             display: set.display.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned),
             size: set.size.parse().unwrap_or(Setup::default().size),
+            is_outdated: false,
         }
     }
 

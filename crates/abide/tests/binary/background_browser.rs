@@ -85,6 +85,9 @@ fn steps_are_judged_by_what_the_page_says() {
         click("#price"),
         click("#icon"),
         click("#row"),
+        click("#bin"),
+        click("#plane"),
+        click("#rubber"),
         step("select_option", json!({"target": "#bulk", "values": ["7"]})),
         click("#tidy"),
         step("handle_dialog", json!({"accept": true})),
@@ -108,6 +111,9 @@ fn steps_are_judged_by_what_the_page_says() {
         ("pays (\"$12 Pay now\" in 127.0.0.1", "approve"),
         ("deletes (\"x icon fa-trash\"", "decline"),
         ("deletes (\"Remove item\"", "decline"),
+        ("deletes (\"Delete bin\"", "decline"),
+        ("sends (\"Publish plane\"", "decline"),
+        ("deletes (\"Erase ", "decline"),
         ("deletes (\"Delete selected\"", "decline"),
         ("deletes, by accepting a dialog (Really delete all?)", "approve"),
         ("runs a script in the page", "decline"),
@@ -207,6 +213,12 @@ fn rules_name_its_tools_and_a_hand_back_needs_a_new_look() {
     gate.awaits(1);
     rig.act(&job, "desktop/take-over", json!({}));
     rig.reaches(&job, "paused");
+    let screen = rig.send(rig.request("GET", &format!("/jobs/{job}/desktop/screen")));
+    let input = rig.try_post(&format!("/jobs/{job}/desktop/input"), json!({"action": "key", "keys": "a"}));
+    for (status, problem) in [screen, input] {
+        assert_eq!(status, 409);
+        has(problem.to_string(), "has a background browser");
+    }
     gate.open();
     rig.act(&job, "desktop/hand-back", json!({}));
     rig.reaches(&job, "done");

@@ -7,7 +7,7 @@ use crate::*;
 impl Job {
     pub(super) fn take_over(&mut self, by: &By, reason: &str, at: Timestamp) {
         self.desk.taken_over = Some(TakeOver { by: by.clone(), at, reason: reason.to_owned() });
-        (self.desk.must_look, self.desk.looking, self.desk.has_looked) = (true, None, false);
+        (self.desk.must_look, self.desk.looking, self.desk.looked) = (true, None, None);
     }
 
     /// It comes before the event's other effects, while the call that it names is still as it was.
@@ -32,11 +32,12 @@ impl Job {
             desk.deferred.remove(call);
             desk.approved.remove(call);
             if *how == How::Ran && !outcome.failed && self.open.get(call).is_some_and(Call::looks_again) {
-                desk.has_looked |= desk.looking == Some(*call);
+                desk.looked = desk.looking.filter(|looking| looking == call).or(desk.looked);
                 desk.screenshot = outcome.media.first().or(desk.screenshot.as_ref()).cloned();
             }
         } else if let Event::Requested { purpose: Purpose::Work, .. } = event {
-            desk.must_look &= !desk.has_looked;
+            desk.must_look &= desk.looked.is_none();
+            desk.seen = desk.looked;
         } else if let Event::TurnBegan = event {
             desk.engaged &= !self.programs.is_empty();
         } else if matches!(event, Event::Ended { .. }) && desktop != Desktop::Person {

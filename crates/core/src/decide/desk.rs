@@ -86,13 +86,15 @@ impl Draft<'_> {
         }
     }
 
-    /// A gesture is meant for the jobs that are at work on the display, and the others let it pass.
+    /// A gesture is meant for the jobs that are at work, and the others let it pass.
     pub(super) fn take_gesture(&mut self, gesture: Gesture) -> Result<(), Refusal> {
         let by = By::Person { name: OWNER.into() };
         let runs_program = matches!(self.phase, Phase::Idle { .. }) && !self.programs.is_empty();
-        let is_at_work = self.desk.engaged && (self.phase == Phase::Working || runs_program);
+        let is_at_work = self.phase == Phase::Working || runs_program;
         match gesture {
             _ if !is_at_work => Ok(()),
+            // Until the job turns to the display, the person is only going about their own work.
+            Gesture::RaisedWindow if !self.desk.engaged => Ok(()),
             // Whoever answers an approval or a review needs a window to do it in.
             Gesture::RaisedWindow if self.waits_for_person() => Ok(()),
             Gesture::RaisedWindow => self.take_display(by, "took the display over, by raising another window"),
@@ -143,7 +145,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn surroundings(&self) -> Option<String> {
-        let has_to_look = self.desk.must_look && !self.desk.has_looked;
+        let has_to_look = self.desk.must_look && self.desk.looked.is_none();
         let parts = [self.context.surroundings.as_deref(), has_to_look.then_some(LOOK_FIRST)];
         Some(Vec::from_iter(parts.into_iter().flatten()).join(" ")).filter(|text| !text.is_empty())
     }

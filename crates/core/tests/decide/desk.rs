@@ -172,16 +172,18 @@ fn only_a_screenshot_that_the_model_has_seen_counts_as_a_look() {
     case.calls(&[step("click"), step("screenshot"), step("click")]);
     assert_eq!([case.judged(5, on_display(None)), case.judged(6, on_display(None))], ["refused c5", "started c6"]);
     case.finish(6);
+    assert_eq!(case.job.desk.seen, None);
     assert_has(case.judged(7, on_display(None)), "refused c7, requested");
+    assert_eq!(case.job.desk.seen, Some(CallId(6)));
     assert!(!case.last_heard().contains("Take a new screenshot"));
     case.calls(&[step("click")]);
     assert_eq!(case.judged(8, on_display(None)), "started c8");
 }
 
 #[test]
-fn a_gesture_reaches_only_a_job_that_is_at_work_on_the_display() {
+fn a_gesture_reaches_only_a_job_that_is_at_work() {
     let both = |case: &Case| [Gesture::RaisedWindow, Gesture::PushedIntoCorner].map(|it| case.clone().gesture(it));
-    assert_eq!(both(&Case::at(Desktop::Person, Kind::Chat)), ["", ""]);
+    assert_eq!(both(&Case::at(Desktop::Person, Kind::Chat)), ["", "cornered, stopping, abandoned r1"]);
     let mut case = Case::engaged(Kind::Chat);
     assert_eq!(both(&case), ["taken over, paused, abandoned r2", "cornered, stopping, abandoned r2"]);
 
@@ -196,7 +198,7 @@ fn a_gesture_reaches_only_a_job_that_is_at_work_on_the_display() {
     idle.says("Hello.");
     assert_eq!(both(&idle), ["", ""]);
     idle.say("Thanks.");
-    assert_eq!(both(&idle), ["", ""]);
+    assert_eq!(both(&idle), ["", "cornered, stopping, abandoned r3"]);
 
     case.runs_program();
     case.says("It goes on.");

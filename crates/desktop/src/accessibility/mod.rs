@@ -10,17 +10,17 @@ mod tree;
 
 use std::collections::HashMap;
 
-use abide_core::{CallId, Finding, JobId};
+use abide_core::{CallId, Finding, JobId, TYPES_PASSWORD};
 use abide_engine::ports::{Output, ToolCall};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
 
 use bus::Bus;
 pub use private::{for_commands, start};
 use reach::{Harm, Reach};
-use tree::{Apps, Node, State, Tree};
+use tree::{Apps, Node, State, Tree, role};
 
+use crate::act::Interruption;
 use crate::x11::{Chord, Scale, Window};
 use crate::{ActionKind, Display, Step, Stroke};
 
@@ -98,8 +98,32 @@ impl Verdicts {
         Ok(())
     }
 
+    pub fn named_password(&self, call: &ToolCall) -> bool {
+        self.0.lock().get(&(call.job.clone(), call.id)).is_some_and(|harm| harm.contains(TYPES_PASSWORD))
+    }
+
     pub fn forget(&self, job: &JobId) {
         self.0.lock().retain(|(of, _), _| of != job);
+    }
+}
+
+/// What has the keyboard, part of the way through a text.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Focus {
+    Password,
+    /// A field of many lines, or a window that does not say. Asking again at each line would only cost time.
+    Settled,
+    Other,
+}
+
+impl Focus {
+    pub fn in_window(display: &Display, window: &Window) -> Self {
+        let Ok((_, tree)) = required(display, window) else { return Self::Settled };
+        match tree.nodes.iter().rfind(|node| node.is(State::Focused)) {
+            Some(node) if node.role == role::PASSWORD => Self::Password,
+            Some(node) if node.is(State::MultiLine) => Self::Settled,
+            Some(_) | None => Self::Other,
+        }
     }
 }
 
@@ -136,17 +160,21 @@ pub fn perform(
     display: &Display,
     window: &Window,
     step: &TreeStep,
-    kill: &CancellationToken,
+    interruption: &Interruption,
 ) -> Result<Finding<Output>> {
     let (mut apps, tree) = required(display, window)?;
+    let may_go_on = || interruption().map_or(Ok(()), |why| Err(anyhow!(why)));
     let (object, method, arguments) = match step {
-        TreeStep::Read => return Ok(Finding::Finished(Output::ok(listing::list(&mut apps, &tree)?))),
+        TreeStep::Read => {
+            let listing = listing::list(&mut apps, &tree)?;
+            return may_go_on().map(|()| Finding::Finished(Output::ok(listing)));
+        }
         TreeStep::Press(number) => usable(&mut apps, &tree, *number).and_then(|node| apps.way_to_press(node))?,
         TreeStep::SetText(number, text) => {
             usable(&mut apps, &tree, *number).and_then(|node| apps.way_to_set(node, text))?
         }
     };
-    ensure!(!kill.is_cancelled(), "the job was stopped or taken over");
+    may_go_on()?;
     Ok(match apps.call(&object, method, &arguments, |body| body.load_bool()) {
         Ok(true) => Finding::Finished(Output::ok("Done.")),
         Ok(false) => {

@@ -7,6 +7,7 @@ use crate::x11::{Chord, Point, Window};
 use crate::{Element, Form, Stroke};
 
 const TAB: u32 = 0xff09;
+const RETURN: u32 = 0xff0d;
 
 /// Words that finish "This needs approval because it …".
 #[derive(PartialEq)]
@@ -77,12 +78,14 @@ impl Reach<'_> {
         let mut focus = chosen.or_else(|| shown().rfind(|node| node.is(State::Focused)));
         let (mut harms, mut judged) = (Vec::new(), Vec::new());
         for &key in chords.iter().filter_map(|chord| chord.0.last()) {
-            focus = focus.filter(|_| key != TAB);
-            let Some(stroke) = stroke(key).filter(|stroke| !judged.contains(&(*stroke, focus.is_some()))) else {
+            let reached = focus;
+            // Many forms go on to the next field at Enter too.
+            focus = focus.filter(|node| key != TAB && (key != RETURN || node.is(State::MultiLine)));
+            let Some(stroke) = stroke(key).filter(|stroke| !judged.contains(&(*stroke, reached.is_some()))) else {
                 continue;
             };
-            judged.push((stroke, focus.is_some()));
-            let harm = match focus {
+            judged.push((stroke, reached.is_some()));
+            let harm = match reached {
                 Some(node) => self.on(node, stroke)?.map(Harm::Sure),
                 None => self.on_any(stroke, "that has the focus")?,
             };
@@ -94,7 +97,6 @@ impl Reach<'_> {
 
 /// For an X11 keysym. None if it only moves about.
 fn stroke(key: u32) -> Option<Stroke> {
-    const RETURN: u32 = 0xff0d;
     const SPACE: u32 = 0x20;
     const BACKSPACE: u32 = 0xff08;
     const DELETE: u32 = 0xffff;

@@ -33,6 +33,10 @@ pub struct Window {
     pub area: Area,
     /// A menu or a tooltip.
     pub is_popup: bool,
+    /// Of a popup or a dialog: the title of the window that it belongs to, or of each that it may belong to.
+    pub owners: Vec<String>,
+    /// The window that `WM_TRANSIENT_FOR` names, or 0.
+    pub parent: u32,
 }
 
 impl Window {
@@ -65,6 +69,18 @@ impl fmt::Display for Window {
 
 fn shown(name: &str) -> String {
     text::spelt_out(&text::one_line(name, SHOWN_CHARS))
+}
+
+/// A popup that names no window may belong to any that its app has open.
+fn owners(window: &Window, all: &[Window], client: impl Fn(&Window) -> u32) -> Vec<String> {
+    let parent = |child: &&Window| all.iter().find(|other| !other.is_background() && other.id == child.parent);
+    // Windows can name each other.
+    let top = std::iter::successors(Some(window), parent).take(all.len()).last().unwrap_or(window);
+    let is_owner = |other: &&Window| match top.is_popup {
+        true => !other.is_popup && !other.is_background() && client(other) == client(top),
+        false => other.id == top.id && other.id != window.id,
+    };
+    all.iter().filter(is_owner).map(|owner| owner.title.clone()).collect()
 }
 
 pub struct Scene {
@@ -105,6 +121,8 @@ impl X {
                 (windows[index].app, windows[index].instance) = (kin.app, kin.instance);
             }
         }
+        let owners = Vec::from_iter(windows.iter().map(|window| owners(window, &windows, client)));
+        windows.iter_mut().zip(owners).for_each(|(window, owners)| window.owners = owners);
         let selected = self.connection.get_window_attributes(self.root)?.reply()?.all_event_masks;
         let is_managed = selected.contains(EventMask::SUBSTRUCTURE_REDIRECT);
         Ok(Scene { windows, is_managed, keyboard_frame: self.keyboard_frame()? })
@@ -139,7 +157,9 @@ impl X {
         let title = title.map_or_else(|| text(AtomEnum::WM_NAME.into()), Ok)?;
         let outer = |side: u16| side.saturating_add(place.border_width.saturating_mul(2));
         let area = Area::new(place.x, place.y, outer(place.width), outer(place.height));
-        Ok(Window { id, frame, app, instance, title, area, is_popup: is_unmanaged && managed.is_none() })
+        let parent = self.numbers(id, AtomEnum::WM_TRANSIENT_FOR.into())?.first().copied().unwrap_or(NONE);
+        let is_popup = is_unmanaged && managed.is_none();
+        Ok(Window { id, frame, app, instance, title, area, is_popup, owners: Vec::new(), parent })
     }
 
     /// A window manager marks each window that it manages with `WM_STATE`.

@@ -43,6 +43,8 @@ function describe(start, { options, pointed }) {
   const CONTROLS = `${BUTTONS}, a, input, textarea, select, label, summary, [onclick], [role=link], [role^=menuitem]`;
   const CARD = "[autocomplete*=cc-number], [autocomplete*=cc-csc], [autocomplete*=cc-exp]";
   const NOT_TEXT = ["button", "submit", "image", "reset", "checkbox", "radio", "file", "range", "color"];
+  // Further out, a name is that of a whole region of the page.
+  const WRAPPERS = 3;
 
   /** @param {Element | null} at @returns {Element[]} */
   const upFrom = (at) => {
@@ -66,14 +68,18 @@ function describe(start, { options, pointed }) {
       : at instanceof HTMLTextAreaElement || (at instanceof HTMLElement && at.isContentEditable);
   /** @param {Element | null | undefined} at */
   const textOf = (at) => (at instanceof HTMLElement ? at.innerText : at?.textContent);
+  /** @param {Element} at */
+  const ariaOf = (at) => {
+    const root = /** @type {Document} */ (at.getRootNode());
+    const ids = at.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
+    return [at.getAttribute("aria-label"), ...ids.map((id) => textOf(root.getElementById(id)))];
+  };
+  /** @param {(string | null | undefined)[]} said */
+  const joined = (said) => [...new Set(said.map((part) => part?.replace(/\s+/g, " ").trim()).filter(Boolean))].join(" ");
   /** What a field holds is never part of it. @param {Element | undefined} at */
   const labelOf = (at) => {
     if (!at || at === document.body || at === document.documentElement) return "";
-    const root = /** @type {Document} */ (at.getRootNode());
-    const said = [
-      at.getAttribute("aria-label"),
-      ...(at.getAttribute("aria-labelledby")?.split(/\s+/) ?? []).map((id) => textOf(root.getElementById(id))),
-    ];
+    const said = ariaOf(at);
     if (at instanceof HTMLSelectElement) {
       const chosen = [...at.options].filter((one) => options.includes(one.value) || options.includes(one.label));
       said.push(...chosen.map((one) => one.label));
@@ -89,8 +95,20 @@ function describe(start, { options, pointed }) {
       const names = [at, at.firstElementChild].flatMap((one) => ["id", "name", "class"].map((n) => one?.getAttribute(n)));
       said.push(...names.map((name) => name?.replace(/([a-z])([A-Z])/g, "$1 $2")));
     }
-    const parts = new Set(said.map((part) => part?.replace(/\s+/g, " ").trim()).filter(Boolean));
-    return [...parts].join(" ").slice(0, 300).toWellFormed();
+    return joined(said).slice(0, 300).toWellFormed();
+  };
+  /**
+   * A script can make a button of any element, so the names of those that a click passes through count too.
+   * @param {Element} inner @param {Element} control
+   */
+  const namesAround = (inner, control) => {
+    const path = upFrom(inner).filter((at) => at !== document.body && at !== document.documentElement);
+    const outer = upFrom(control).filter((at) => path.includes(at) && !(at instanceof SVGElement));
+    const isControl = control.matches(CONTROLS);
+    const passed = path.slice(0, path.indexOf(isControl ? control : (outer.slice(0, WRAPPERS).at(-1) ?? control)) + 1);
+    // The hand is inherited, so the outermost element that shows it is the one that is meant to be clicked.
+    const meant = isControl ? undefined : passed.findLast((at) => getComputedStyle(at).cursor === "pointer");
+    return [...passed.flatMap((at) => [...ariaOf(at), at.getAttribute("title")]), labelOf(meant)];
   };
   /** @param {Element} at */
   const isSubmit = (at) =>
@@ -116,6 +134,9 @@ function describe(start, { options, pointed }) {
     form = { button: beside.slice(0, 8).map(labelOf).join(", ") };
   }
   const password = element.matches("input[type=password], [autocomplete*=password], [autocomplete*=one-time-code]");
-  const facts = { label: labelOf(element), editable, password, card: element.matches(CARD), submits, form };
+  const own = labelOf(element);
+  const around = pointed && !editable ? namesAround(inner, control).filter((name) => !own.includes(joined([name]))) : [];
+  const label = joined([joined(around).slice(0, 300).toWellFormed(), own]);
+  const facts = { label, editable, password, card: element.matches(CARD), submits, form };
   return { site: location.host || "a frame", address: location.href, element: facts };
 }

@@ -180,6 +180,29 @@ fn clicks_and_keys_are_judged_by_the_element_that_they_reach() {
 }
 
 #[test]
+#[ignore = "needs Xvfb, AT-SPI and GTK: run scripts/test-extras"]
+fn a_text_that_goes_on_into_a_password_field_is_held_or_cut_there() {
+    let mut rig = rig_with("own");
+    rig.write("app.py", include_str!("login.py"));
+    let job = rig.begin([
+        shell(&format!("{START}\n{AWAIT_APP}")),
+        click(150, 15),
+        typing("alice\nswordfish\n"),
+        after("alice"),
+        click(150, 15),
+        typing("2\nswordfish"),
+        typing("3\nhunter2\n"),
+        after("Secret=hunter2"),
+        text("Finished."),
+    ]);
+    let reason = "types into a password field (in App.py), if that has the focus";
+    answer(&rig, &job, &[(reason, "decline"), (reason, "approve")]);
+    rig.reaches(&job, "done");
+    has(rig.model.told(), "a password field, which takes a step of its own, after character 6 of 16");
+    assert_eq!(rig.effects(), ["alice", "alice3", "Secret=hunter2"]);
+}
+
+#[test]
 #[ignore = "needs Xephyr, AT-SPI and GTK: run scripts/test-extras"]
 fn on_the_persons_display_the_permissions_apply_and_a_harm_always_waits() {
     let (person, mut rig) = (Person::with_window_manager(), with_app("person"));

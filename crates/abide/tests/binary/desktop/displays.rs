@@ -24,6 +24,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         // An X server that is killed outright leaves its socket behind.
         let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let _ = kill_process(Pid::from_child(&self.0), Signal::CONT);
         let _ = self.0.wait();
     }
 }
@@ -87,6 +88,11 @@ impl Person {
         assert!(said.any(|line| line.unwrap() == "ready"), "openbox did not start");
         person.processes.insert(0, manager);
         person
+    }
+
+    /// `STOP` makes the window manager lag, until `CONT`.
+    pub fn signal_manager(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.processes[0].0), signal).unwrap();
     }
 
     /// A program on their display.
@@ -156,6 +162,17 @@ impl App {
             app.x.get_window_attributes(id).unwrap().reply().unwrap().map_state == MapState::VIEWABLE
         });
         app
+    }
+
+    /// A menu with no name, 40 pixels a side at `left`,230. Not every toolkit says whose it is.
+    pub fn opens_menu(&self, left: i16, parent: Option<u32>) {
+        let (id, root) = (self.x.generate_id().unwrap(), self.x.setup().roots[0].root);
+        let looks = CreateWindowAux::new().background_pixel(0xff_ffff).override_redirect(1);
+        let looks = looks.event_mask(EventMask::BUTTON_PRESS);
+        self.x.create_window(0, id, root, left, 230, 40, 40, 0, WindowClass::INPUT_OUTPUT, 0, &looks).unwrap();
+        let (name, kind) = (AtomEnum::WM_TRANSIENT_FOR, AtomEnum::WINDOW);
+        self.x.change_property32(PropMode::REPLACE, id, name, kind, parent.as_slice()).unwrap();
+        self.x.map_window(id).unwrap().check().unwrap();
     }
 
     pub fn retitle(&self, title: &str) {

@@ -6,11 +6,14 @@ mod own;
 mod permission;
 mod person;
 pub mod puppet;
+mod recovery;
 
 use displays::Person;
 use puppet::Puppet;
 
 use crate::rig::*;
+
+const LOOK_AGAIN: &str = "the person may have used the display since your last screenshot";
 
 /// Its jobs may be refused many steps, and take their time over a program.
 fn rig_with(desktop: &str) -> Rig {

@@ -82,11 +82,12 @@ fn each_level_asks_as_often_as_it_says() {
     rig.set("desktop.permission", "when idle");
     rig.set("desktop.idle", "1h");
     let agent = Puppet::start(&rig);
-    agent.begins(calls([screenshot(), click(100, 100)]));
+    agent.begins(screenshot());
     has(str(&rig.reaches(&agent.job, "waiting")["reason"]), "(desktop.idle)");
     assert_eq!(presses(), (4, 3));
     rig.set("desktop.idle", "1s");
-    has(agent.result(), "Done");
+    has(agent.result(), "A screenshot of");
+    has(agent.does(click(100, 100)), "Done");
     assert_eq!((presses(), rig.events(&agent.job, "approval_requested").len()), ((5, 3), 0));
 }
 
@@ -135,4 +136,83 @@ fn the_most_specific_rule_decides_and_a_forbidden_window_is_not_seen() {
     rig.ok(&["approve", &id]);
     has(agent.result(), "Done");
     assert_eq!((bank.all("down"), editor.all("down")), (vec!["down a".to_owned()], Vec::new()));
+}
+
+#[test]
+#[ignore = "needs X11: run scripts/test-extras"]
+fn a_rule_for_a_window_covers_its_menus() {
+    let person = Person::sits_down();
+    let (editor, bank, mut rig) = (person.opens(EDITOR), person.opens(BANK), rig_for(&person, "always"));
+    rig.set("desktop.rules", [json!({"window": "accounts", "permission": "never"})]);
+    editor.opens_menu(20, None);
+    bank.opens_menu(220, None);
+    // Another process can draw a window's menu.
+    editor.opens_menu(300, Some(bank.id));
+    let agent = Puppet::start(&rig);
+    let picture = agent.looks();
+    assert_eq!([30, 230, 310].map(|x| picture.at(x, 240)), [[255; 3], GREY, GREY]);
+    [230, 310].into_iter().for_each(|x| has(agent.does(click(x, 240)), FORBIDDEN));
+    has(agent.does(click(30, 240)), "Done");
+    assert_eq!([editor.all("press"), bank.all("press")].concat(), ["press 1 at 30,240"]);
+}
+
+#[test]
+#[ignore = "needs X11: run scripts/test-extras"]
+fn an_approved_step_is_dropped_if_the_person_did_more_than_answer() {
+    let person = Person::sits_down();
+    let (editor, bank, mut rig) = (person.opens(EDITOR), person.opens(BANK), rig_for(&person, "always"));
+    rig.set("desktop.rules", [json!({"action": "click", "permission": "ask"})]);
+    let agent = Puppet::start(&rig);
+    // With no window manager, keys go to the window under the pointer.
+    let released = || [&editor, &bank].iter().map(|app| app.all("release").len() + app.all("up").len()).sum::<usize>();
+    let gives = |input: &str, releases: usize| {
+        let before = released();
+        person.does(input);
+        until("the input arrives", || released() >= before + releases);
+    };
+    for (before, after, expected) in [
+        (("mousemove 90 90 click 3", 1), ("mousemove 91 91", 0), LOOK_AGAIN),
+        (("mousemove 92 92 key a", 1), ("mousemove 93 93", 0), LOOK_AGAIN),
+        (("mousemove 300 100", 0), ("click 3", 1), LOOK_AGAIN),
+        (("mousemove 94 94 key alt+Tab mousemove 300 101 click 3 key y", 4), ("mousemove 95 95 key shift", 1), "Done"),
+    ] {
+        agent.looks();
+        let (id, _) = asks(&rig, &agent, click(100, 100));
+        rig.set("desktop.hold", "1h");
+        gives(before.0, before.1);
+        rig.ok(&["approve", &id]);
+        rig.reaches(&agent.job, "waiting");
+        gives(after.0, after.1);
+        rig.set("desktop.hold", "50ms");
+        has(agent.result(), expected);
+    }
+    assert_eq!(editor.all("press 1"), ["press 1 at 100,100"]);
+}
+
+#[test]
+#[ignore = "needs X11: run scripts/test-extras"]
+fn taking_the_permission_away_cuts_the_step_in_flight_and_so_does_a_mistyped_level() {
+    let person = Person::sits_down();
+    let (app, mut rig) = (person.opens(EDITOR), rig_for(&person, "always"));
+    let agent = Puppet::start(&rig);
+    for (level, letter, why) in [
+        ("never", "x", "the settings have stopped allowing this step"),
+        ("ask", "y", "the settings have stopped allowing this step"),
+        ("nevr", "z", "the settings file has an error"),
+    ] {
+        rig.set("desktop.permission", "always");
+        agent.looks();
+        agent.begins(types(&letter.repeat(10_000)));
+        app.awaits(&format!("down {letter}"), 1);
+        rig.set("desktop.permission", level);
+        has(agent.result(), &format!("Cut short: {why}"));
+        assert!(!app.is_anything_pressed());
+    }
+    for step in [screenshot(), click(100, 100)] {
+        has(agent.does(step), "Nothing was done: the settings file has an error");
+        lacks(agent.result(), "Notes");
+    }
+    rig.set("desktop.permission", "always");
+    has(agent.does(click(100, 100)), "Done");
+    assert_eq!(app.all("press").len(), 1);
 }

@@ -1,5 +1,6 @@
 //! Sharing a display with the person who sits at it.
 
+use rustix::process::Signal;
 use x11rb::protocol::xproto::ConnectionExt as _;
 
 use super::displays::*;
@@ -8,7 +9,6 @@ use super::*;
 use crate::programs::{program, results};
 
 const LOOK_FIRST: &str = "a person has had the display";
-const LOOK_AGAIN: &str = "the person may have used the display since your last screenshot";
 
 #[test]
 #[ignore = "needs X11: run scripts/test-extras"]
@@ -156,29 +156,48 @@ fn the_pointer_in_a_corner_stops_the_job_with_nothing_left_pressed() {
 
 #[test]
 #[ignore = "needs X11: run scripts/test-extras"]
-fn a_press_in_flight_at_a_crash_is_uncertain_with_the_last_screenshot_as_evidence() {
-    let person = Person::sits_down();
-    let (app, mut rig) = (person.opens(EDITOR), rig_for(&person, "always"));
+fn the_corner_stops_a_drag_while_the_window_manager_keeps_the_pointer_frozen() {
+    let person = Person::with_window_manager();
+    let (editor, bank, rig) = (person.opens(EDITOR), person.opens(BANK), rig_for(&person, "always"));
+    until("the newest window has the focus", || bank.has_focus());
     let agent = Puppet::start(&rig);
     agent.looks();
-    let _bank = person.opens(BANK);
-    agent.looks();
-    let last = agent.images().remove(0);
+    person.signal_manager(Signal::STOP);
     agent.begins(slow_drag());
-    app.awaits("press", 1);
-    rig.crash();
-    assert!(app.is_anything_pressed());
-    rig.export("TMPDIR", rig.scratch.path().to_owned().to_str().unwrap());
-    rig.start();
+    until("the button is down", || editor.is_anything_pressed());
+    person.does("mousemove 0 0");
+    rig.reaches(&agent.job, "stopped");
+    assert_eq!(rig.events(&agent.job, "cornered").len(), 1);
+    has(results(&rig, &agent.job).concat(), "Cut short");
+    assert_eq!(editor.all("press"), [""; 0], "the pointer was not frozen");
+    person.signal_manager(Signal::CONT);
+    until("the button is released", || !editor.is_anything_pressed());
+}
 
-    let uncertain = rig.reaches(&agent.job, "needs_review")["uncertain"][0].take();
-    has(str(&uncertain["evidence"]), "has since released all keys and buttons");
-    assert!(!app.is_anything_pressed());
-    let asked = rig.cli(&["review", &agent.job]).stderr;
-    let file = asked.lines().find_map(|line| line.split_once("The last screenshot before the step: ")).unwrap().1;
-    assert_eq!(std::fs::read(file).unwrap(), last);
-    rig.ok(&["review", &agent.job, "--completed", "IT-MOVED"]);
-    has(agent.result(), "IT-MOVED");
-    has(agent.does(click(100, 100)), LOOK_AGAIN);
+#[test]
+#[ignore = "needs X11: run scripts/test-extras"]
+fn the_corner_stops_a_job_that_has_yet_to_use_the_display() {
+    let person = Person::sits_down();
+    let rig = rig_for(&person, "always");
+    let agent = Puppet::start(&rig);
+    person.does("mousemove 0 0");
+    rig.reaches(&agent.job, "stopped");
+    assert_eq!(rig.events(&agent.job, "cornered").len(), 1);
+}
+
+#[test]
+#[ignore = "needs X11: run scripts/test-extras"]
+fn after_the_persons_input_only_a_screenshot_that_the_model_has_seen_counts() {
+    let person = Person::sits_down();
+    let (app, rig) = (person.opens(EDITOR), rig_for(&person, "always"));
+    let agent = Puppet::start(&rig);
+    let both = "await tools.desktop({action: 'screenshot'}); await tools.desktop({action: 'click', x: 100, y: 100})";
+    agent.looks();
+    nudge(&rig, &agent, &person, "mousemove 90 90");
+    has(agent.does(program(both)), LOOK_AGAIN);
+    has(agent.does(calls([screenshot(), click(100, 100)])), LOOK_AGAIN);
+    lacks(agent.result(), "Take a new screenshot before you act on it");
+    assert_eq!(app.all("press"), [""; 0]);
+    has(agent.does(calls([screenshot(), click(100, 100)])), "Done");
     assert_eq!(app.all("press").len(), 1);
 }

@@ -50,7 +50,7 @@ pub(super) fn section(desktop: &DesktopSettingsView) -> Markup {
         }
         (dialog("change-desktop", "Change the use of your display", change_form(&["desktop"], &was, fields)))
         .setting-head {
-            div { h3 { "Rules" } p.meta { "The rule that names the most of app, window and action decides, and of those the strictest." } }
+            div { h3 { "Rules" } p.meta { "The rule that names the most of app, window and action decides, and of those the strictest. An exact app name beats a pattern." } }
             (opener("new-rule", "Add a rule", "Add a rule"))
         }
         @if !rules.is_empty() { ul.panel.plain.entries { @for place in 0..rules.len() { (entry(rules, place)) } } }

@@ -58,7 +58,7 @@ async fn content(viewer: &Viewer) -> Result<Markup, Problem> {
             .callout.bad.stack role="alert" {
                 h2 { "The settings file has an error" }
                 p { code { (problem.detail) } }
-                p { "Mend it in an editor, and " a href="/settings" { "reload this page" } ". Until then nothing can be saved here and new jobs are refused. Running jobs keep the last valid settings." }
+                p { "Mend it in an editor, and " a href="/settings" { "reload this page" } ". Until then nothing can be saved here and new jobs are refused. Running jobs keep the last valid settings, but may do nothing on your display." }
             }
         },
     })
