@@ -17,6 +17,7 @@ use abide_store::SqlStore;
 use abide_tools::{Changes, Toolbox};
 use anyhow::{Context, Result};
 use axum::serve::ListenerExt;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -63,8 +64,8 @@ struct Exits {
     orders: mpsc::UnboundedSender<Exit>,
 }
 
-impl Lifecycle for Exits {
-    fn check_restart(&self) -> Result<(), String> {
+impl Exits {
+    async fn try_next_start(&self) -> Result<(), String> {
         let settings = self.machine.settings.fresh().map_err(|wrong| wrong.0)?;
         if !self.binary.is_file() {
             return Err(format!("{} is gone: run `abide shutdown`, and start the new binary", self.binary.display()));
@@ -76,7 +77,16 @@ impl Lifecycle for Exits {
             std::net::TcpListener::bind(listen)
                 .map_err(|error| format!("cannot listen on {listen} (server.listen): {error}"))?;
         }
+        if let Some(database) = self.machine.database().map_err(|error| format!("{error:#}"))? {
+            database.survey().await.map_err(|error| format!("a new server could not start: {error}"))?;
+        }
         Ok(())
+    }
+}
+
+impl Lifecycle for Exits {
+    fn check_restart(&self) -> BoxFuture<'_, Result<(), String>> {
+        Box::pin(self.try_next_start())
     }
 
     fn restart(&self, mut order: RestartBody) {

@@ -28,6 +28,15 @@ impl<'a> Command<'a> {
         - `status`: what this chat's jobs are doing\n\
         - `new`, `new: TEXT`: start afresh";
 
+    /// The job that it names.
+    pub fn job(self) -> Option<&'a str> {
+        match self {
+            Self::Approve(approval) | Self::Decline(approval, _) => approval.map(|(job, _)| job),
+            Self::Pause(job) | Self::Resume(job) | Self::Stop(job) | Self::TakeOver(job) | Self::HandBack(job) => job,
+            Self::Say(_) | Self::New(_) | Self::Status | Self::Help => None,
+        }
+    }
+
     /// Some services swallow a slash. Without one, only what cannot be meant for the agent is a command.
     pub fn read(text: &'a str) -> Result<Self, String> {
         let text = text.trim();

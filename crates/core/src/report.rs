@@ -16,6 +16,9 @@ pub struct ResumeReport {
     /// What there is to say of each machine besides its jobs, such as that it sent no report.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub machines: BTreeMap<String, String>,
+    /// The peers that `resume --all` has left paused. `machines` says why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub still_paused: Vec<String>,
     /// It is a peer's part that came after the report.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_late: bool,
@@ -42,6 +45,12 @@ impl ResumeReport {
         self.resumed.extend(part.resumed);
         self.failed.extend(part.failed);
         self.skipped.extend(part.skipped);
+    }
+
+    pub fn remove(&mut self, job: &JobId) {
+        for lines in [&mut self.resumed, &mut self.failed, &mut self.skipped] {
+            lines.retain(|line| line.job != *job);
+        }
     }
 
     /// The part of one installation, whose lines may name its nodes.

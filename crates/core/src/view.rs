@@ -159,6 +159,9 @@ pub struct JobState {
     /// Whether only that node can run it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
+    /// Whether it has ever gone from one node to another. Only the store sets it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub moved: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -221,6 +224,13 @@ pub struct UncertainView {
     /// For a step on a display: the last screenshot before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub screenshot: Option<Blob>,
+}
+
+impl UncertainView {
+    /// Whether the node that started it may still settle it, with no review.
+    pub fn awaits_node(&self) -> bool {
+        self.evidence.contains(Move::WARNING)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -398,6 +408,7 @@ impl Job {
             undelivered: None,
             node: None,
             pinned: false,
+            moved: false,
         }
     }
 
@@ -437,7 +448,7 @@ impl Job {
             (Phase::Working, ..) => match &self.retry {
                 Some(Retry { at: Some(_), failure, .. }) => (Status::Waiting, failure.message.clone()),
                 Some(_) | None if self.has_slot() => return (Status::Running, None),
-                Some(_) | None => (Status::Queued, "it waits for another job to free a slot (limits.running)".into()),
+                Some(_) | None => (Status::Queued, "it waits for a slot (limits.running)".into()),
             },
             (Phase::Idle { .. }, ..) if let Some((reason, _)) = &self.turn.interruption => {
                 (Status::Idle, reason.to_string())

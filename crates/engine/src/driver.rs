@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::engine::Shared;
 use crate::journal::{Change, Journal, cost};
-use crate::nodes::{Tenure, Term};
+use crate::nodes::{Arrival, Tenure, Term};
 use crate::ports::{Output, Posting, Receipt, StoreError};
 use crate::work::{self, Report};
 use crate::{Error, builtins, results, vendor};
@@ -298,9 +298,14 @@ impl Driver {
             };
             let (down_since, ordered) =
                 arrival.as_ref().map_or((down_since, ordered), |it| (it.down_since, it.ordered));
+            let stranded = arrival.as_ref().and_then(Arrival::why_stranded);
             let (moved, vendor_gone) = (arrival.map(|it| it.moved), vendor::is_gone(&self.shared.ports, job).await);
             let restart = Restart { down_since, ordered, restored, findings, vendor_gone, moved };
-            self.take(Report { input: Input::Recover(restart), blobs }).await?;
+            let input = Input::Recover(restart);
+            let mut context = self.context_for(job, &input).await?;
+            context.missing.access = stranded.or(context.missing.access);
+            let change = self.decide(job, Report { input, blobs }, context).await.expect("only orders are refused");
+            self.commit(change).await?;
         }
         (self.settled, self.tenure) = (true, Some(Tenure::Own(None)));
         Ok(())
@@ -332,9 +337,13 @@ impl Driver {
         };
         let to = self.journal.job().filter(|_| !is_busy).filter(is_at_rest).and_then(|job| self.shared.successor(job));
         let (Some(to), Some(port)) = (to, self.shared.ports.store.nodes()) else { return Ok(false) };
+        // Such a call may be this node's own. Without its claim, it would pass for one that never ran.
+        let has_stray = self.journal.job().is_some_and(Job::needs_review);
         self.let_go();
         port.hand_over(&self.id, &to).await?;
-        self.shared.ports.tools.clean_up(&self.id).await;
+        if !has_stray {
+            self.shared.ports.tools.clean_up(&self.id).await;
+        }
         Ok(true)
     }
 

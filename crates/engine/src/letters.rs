@@ -100,8 +100,7 @@ impl Engine {
 
     /// It can be repeated. Returns what is to be committed as the letter leaves the outbox.
     async fn carry_out(&self, queued: &QueuedLetter) -> Result<Posting, Error> {
-        let key = format!("abide/letter/{}", queued.number);
-        let receipt = Some(Receipt { request: Hash::of(&key), key });
+        let receipt = Some(Receipt::own(format!("abide/letter/{}", queued.number)));
         match queued.letter.errand.clone() {
             Errand::Start(start) => return self.start_by_letter(&queued.letter.root, *start, queued.restored).await,
             Errand::Said(said) => return self.carry_out_said(&said, queued.restored, receipt).await,

@@ -82,8 +82,24 @@ pub struct Remark {
 fn is_still(job: &JobView) -> bool {
     let status = job.state.status;
     status.is_ended()
-        || matches!(status, Status::Paused | Status::NeedsReview)
+        || status == Status::Paused
+        || status == Status::NeedsReview && (job.state.paused.is_some() || strays(job).next().is_none())
         || status == Status::Idle && job.state.commands.is_empty()
+}
+
+fn strays(job: &JobView) -> impl Iterator<Item = &UncertainView> {
+    job.state.uncertain.iter().filter(|call| call.awaits_node())
+}
+
+fn is_to_join(job: &JobView, order: &JobId) -> bool {
+    match (job.state.status, &job.state.paused) {
+        // Its parent is on a peer, whose own order has reached it first.
+        (_, Some(PauseView { by: By::Peer { .. }, order: Some(other), .. })) => other != order,
+        (Status::Pausing | Status::Stopping, _) => false,
+        // An idle chat starts nothing, but it may have work to save.
+        (Status::Idle, _) => true,
+        _ => !is_still(job),
+    }
 }
 
 pub(crate) fn is_held(job: &JobView, order: &JobId) -> bool {
@@ -101,6 +117,10 @@ impl PauseAllReport {
         for job in views {
             let remark = |text: String| Remark { job: job.head.id.clone(), text };
             commands.extend(job.state.commands.iter().map(|command| remark(command.summary.clone())));
+            let stray = |call: &UncertainView| {
+                format!("{}, perhaps, on its earlier node", summary(&call.tool, &call.arguments))
+            };
+            commands.extend(strays(&job).map(stray).map(remark));
             confirmed &= job.state.status != Status::Pausing;
             if !is_still(&job) && job.state.status != Status::Pausing {
                 let refusal = refusals.iter().find(|refused| refused.job == job.head.id).cloned();
@@ -125,6 +145,11 @@ impl PauseAllReport {
             steps,
             peers: Vec::new(),
         }
+    }
+
+    pub(crate) fn with_peers(self, peers: Vec<PeerPause>) -> Self {
+        let verdict = peers.iter().map(|peer| peer.verdict).fold(self.verdict, PauseAllVerdict::max);
+        Self { safe_to_restart: verdict == PauseAllVerdict::Safe, verdict, peers, ..self }
     }
 }
 
@@ -196,7 +221,8 @@ impl Engine {
     /// Where the order that is in force stands now.
     pub async fn standing_pause_all(&self) -> Result<Option<PauseAllReport>, Error> {
         let Some(order) = self.0.ports.store.pause_order().await? else { return Ok(None) };
-        Ok(Some(PauseAllReport::of(&order, self.unfinished().await?, &[])))
+        let own = PauseAllReport::of(&order, self.unfinished().await?, &[]);
+        Ok(Some(own.with_peers(self.unsafe_peers(&order).await?)))
     }
 
     /// The order that stands, or else a new one, and whether it is new.
@@ -234,10 +260,7 @@ impl Engine {
         let moving = unfinished
             .iter()
             .filter(|job| only.as_ref().is_none_or(|only| only.contains(&job.head.id)))
-            // An idle chat starts nothing, but it may have work to save.
-            .filter(|job| {
-                !matches!(job.state.status, Status::Paused | Status::NeedsReview | Status::Pausing | Status::Stopping)
-            });
+            .filter(|job| is_to_join(job, &order.id));
         order.nodes.extend(moving.clone().filter_map(|job| Some((job.head.id.clone(), job.state.node.clone()?))));
         let joining: Vec<JobId> = moving.map(|job| job.head.id.clone()).collect();
         order.jobs.extend(joining.iter().cloned());

@@ -12,27 +12,60 @@ use crate::{Engine, Error};
 
 type Group = fn(&mut ResumeReport) -> &mut Vec<ResumeLine>;
 
+fn no_order() -> Error {
+    Refusal::Conflict("no `pause --all` is in force; `abide resume JOB` resumes one job".into()).into()
+}
+
 impl Engine {
     /// Undoes the order without a restart.
     pub async fn resume_all(&self, by: By, receipt: Option<Receipt>) -> Result<ResumeReport, Error> {
         self.0.ports.host.policy().signals.check_enabled()?;
         let engine = self.clone();
         self.detached(async move {
-            if !matches!(by, By::Peer { .. }) && !engine.peer_names().is_empty() {
-                engine.resume_peers().await?;
-            }
-            let _turn = engine.0.pause_all.take(&engine.0).await?;
-            if engine.0.carried_out(receipt.as_ref()).await?.is_some() {
-                return Ok(ResumeReport::default());
-            }
-            let none = || Refusal::Conflict("no `pause --all` is in force; `abide resume JOB` resumes one job".into());
-            let order = engine.0.ports.store.pause_order().await?.ok_or_else(none)?;
-            if matches!(&by, By::Peer { name, .. } if !order.for_peers.contains_key(name)) {
-                return Err(Refusal::Forbidden("a peer may undo only a pause-all that it gave".into()).into());
-            }
-            engine.undo_order(order, by, receipt, None).await
+            let of_peers = if engine.peer_names().is_empty() { None } else { engine.resume_peers().await? };
+            let own = engine.resume_own(by, receipt, |_| Ok(())).await?;
+            let Some(mut whole) = of_peers else { return own.ok_or_else(no_order) };
+            own.into_iter().for_each(|own| whole.add_machine(&engine.name(), own));
+            Ok(whole)
         })
         .await
+    }
+
+    /// For a peer that undoes its own order, which it knows as `theirs`. It is never passed on.
+    pub async fn resume_all_for(
+        &self,
+        peer: String,
+        theirs: Option<JobId>,
+        receipt: Option<Receipt>,
+    ) -> Result<ResumeReport, Error> {
+        self.0.ports.host.policy().signals.check_enabled()?;
+        let (engine, by, name) = (self.clone(), By::Peer { name: peer.clone(), agent: None }, self.name());
+        let check = move |order: &PauseOrder| match order.for_peers.get(&peer) {
+            Some(given) if theirs.is_some_and(|theirs| theirs != *given) => Err(no_order()),
+            Some(_) if order.is_only_for_peers && order.for_peers.len() == 1 => Ok(()),
+            Some(_) => {
+                let why = format!("someone else has paused {name} too, so `abide resume --all` must be given there");
+                Err(Refusal::Forbidden(why).into())
+            }
+            None => Err(Refusal::Conflict("a peer may undo only a pause-all that it gave".into()).into()),
+        };
+        self.detached(async move { engine.resume_own(by, receipt, check).await?.ok_or_else(no_order) }).await
+    }
+
+    /// None if no order is in force.
+    async fn resume_own(
+        &self,
+        by: By,
+        receipt: Option<Receipt>,
+        check: impl FnOnce(&PauseOrder) -> Result<(), Error>,
+    ) -> Result<Option<ResumeReport>, Error> {
+        let _turn = self.0.pause_all.take(&self.0).await?;
+        if self.0.carried_out(receipt.as_ref()).await?.is_some() {
+            return Ok(Some(ResumeReport::default()));
+        }
+        let Some(order) = self.0.ports.store.pause_order().await? else { return Ok(None) };
+        check(&order)?;
+        self.undo_order(order, by, receipt, None).await.map(Some)
     }
 
     /// It holds the turn from before the first request, so that a new order is not taken for the old one.
@@ -58,10 +91,14 @@ impl Engine {
         receipt: Option<Receipt>,
         node: Option<&str>,
     ) -> Result<ResumeReport, Error> {
-        let is_due = |job: &JobId| node.zip(order.nodes.get(job)).is_none_or(|(started, had_it)| started == had_it);
+        let is_due = |job: &JobId| {
+            node.zip(order.nodes.get(job)).is_none_or(|(started, had_it)| started == had_it || self.was_removed(had_it))
+        };
         let (due, rest): (Vec<JobId>, _) = std::mem::take(&mut order.jobs).into_iter().partition(is_due);
         let undoing = stream::iter(due).map(|job| self.undo_for(job, &order.id, by.clone()));
         for (group, line) in undoing.buffered(AT_ONCE).try_collect::<Vec<_>>().await? {
+            // It may have joined the order again since its node last started.
+            order.resumed.remove(&line.job);
             group(&mut order.resumed).push(line);
         }
         let report = order.resumed.clone();
@@ -100,8 +137,7 @@ impl Engine {
     /// Returns the job's line, and the group of the report that it belongs in.
     async fn undo_for(&self, job: JobId, order: &JobId, by: By) -> Result<(Group, ResumeLine), Error> {
         self.await_jobs(std::slice::from_ref(&job), |job| job.state.status == Status::Pausing).await?;
-        let key = format!("abide/pause-all/{order}/{job}");
-        let receipt = Receipt { request: Hash::of(&key), key };
+        let receipt = Receipt::own(format!("abide/pause-all/{order}/{job}"));
         let undo = Input::Undo { by, order: order.clone() };
         let mut undone = self.act(&job, undo.clone(), Some(receipt)).await;
         if undone.as_ref().is_ok_and(|view| is_held(view, order)) {

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use abide_core::{Event, Hash, Input, JobId, Outcome, SentCall};
+use abide_core::{Event, Input, JobId, Outcome, SentCall};
 
 use crate::ports::Receipt;
 use crate::{Engine, Error};
@@ -20,7 +20,7 @@ impl Engine {
         given_up: impl Future<Output = ()>,
     ) -> Result<Arc<Outcome>, Error> {
         let (own_key, key) = (call.key.clone(), format!("abide/sent/{job}/{}", call.key));
-        let receipt = Receipt { request: Hash::of(&key), key };
+        let receipt = Receipt::own(key);
         // Read first, so that a call without a receipt is known to come after it.
         let revision = self.job(job).await?.state.revision;
         let mut seq = if self.0.carried_out(Some(&receipt)).await?.is_some() { 0 } else { revision };

@@ -214,8 +214,14 @@ impl Engine {
         match advance(&schedule.timing, stored, Circumstances { able: problem.is_none(), ..given }) {
             (Some(_), _) => {
                 let RunSchedule { dir, input, .. } = schedule.clone();
-                let request =
-                    NewRun { workflow, input, dir, path: None, trigger: Some(BY_SCHEDULE.into()), node: None };
+                let request = NewRun {
+                    workflow,
+                    input,
+                    dir,
+                    path: None,
+                    trigger: Some(BY_SCHEDULE.into()),
+                    node: self.own_node(),
+                };
                 posting.letters.push(Letter { root: id.clone(), errand: Errand::Run { id: id.clone(), request } });
                 stored.last = Some(LastFire { at: given.now, job: id, thread: "".into() });
             }
@@ -245,7 +251,8 @@ impl Engine {
                 posting.messages.push(Message { job: Some(id.clone()), ..note });
                 let lineage =
                     Lineage { trigger: Some(name.clone()), answers: Some(note_id.clone()), ..Lineage::default() };
-                let start = Start::in_room(id.clone(), room, note_id.clone(), agent, task, lineage);
+                let mut start = Start::in_room(id.clone(), room, note_id.clone(), agent, task, lineage);
+                start.request.node = self.own_node();
                 posting.letters.push(Letter { root: id.clone(), errand: Errand::Start(Box::new(start)) });
                 stored.last = Some(LastFire { at: now, job: id, thread: note_id });
             }

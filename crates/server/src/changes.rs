@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use abide_core::{JobHead, JobId};
+use abide_core::{JobHead, JobId, JobView};
 use abide_engine::ports::JobQuery;
-use abide_tools::DiffForm;
+use abide_tools::{Diff, DiffForm};
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -15,7 +15,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::extract::{NamedJob, Params};
 use crate::{App, Problem};
 
-/// The header that says why a diff may hold more than the job's own changes.
+/// The header that says why a diff may hold more or less than the job's own changes.
 pub const DIFF_WARNING: &str = "abide-warning";
 /// Keeps a look through all jobs from holding them in memory at once.
 const PAGE: usize = 200;
@@ -25,6 +25,12 @@ const PAGE: usize = 200;
 pub(crate) struct DiffParams {
     /// List the files instead.
     stat: Option<bool>,
+}
+
+pub(crate) async fn diff_of(app: &App, job: &JobView, form: DiffForm) -> std::io::Result<Diff> {
+    let diff = app.changes.diff(&job.head.id, form).await?;
+    let moved = "The job has moved between nodes, so this may lack what it changed on the others.";
+    Ok(Diff { warning: job.state.moved.then_some(moved).or(diff.warning), ..diff })
 }
 
 /// Get what a job changed, as a patch for `git apply`.
@@ -37,7 +43,7 @@ pub(crate) async fn diff(
 ) -> Result<impl IntoResponse, Problem> {
     let form = if params.stat == Some(true) { DiffForm::Stat } else { DiffForm::Patch };
     let refusal = |why| Problem::new(StatusCode::CONFLICT, format!("cannot show what job {job} changed: {why}"));
-    let diff = app.changes.diff(&job, form).await.map_err(refusal)?;
+    let diff = diff_of(&app, &app.engine.job(&job).await?, form).await.map_err(refusal)?;
     let inert = [(header::CONTENT_TYPE, "text/plain"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((inert, AppendHeaders(diff.warning.map(|warning| (DIFF_WARNING, warning))), diff.bytes))
 }

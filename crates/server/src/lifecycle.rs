@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::extract::State;
 use axum::http::StatusCode;
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -13,7 +14,7 @@ use crate::{App, Problem};
 /// Orders return at once. The server goes after it has answered.
 pub trait Lifecycle: Send + Sync {
     /// Says why a new server could not start.
-    fn check_restart(&self) -> Result<(), String>;
+    fn check_restart(&self) -> BoxFuture<'_, Result<(), String>>;
 
     fn restart(&self, order: RestartBody);
 
@@ -36,7 +37,7 @@ pub(crate) async fn restart(
     State(app): State<App>,
     Posted(order, receipt): Posted<RestartBody>,
 ) -> Result<StatusCode, Problem> {
-    app.lifecycle.check_restart().map_err(Problem::invalid)?;
+    app.lifecycle.check_restart().await.map_err(Problem::invalid)?;
     if app.engine.first_time(receipt).await? {
         app.lifecycle.restart(order);
     }

@@ -44,7 +44,7 @@ pub(crate) async fn undrain_node(
     Ok(Json(app.engine.drain(&name, false).await?))
 }
 
-/// Forget a node that is gone for good. Any node that shares the folder of one of its jobs may then take it.
+/// Forget a node that is gone for good. The node that answers holds those of its jobs that could not move.
 #[utoipa::path(delete, path = "/nodes/{name}", params(("name" = String, Path)),
     responses((status = 204), (status = "default", body = Problem)))]
 pub(crate) async fn remove_node(State(app): State<App>, Path(name): Path<String>) -> Result<StatusCode, Problem> {

@@ -149,7 +149,8 @@ pub(crate) fn post(sql: &dyn Sql, posting: &Posting) -> Written {
     rooms::add_letters(sql, letters)?;
     if let Some(job) = drop {
         sql.run("DELETE FROM jobs WHERE id = ?", values![job])?;
-        sql.run("DELETE FROM dispatches WHERE job = ?", values![job])?;
+        // Mail stays, since a job on the peer waits for it.
+        sql.run("DELETE FROM dispatches WHERE job = ? AND (refused OR channel NOT LIKE '@%')", values![job])?;
         sql.announce(News::Changed(job.clone()));
     }
     dispatches::add(sql, dispatches)?;

@@ -52,7 +52,7 @@ pub(crate) fn ids(sql: &dyn Sql, prefix: &str) -> Result<Vec<JobId>> {
 }
 
 fn select_views() -> String {
-    format!("SELECT id, head, state, expired, {UNDELIVERED}, node, n FROM jobs LEFT JOIN job_heads ON job = n")
+    format!("SELECT id, head, state, expired, {UNDELIVERED}, node, n, moved FROM jobs LEFT JOIN job_heads ON job = n")
 }
 
 pub(crate) fn job(sql: &dyn Sql, job: &JobId) -> Result<Option<JobView>> {
@@ -163,5 +163,8 @@ fn view(row: Row) -> Result<JobView> {
     let (log_expired, undelivered, node) = (row.flag(3)?, row.maybe_text(4), row.maybe_text(5));
     let state = state.ok().filter(|_| damage.is_none()).map(|state| JobState { log_expired, undelivered, ..state });
     let state = state.unwrap_or_else(|| JobState { status: Status::Failed, reason: damage, ..JobState::default() });
-    Ok(JobView { head: head.unwrap_or_else(|_| JobHead::blank(id)), state: JobState { node, ..state } })
+    Ok(JobView {
+        head: head.unwrap_or_else(|_| JobHead::blank(id)),
+        state: JobState { node, moved: row.flag(7)?, ..state },
+    })
 }

@@ -20,7 +20,7 @@ const TABLES: [(&str, &str, &str); 14] = [
         "jobs",
         "n",
         "n, id, root, seq, status, under_way, ended_at_ms, expired, restored, state, agent, parent, run, room, thread, \
-         requester, ending_at_ms, workflow, slot, slot_limit, node",
+         requester, ending_at_ms, workflow, slot, slot_limit, node, moved",
     ),
     ("backup", "taken_at_ms", "taken_at_ms"),
     ("job_heads", "job", "job, head"),
@@ -41,6 +41,8 @@ const TABLES: [(&str, &str, &str); 14] = [
 pub struct Copied {
     pub jobs: u64,
     pub rows: u64,
+    /// Whether the store is a restored backup, which no server has started on.
+    pub is_backup: bool,
 }
 
 /// The database must be empty. Jobs that no node has had become `node`'s. Nobody may have the file open.
@@ -53,8 +55,8 @@ pub async fn to_postgres(file: PathBuf, server: Server, node: String) -> Result<
         from.run("UPDATE jobs SET node = ? WHERE node IS NULL", values![&node])?;
         ["BEGIN", TAKE_TURN].into_iter().try_for_each(|statement| to.run(statement, &[]))?;
         let in_use = "SELECT 1 FROM (SELECT 1 FROM jobs UNION ALL SELECT 1 FROM documents UNION ALL SELECT 1 FROM events
-                      UNION ALL SELECT 1 FROM ledger UNION ALL SELECT 1 FROM nodes WHERE lease_until > now()) AS found LIMIT 1";
-        if to.count_rows(in_use, &[])? > 0 {
+                      UNION ALL SELECT 1 FROM ledger UNION ALL SELECT 1 FROM nodes WHERE lease_until > now() AND name <> ?) AS found LIMIT 1";
+        if to.count_rows(in_use, values![&node])? > 0 {
             return Err(StoreError::Unreadable("the database is in use by abide already; make an empty one".into()));
         }
         let copied = copy(from, to)?;
@@ -72,7 +74,7 @@ pub async fn to_postgres(file: PathBuf, server: Server, node: String) -> Result<
 /// Copies one moment of the database into an empty file. Nodes may be writing meanwhile.
 pub async fn to_sqlite(server: Server, file: PathBuf) -> Result<Copied> {
     blocking(move || {
-        let from: &dyn Sql = &server.open("backup", PATIENCE, false)?;
+        let from: &dyn Sql = &server.open_unchanged("backup", PATIENCE)?;
         let to: &dyn Sql = &open::for_writing(&file).map_err(|error| StoreError::Unreadable(error.to_string()))?.0;
         from.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", &[])?;
         to.run("BEGIN", &[])?;
@@ -102,6 +104,7 @@ fn copy(from: &dyn Sql, to: &dyn Sql) -> Result<Copied> {
             return Err(StoreError::Unreadable(format!("the copy of the table `{table}` differs from it")));
         }
         copied.rows += read.0;
+        copied.is_backup |= table == "backup" && read.0 > 0;
         copied.jobs += if table == "jobs" { read.0 } else { 0 };
     }
     Ok(copied)

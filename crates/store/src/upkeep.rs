@@ -77,7 +77,9 @@ fn expire_log(sql: &dyn Sql, before_ms: i64) -> Result<bool> {
 fn trim_shared(sql: &dyn Sql, before_ms: i64) -> Result<bool> {
     let trim = |table, condition| delete(sql, table, condition, before_ms, ROWS_AT_ONCE);
     let signals = trim("events", "n IN (SELECT event FROM signals WHERE at_ms < ?)")?;
-    Ok(signals + trim("receipts", "job IS NULL AND at_ms < ?")? + trim("dispatches", "at_ms < ?")? > 0)
+    // A peer may be away for any time.
+    let dispatches = trim("dispatches", "at_ms < ? AND (refused OR channel NOT LIKE '%@%')")?;
+    Ok(signals + trim("receipts", "job IS NULL AND at_ms < ?")? + dispatches > 0)
 }
 
 fn delete(sql: &dyn Sql, table: &str, condition: &str, value: i64, limit: usize) -> Result<usize> {

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::{Channels, STORE_RETRY, backoff};
+use crate::secrets::change_strings;
 use crate::settings::Settings;
 
 /// More would bury a chat under dozens of messages.
@@ -101,7 +102,14 @@ impl Channels {
     /// It is all one request, under a key, so nothing is doubled.
     async fn send_to_peer(&self, peer: &str, queued: &QueuedDispatch) -> Result<(), Trouble> {
         let (secrets, mut queued) = (self.machine.secrets(), queued.clone());
-        queued.dispatch.text = secrets.hide(&queued.dispatch.text);
+        queued.dispatch.text = match serde_json::from_str(&queued.dispatch.text) {
+            // It is mail, in whose JSON a secret may be escaped.
+            Ok(mut mail) if queued.dispatch.chat.channel.starts_with('@') => {
+                change_strings(&mut mail, |text| secrets.hide_known(text));
+                mail.to_string()
+            }
+            _ => secrets.hide(&queued.dispatch.text),
+        };
         queued.dispatch.verbatim = queued.dispatch.verbatim.map(|call| secrets.hide_known(&call));
         self.engine.carry_to_peer(peer, &queued).await.map_err(|unanswered| {
             let retry = match unanswered {

@@ -29,7 +29,8 @@ impl Diff {
         warning.iter().for_each(note);
         let mut stdout = std::io::stdout();
         if bytes.is_empty() {
-            note("The job has changed no files, apart from any that git ignores.");
+            let unchanged = "The job has changed no files, apart from any that git ignores.";
+            note(if warning.is_some() { "The diff is empty." } else { unchanged });
         } else if stdout.is_terminal() {
             say(String::from_utf8_lossy(&bytes).trim_end_matches('\n'));
         } else if let Err(error) = stdout.write_all(&bytes).and_then(|()| stdout.flush())

@@ -1,6 +1,6 @@
 //! `abide ls` and `abide show`.
 
-use abide_core::{Amount, Check, JobView, OWNER, Status, TakeOver, UncertainView, Usage, text};
+use abide_core::{Amount, Check, JobView, OWNER, Status, TakeOver, UncertainView, Usage, on_peer, text};
 use abide_server::JobList;
 use anyhow::Result;
 use jiff::Timestamp;
@@ -135,7 +135,9 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     if let Some(TakeOver { by, at, .. }) = &state.taken_over {
         field("Taken", format!("over by {by} at {}; `abide hand-back {}` hands it back", time(*at), head.id));
     } else if let Some(pause) = &state.paused {
-        let or_start = if pause.order.is_some() { ", and so does the next start" } else { "" };
+        let of_node = state.node.as_ref().map(|node| format!(" of the node {node}")).unwrap_or_default();
+        let or_start =
+            pause.order.as_ref().map(|_| format!(", and so does the next start{of_node}")).unwrap_or_default();
         let on = client.peer.as_ref().map(|peer| format!(" --peer {peer}")).unwrap_or_default();
         field(
             "Paused",
@@ -189,6 +191,9 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     for child in &state.children {
         let status = child.ending.map_or("live".into(), |ending| Status::from(ending).to_string());
         field("Child", format!("{} ({}) {status}: {}", child.id, child.agent, text::one_line(&child.task, 60)));
+        if let Some((_, peer)) = on_peer(&child.agent).filter(|_| child.ending.is_none() && client.peer.is_none()) {
+            field("", format!("`abide show {} --peer {peer}` says what it does or waits for", child.id));
+        }
     }
     for subagent in &state.subagents {
         field("Subagent", format!("{} {}: {}", subagent.id, subagent.status, subagent.task));
@@ -207,6 +212,9 @@ pub async fn show(client: &Client, job: &str, json: bool) -> Result<()> {
     state.approvals.iter().for_each(|approval| say(format!("\n{}", approve::held(approval))));
     for call in &state.uncertain {
         say(format!("\n{}", uncertain(call)));
+    }
+    if let Some(peer) = client.peer.as_ref().filter(|_| !state.approvals.is_empty() || !state.uncertain.is_empty()) {
+        say(format!("\nOnly a person on {peer} can decide about this, with a command there."));
     }
     if let Some(answer) = &state.answer {
         say(format!(

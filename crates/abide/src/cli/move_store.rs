@@ -50,7 +50,13 @@ impl MoveStore {
         File::open(&home.data)?.sync_all()?;
 
         let (jobs, rows) = (text::count(copied.jobs as usize, "job"), text::count(copied.rows as usize, "row"));
-        note(format!("Moved {jobs} to {place}, and verified all {rows}. They go on at the next start."));
+        let then = match copied.is_backup {
+            true => {
+                "The next start pauses them, since the store is a backup. Point every other node at this database before it starts."
+            }
+            false => "They go on at the next start.",
+        };
+        note(format!("Moved {jobs} to {place}, and verified all {rows}. {then}"));
         note(format!("The old store is kept as the backup {}.", kept.display()));
         if json { say_json(&json!({"jobs": copied.jobs, "rows": copied.rows, "kept": kept})) } else { Ok(()) }
     }

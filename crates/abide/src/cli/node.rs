@@ -38,8 +38,17 @@ impl Node {
         let node = match self {
             Self::List => return print(&list(client).await?, json),
             Self::Remove { name } => {
+                let nodes = list(client).await?.nodes.into_iter();
+                let named = nodes.filter(|node| node.name.eq_ignore_ascii_case(name.trim()));
+                let stranded = Vec::from_iter(named.flat_map(|node| node.staying).map(|job| job.to_string()));
                 client.once(reqwest::Method::DELETE, &path(client, Some(name), "").await?).await?;
                 note("The node is forgotten.");
+                if !stranded.is_empty() {
+                    note(format!(
+                        "Its jobs that could not move are held on this node. Stop them, or resume them once their folders are here: {}",
+                        stranded.join(", ")
+                    ));
+                }
                 return Ok(());
             }
             Self::Undrain { name } => client.post(&path(client, name, "/undrain").await?, &json!({})).await?,

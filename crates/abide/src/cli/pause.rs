@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use abide_core::{Author, JobView, ResumeReport, text};
-use abide_engine::{PauseAllReport, PauseAllVerdict, PeerPause, Remark};
+use abide_engine::{PauseAllReport, PauseAllVerdict, PeerPause, Remark, UnpausedStep};
 use abide_server::{PauseAllBody, PauseBody, ResumeBody};
 use anyhow::Result;
 use serde_json::json;
@@ -11,6 +11,7 @@ use serde_json::json;
 use super::order;
 use super::peer::OnPeer;
 use crate::client::{Client, job_path};
+use crate::exit::Refused;
 use crate::terminal::{note, say, say_json};
 
 #[derive(clap::Args)]
@@ -59,7 +60,7 @@ impl Pause {
 }
 
 /// Under a heading for each node, if they are on several.
-fn print_jobs(jobs: &[JobView], commands: &[Remark]) {
+fn print_jobs(jobs: &[JobView], commands: &[Remark], steps: &[UnpausedStep]) {
     let mut jobs = Vec::from_iter(jobs);
     jobs.sort_by_key(|job| &job.state.node);
     for jobs in jobs.chunk_by(|one, next| one.state.node == next.state.node) {
@@ -75,18 +76,18 @@ fn print_jobs(jobs: &[JobView], commands: &[Remark]) {
         say("Still running. A restart of abide leaves these alone, but a reboot would cut them:");
         commands.iter().for_each(|command| say(format!("    {}  {}", command.job, command.text)));
     }
+    if !steps.is_empty() {
+        say("These steps of workflows cannot pause:");
+        steps.iter().for_each(|it| say(format!("    {}  {}: {}", it.run, it.step, it.why)));
+    }
 }
 
 fn print(report: &PauseAllReport) {
     if !report.peers.is_empty() {
         say(if report.jobs.is_empty() { "On this server: no job is held." } else { "On this server:" });
     }
-    print_jobs(&report.jobs, &report.commands);
-    if !report.steps.is_empty() {
-        say("These steps of workflows cannot pause:");
-        report.steps.iter().for_each(|it| say(format!("    {}  {}: {}", it.run, it.step, it.why)));
-    }
-    for PeerPause { name, problem, jobs, commands, .. } in &report.peers {
+    print_jobs(&report.jobs, &report.commands, &report.steps);
+    for PeerPause { name, problem, jobs, commands, steps, .. } in &report.peers {
         let note = if problem.is_some() {
             " not known."
         } else if jobs.is_empty() {
@@ -95,7 +96,7 @@ fn print(report: &PauseAllReport) {
             ""
         };
         say(format!("On the peer {name}:{note}"));
-        print_jobs(jobs, commands);
+        print_jobs(jobs, commands, steps);
     }
     let held = Vec::from_iter(report.jobs.iter().chain(report.peers.iter().flat_map(|peer| &peer.jobs)));
     let runs = held.iter().filter(|job| job.head.workflow.is_some()).count();
@@ -142,22 +143,7 @@ pub struct Resume {
 impl Resume {
     pub async fn run(self, client: &Client, json: bool) -> Result<ExitCode> {
         let client = &self.on.client(client)?;
-        let Some(job) = &self.job else {
-            if client.login.is_none() && !client.home.has_server() {
-                crate::launch::find_or_start(&client.home).await?;
-                note(
-                    "The server has started, and that resumes the jobs of a `pause --all`. `abide events --kind signal` has the report.",
-                );
-                return Ok(ExitCode::SUCCESS);
-            }
-            let report: ResumeReport = client.post("/resume-all", &json!({})).await?;
-            if json {
-                say_json(&report)?
-            } else {
-                say(&report)
-            }
-            return Ok(if report.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
-        };
+        let Some(job) = &self.job else { return resume_all(client, json).await };
         let job: JobView = client.post(&job_path(job, "/resume")?, &ResumeBody { model: self.model }).await?;
         order::report(&job, json)?;
         if let Some(pause) = &job.state.paused {
@@ -169,4 +155,27 @@ impl Resume {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+async fn resume_all(client: &Client, json: bool) -> Result<ExitCode> {
+    let starts = client.login.is_none() && !client.home.has_server();
+    if starts {
+        crate::launch::find_or_start(&client.home).await?;
+        note(
+            "The server has started, and that resumes the jobs of a `pause --all`. `abide events --kind signal` has the report.",
+        );
+    }
+    let report: ResumeReport = match client.post("/resume-all", &json!({})).await {
+        // The start has left nothing to do, here or on a peer.
+        Err(error) if starts && error.downcast_ref().is_some_and(|Refused(problem)| problem.status == 409) => {
+            return Ok(ExitCode::SUCCESS);
+        }
+        report => report?,
+    };
+    if json {
+        say_json(&report)?
+    } else {
+        say(&report)
+    }
+    Ok(if report.failed.is_empty() && report.still_paused.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -88,7 +88,12 @@ impl Draft<'_> {
 
     pub(super) fn end(&mut self, answer: String, by: Author) {
         if let Phase::Closing(Closing { ending, reason, hurried, .. }) = self.phase.clone() {
-            self.emit(Event::Ended { ending, reason, answer, by });
+            let last =
+                self.finished.iter().rev().take_while(|(_, call)| matches!(call.how, How::Unknown | How::Skipped));
+            let strays = last.filter(|(_, call)| call.outcome.text.contains(Move::WARNING));
+            let warning: String =
+                strays.map(|(call, _)| format!("; {call} may run on until its earlier node is back")).collect();
+            self.emit(Event::Ended { ending, reason: reason.map(|reason| reason + &warning), answer, by });
             // Where abide had the last word, the model was failing, or was not to be asked again.
             if by == Author::Agent && !hurried {
                 self.reflect();

@@ -12,6 +12,14 @@ impl Draft<'_> {
 
     pub(super) fn pause_by(&mut self, by: By, reason: String, plan: bool, order: Option<JobId>) -> Result<(), Refusal> {
         self.check_signal(&by)?;
+        // A peer's order has come through the job's parent. That peer's resume must not undo this server's order.
+        let is_anothers =
+            |pause: &Pause| matches!(pause.by, By::Peer { .. }) && pause.order.is_some() && pause.order != order;
+        if order.is_some() && self.pause().is_some_and(is_anothers) {
+            self.emit(Event::PauseRequested { by, reason, order });
+            self.abandon_request();
+            return Ok(());
+        }
         self.begin_pause(by, reason, plan, order)
     }
 
@@ -193,11 +201,12 @@ impl Draft<'_> {
         signals.permit(by, &self.head())?;
         if by.is_braked() && self.context.agents_signals >= signals.max_per_root {
             let (who, place) = match by {
-                By::Peer { .. } => ("agents and peers", format!(" in abide.toml on {}", signals.server)),
+                By::Peer { .. } => ("agents and peers", format!(" on {}", signals.server)),
                 _ => ("agents", String::new()),
             };
+            let in_file = if place.is_empty() { String::new() } else { format!(" in abide.toml{place}") };
             return Err(Refusal::Braked(format!(
-                "{who} have signalled this job's root {} in a day; a person can do it, or raise signals.max_per_root{place}",
+                "{who} have signalled this job's root {} in a day; a person{place} can do it, or raise signals.max_per_root{in_file}",
                 text::count(self.context.agents_signals as usize, "time")
             )));
         }

@@ -64,9 +64,14 @@ impl Draft<'_> {
             self.abandon_request();
         }
         if self.session.is_none() && self.last_reply().is_some() && !matches!(self.phase, Phase::Closing(_)) {
+            let advice = match restart.moved {
+                Some(_) => {
+                    "Any process that your commands left running has not come along, and nor has any file outside your folder"
+                }
+                None => "If one of your commands caused the restart, it has already run: do not run it again",
+            };
             let text = format!(
-                "{summary}. Your conversation is whole, and every result in it stands. \
-                 If one of your commands caused the restart, it has already run: do not run it again. Go on from here."
+                "{summary}. Your conversation is whole, and every result in it stands. {advice}. Go on from here."
             );
             // An idle chat has nothing to go on with.
             let idle =

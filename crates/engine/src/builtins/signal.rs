@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{By, Call, Hash, Input, Job, JobView, Status, text};
+use abide_core::{By, Call, Input, Job, JobView, Status, text};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
@@ -57,8 +57,7 @@ async fn send(engine: &Engine, job: &Job, call: &Call, target: Option<String>, i
     let target = target.filter(|target| !["", "*", "all"].contains(&target.trim()));
     let target = target.ok_or_else(|| Error::invalid("name one `job`; an agent may never signal all jobs"))?;
     // After a crash the call runs again, and this keeps it from signalling twice.
-    let key = format!("abide/signal/{}/{}", job.id, call.id);
-    let receipt = Receipt { request: Hash::of(&key), key };
+    let receipt = Receipt::own(format!("abide/signal/{}/{}", job.id, call.id));
     let view = engine.act(&engine.resolve(&target).await?, input, Some(receipt)).await?;
     Ok(format!("Job {} is now {}.", view.head.id, view.state.status))
 }

@@ -25,10 +25,7 @@ pub(super) async fn run(engine: &Engine, run: &Job, call: &Call) -> Result<Strin
 async fn carry_out(engine: &Engine, run: &Job, call: &Call) -> Result<String, Error> {
     let workflow = run.progress.as_ref().map(|progress| progress.workflow.name.clone()).unwrap_or_default();
     let (by, text) = (By::Workflow { run: run.id.clone(), workflow }, |name: &str| call.arguments[name].as_str());
-    let receipt = |effect: &str| {
-        let key = format!("abide/step/{}/{}/{effect}", run.id, call.id);
-        Receipt { request: Hash::of(&key), key }
-    };
+    let receipt = |effect: &str| Receipt::own(format!("abide/step/{}/{}/{effect}", run.id, call.id));
     match call.tool.as_str() {
         step_tool::RESUME_JOB => {
             if let Some(job) = engine.0.carried_out(Some(&receipt(""))).await?.flatten() {

@@ -75,7 +75,11 @@ impl Engine {
             return Ok(obeyed(said, command, &self.job(&job).await?));
         }
         let writer = &self.writer(said).await?;
-        if let Some((agent, peer)) = on_peer(&writer.channel.agent) {
+        // Notifications about this server's own jobs may come to the same chat.
+        if let Some((agent, peer)) = on_peer(&writer.channel.agent)
+            && (command.job().is_none()
+                || matches!(self.job_meant(writer, command.job()).await, Err(Error::NotFound(_))))
+        {
             self.check_may_write(writer).await?;
             return self.mail_said(said, agent, peer);
         }

@@ -26,8 +26,7 @@ struct Cursor {
 }
 
 fn receipt(chat: &Chat, key: &str) -> Receipt {
-    let key = format!("abide/channel/{}/{}", chat.channel, Hash::of(key));
-    Receipt { request: Hash::of(&key), key }
+    Receipt::own(format!("abide/channel/{}/{}", chat.channel, Hash::of(key)))
 }
 
 impl Engine {

@@ -44,7 +44,7 @@ impl Engine {
     /// The lease is counted from before the request, so here it always runs out first.
     pub(crate) async fn renew(&self, term: &Term, ends_others: bool) -> Result<(), StoreError> {
         let (port, host) = (&self.0.cluster().port, &self.0.ports.host);
-        let (policy, shared_dirs) = (host.policy(), host.place().shared_dirs);
+        let (policy, shared_dirs) = (host.policy(), self.0.cluster().shared_dirs.lock().clone());
         let version = env!("CARGO_PKG_VERSION").into();
         let about = About { version, shared_dirs, notifies: policy.notify, destinations: policy.destinations };
         let until = (Instant::now() + port.lease(), SystemTime::now() + port.lease());
@@ -53,9 +53,17 @@ impl Engine {
         Ok(())
     }
 
+    pub(super) async fn find_shared_dirs(&self) {
+        let host = self.0.ports.host.clone();
+        if let Ok(place) = tokio::task::spawn_blocking(move || host.place()).await {
+            *self.0.cluster().shared_dirs.lock() = place.shared_dirs;
+        }
+    }
+
     /// Takes the first lease.
     pub(crate) async fn join(&self) -> Result<(), StoreError> {
         let cluster = self.0.cluster();
+        self.find_shared_dirs().await;
         self.renew(&cluster.term(), false).await?;
         cluster.refresh().await?;
         self.0.spawn(self.clone().keep_lease_for_ever());

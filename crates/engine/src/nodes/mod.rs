@@ -24,7 +24,7 @@ pub(crate) use duties::{LETTERS, NOTIFICATIONS, Turn, TurnTaken};
 pub(crate) use lease::Term;
 pub(crate) use requests::NodeRequest;
 pub use requests::Tunnel;
-pub(crate) use tenure::Tenure;
+pub(crate) use tenure::{Arrival, Tenure};
 
 use crate::engine::Shared;
 use crate::ports::{News, NodeRecord, Nodes, Roster, StoreError};
@@ -37,6 +37,10 @@ pub(crate) struct Cluster {
     pub port: Arc<dyn Nodes>,
     roster: watch::Sender<Roster>,
     term: Mutex<Arc<Term>>,
+    /// The nodes that are away, and whose remaining jobs nobody can take over.
+    stalled: Mutex<Vec<String>>,
+    /// As of the last look. A renewal of the lease must not wait for a mount that hangs.
+    shared_dirs: Mutex<Vec<PathBuf>>,
     look_again: Notify,
     asked: Notify,
     tunnel: SetOnce<Arc<dyn Tunnel>>,
@@ -103,8 +107,8 @@ impl Roster {
 
 impl Cluster {
     pub fn new(port: Arc<dyn Nodes>, term: Term) -> Self {
-        let (roster, look_again, asked, tunnel) = Default::default();
-        Self { port, roster, term: Mutex::new(term.into()), look_again, asked, tunnel }
+        let (roster, stalled, shared_dirs, look_again, asked, tunnel) = Default::default();
+        Self { port, roster, term: Mutex::new(term.into()), stalled, shared_dirs, look_again, asked, tunnel }
     }
 
     pub fn name(&self) -> &str {
@@ -173,6 +177,14 @@ impl Engine {
         self.0.cluster.as_ref().map_or_else(|| self.0.ports.host.place().name, |cluster| cluster.name().to_owned())
     }
 
+    pub(crate) fn own_node(&self) -> Option<String> {
+        self.0.cluster.as_ref().map(|cluster| cluster.name().to_owned())
+    }
+
+    pub(crate) fn was_removed(&self, node: &str) -> bool {
+        self.0.cluster().roster.borrow().node(node).is_none()
+    }
+
     /// None with a store of its own.
     pub async fn nodes(&self) -> Result<Vec<NodeView>, Error> {
         let Some(cluster) = &self.0.cluster else { return Ok(Vec::new()) };
@@ -210,10 +222,15 @@ impl Engine {
         self.node(name).await
     }
 
+    /// This node takes the jobs that none could take over, so that they can be stopped or resumed.
     pub async fn remove_node(&self, name: &str) -> Result<(), Error> {
-        let NodeView { name, .. } = self.node(name).await?;
-        self.0.cluster().port.remove(&name).await?;
-        if self.0.cluster().refresh().await?.node(&name).is_some() {
+        let (NodeView { name, staying, .. }, cluster) = (self.node(name).await?, self.0.cluster());
+        if cluster.roster.borrow().has_ended(&name) {
+            cluster.port.adopt(&staying).await?;
+            cluster.port.remove(&name).await?;
+            cluster.look_again.notify_one();
+        }
+        if cluster.refresh().await?.node(&name).is_some() {
             return Err(
                 Refusal::Conflict(format!("the lease of the node {name} has not ended; shut it down first")).into()
             );
@@ -274,6 +291,7 @@ impl Engine {
         let (cluster, mut cursor, mut woken) = (self.0.cluster(), None, tenure::Woken::default());
         for round in 0_u64.. {
             let looking = async {
+                self.find_shared_dirs().await;
                 let roster = cluster.refresh().await?;
                 self.adjust_duties(&roster).await?;
                 self.move_jobs(&roster, &mut woken).await?;

@@ -73,6 +73,15 @@ impl Engine {
     pub(crate) async fn node_for_letter(&self, Letter { root, errand }: &Letter) -> Result<Option<String>, Error> {
         let Some(cluster) = &self.0.cluster else { return Ok(None) };
         let holder_of = |duty: String| cluster.roster.borrow().duties.get(&duty).cloned();
+        let fired_by = match errand {
+            Errand::Start(start) => start.request.node.as_ref(),
+            Errand::Run { request, .. } => request.node.as_ref(),
+            _ => None,
+        };
+        // Its schedule may be in the settings of that node alone.
+        if let Some(node) = fired_by.filter(|node| !self.is_away(node)) {
+            return Ok((node != cluster.name()).then(|| node.clone()));
+        }
         let (relative, dir) = match errand {
             Errand::Start(start) => (start.lineage.parent.as_ref().unwrap_or(root), Some(&start.request.dir)),
             Errand::Wrap { job, .. } => (job, None),

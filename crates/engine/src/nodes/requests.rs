@@ -70,8 +70,7 @@ impl Engine {
 
     /// One that makes it safe to ask again.
     pub(super) fn or_own_receipt(&self, receipt: Option<Receipt>) -> Receipt {
-        let key = format!("abide/node/{}", self.0.ports.host.new_id());
-        receipt.unwrap_or_else(|| Receipt { request: Hash::of(&key), key })
+        receipt.unwrap_or_else(|| Receipt::own(format!("abide/node/{}", self.0.ports.host.new_id())))
     }
 
     /// Gives an order to the job's driver, on whichever node that is.

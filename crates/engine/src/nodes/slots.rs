@@ -25,7 +25,8 @@ impl Engine {
     }
 
     async fn take_slots(&self) -> Result<(), StoreError> {
-        for job in self.0.cluster().port.take_slots(self.0.policy().max_running).await? {
+        let stalled = self.0.cluster().stalled.lock().clone();
+        for job in self.0.cluster().port.take_slots(self.0.policy().max_running, stalled).await? {
             let Some(root) = self.0.slots.root_of_queued(&job) else { continue };
             // The children of one call all exist before any of them runs.
             let next = self.0.ports.store.letters(Some(&root), 0).await?.into_iter().next();

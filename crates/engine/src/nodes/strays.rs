@@ -13,10 +13,6 @@ use crate::{Engine, Error, work};
 /// By job, call and recovery. None for an attempt that this node did not start.
 type Examined = HashMap<(JobId, CallId, Option<jiff::Timestamp>), Option<Attempt>>;
 
-fn awaits_node(call: &UncertainView) -> bool {
-    call.evidence.contains(Move::WARNING)
-}
-
 impl Engine {
     pub(super) async fn settle_strays_for_ever(self) {
         let (mut examined, mut kept) = (Examined::new(), HashSet::from_iter(self.0.ports.host.kept_jobs()));
@@ -37,7 +33,7 @@ impl Engine {
         let query = JobQuery { filter, statuses: vec![Status::NeedsReview], cursor: None, limit: usize::MAX };
         let (jobs, mut earlier) = (self.0.ports.store.jobs(&query).await?.jobs, std::mem::take(examined));
         for JobView { head, state } in jobs {
-            for call in state.uncertain.iter().filter(|call| awaits_node(call)).map(|call| call.call) {
+            for call in state.uncertain.iter().filter(|call| call.awaits_node()).map(|call| call.call) {
                 let key = (head.id.clone(), call, state.recovered_at);
                 let attempt = match earlier.remove(&key) {
                     Some(known) => known,
@@ -82,7 +78,8 @@ impl Engine {
         // In this order, since its new node's first commit both clears the one and fills the other.
         let is_unrecovered = cluster.port.moved_from(job).await?.is_some();
         let JobView { state, .. } = self.job(job).await?;
-        let is_needed = is_unrecovered || !state.status.is_ended() && state.uncertain.iter().any(awaits_node);
+        let is_needed =
+            is_unrecovered || !state.status.is_ended() && state.uncertain.iter().any(UncertainView::awaits_node);
         if !is_needed && state.node.as_deref() != Some(cluster.name()) {
             self.0.ports.tools.clean_up(job).await;
         }

@@ -26,6 +26,17 @@ pub(crate) struct Arrival {
     pub down_since: Timestamp,
     /// It was handed over, with nothing in flight.
     pub ordered: bool,
+    /// It could not move, and came here only because its node was removed.
+    is_stranded: bool,
+}
+
+impl Arrival {
+    pub fn why_stranded(&self) -> Option<String> {
+        let Move { from, to } = &self.moved;
+        self.is_stranded.then(|| {
+            format!("its node {from} was removed. Stop it, or resume it once the node {to} has its folder as it was")
+        })
+    }
 }
 
 /// The jobs that have been woken already for each purpose.
@@ -67,6 +78,7 @@ impl Shared {
         let arrival = cluster.port.moved_from(job).await?.map(|from| Arrival {
             down_since: seen_at(&from),
             ordered: !roster.has_ended(&from),
+            is_stranded: roster.is_pinned(&head, own),
             moved: Move { from, to: node },
         });
         Ok(Some(Tenure::Own(arrival)))
@@ -87,11 +99,18 @@ impl Engine {
     pub(super) async fn move_jobs(&self, roster: &Roster, woken: &mut Woken) -> Result<(), StoreError> {
         let cluster = self.0.cluster();
         let (own, port) = (cluster.name(), &cluster.port);
-        let orphans = port.orphans().await?.into_iter().filter(|(node, job)| roster.may_adopt(own, job, node));
-        let orphans = Vec::from_iter(orphans.map(|(_, job)| job.id));
-        if !orphans.is_empty() {
-            port.adopt(&orphans).await?;
+        let orphans = port.orphans().await?;
+        let adoptable = orphans.iter().filter(|(node, job)| roster.may_adopt(own, job, node));
+        let adoptable = Vec::from_iter(adoptable.map(|(_, job)| job.id.clone()));
+        if !adoptable.is_empty() {
+            port.adopt(&adoptable).await?;
         }
+        let will_move = |(node, job): &&(String, JobHead)| {
+            roster.may_adopt(own, job, node) || !roster.successors(job, node).is_empty()
+        };
+        let emptying = HashSet::<&String>::from_iter(orphans.iter().filter(will_move).map(|(node, _)| node));
+        let stalled = HashSet::<&String>::from_iter(orphans.iter().map(|(node, _)| node));
+        *cluster.stalled.lock() = stalled.difference(&emptying).map(|node| node.to_string()).collect();
         self.wake_new(port.arrivals().await?, &mut woken.arrived);
 
         let mut leaving = if cluster.is_draining() { self.unfinished().await.unwrap_or_default() } else { Vec::new() };

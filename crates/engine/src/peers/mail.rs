@@ -31,6 +31,11 @@ fn came(child: &JobId) -> String {
     format!("from/{child}")
 }
 
+/// The same for a chat, whose messages went to a peer.
+fn wrote(chat: &Chat) -> String {
+    format!("chat/{}/{}", chat.channel, chat.id)
+}
+
 fn forbidden(why: String) -> Error {
     Refusal::Forbidden(why).into()
 }
@@ -78,7 +83,6 @@ impl Engine {
     /// For a letter whose job is not here.
     pub(crate) async fn mail_on(&self, letter: &Letter) -> Result<Posting, Error> {
         let (document, job) = match &letter.errand {
-            _ if self.0.ports.host.peers().is_empty() => return Ok(Posting::default()),
             Errand::Relay { to, .. } => (went(to), &letter.root),
             Errand::Report { child, .. } | Errand::Reopened { child, .. } => (came(child), child),
             _ => return Ok(Posting::default()),
@@ -91,7 +95,9 @@ impl Engine {
 
     pub(crate) fn mail_said(&self, said: &Said, agent: &str, peer: &str) -> Result<Posting, Error> {
         let mail = Mail::Said { agent: agent.into(), said: Box::new(said.clone()) };
-        Ok(self.mailing(&self.peer(peer)?.name, &said.chat.root(), None, &mail))
+        let peer = self.peer(peer)?.name;
+        let documents = vec![Document::put(Shelf::Peers, &wrote(&said.chat), &peer)];
+        Ok(Posting { documents, ..self.mailing(&peer, &said.chat.root(), None, &mail) })
     }
 
     /// One try at a dispatch to `@PEER`, or to a chat of the peer's. It leaves the outbox unless this fails.
@@ -104,6 +110,11 @@ impl Engine {
         };
         let key = Hash::of(format!("{} {} {id}", chat.channel, chat.id)).to_string();
         let answer = self.call_peer(peer, PeerRequest::post("/peer/mail", json!(mail), Some(key))).await;
+        // These come before the peer looks for its receipt, so it may have taken an earlier try.
+        let answer = answer.map_err(|unanswered| match unanswered {
+            Unanswered::Refused { status: 401 | 408 | 429, why } => Unanswered::Silent(why),
+            unanswered => unanswered,
+        });
         // Whoever waits for new work hears at once that it was refused.
         let posting = match (answer, mail) {
             (Ok(_), _) => Posting::default(),
@@ -111,10 +122,26 @@ impl Engine {
                 self.not_started(&root, *start, &why)
             }
             (Err(Unanswered::Refused { why, .. }), Mail::Said { said, .. }) => crate::channels::refusal(&said, &why),
+            (Err(unanswered), Mail::Said { said, .. }) => {
+                // If this fails too, the next try makes up for it.
+                let _ = self.say_that_it_waits(&said, peer).await;
+                return Err(unanswered);
+            }
             (Err(unanswered), _) => return Err(unanswered),
         };
         let posted = self.0.post(Posting { delivery: Some((queued.number, Delivery::Whole)), ..posting }).await;
         posted.map_err(|error| Unanswered::Silent(error.to_string()))
+    }
+
+    /// Once. The chat has no job here that could say so.
+    async fn say_that_it_waits(&self, Said { id, chat, .. }: &Said, peer: &str) -> Result<(), Error> {
+        let receipt = Some(Receipt::own(format!("abide/mail-waits/{id}")));
+        if self.0.carried_out(receipt.as_ref()).await?.is_some() {
+            return Ok(());
+        }
+        let text = format!("The peer {peer} does not answer. Your messages are kept, and go to it once it does.");
+        let dispatches = vec![Dispatch::new(chat.clone(), format!("{id}-waits"), Topic::Reply, None, text)];
+        self.post_once(Posting { dispatches, receipt, ..Posting::default() }).await
     }
 
     /// Returns once it is on disk. Nothing in it is trusted to name a folder, a person or another peer's job.
@@ -148,6 +175,9 @@ impl Engine {
                 let why = || format!("the channel {} hands no work to the peer {peer}", text::one_line(name, 80));
                 let channel = self.0.ports.host.channel(name).filter(is_its).ok_or_else(|| forbidden(why()))?.name;
                 let chat = Chat { channel, id: dispatch.chat.id.clone() };
+                if self.document::<String>(Shelf::Peers, &wrote(&chat)).await?.as_deref() != Some(peer) {
+                    return Err(Error::NotFound(format!("that chat has sent nothing to the peer {peer}")));
+                }
                 posting.dispatches.push(Dispatch { chat, job: None, ..dispatch });
             }
         }

@@ -9,7 +9,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::ports::{PeerRequest, Receipt, Unanswered};
-use crate::{Engine, Error, PauseAllReport, PauseAllVerdict, Remark};
+use crate::{Engine, Error, PauseAllReport, PauseAllVerdict, Remark, UnpausedStep};
 
 /// A peer waits for its plans as long as its own settings say, which are not known here.
 const GRACE: Duration = Duration::from_secs(120);
@@ -25,6 +25,23 @@ pub struct PeerPause {
     pub jobs: Vec<JobView>,
     pub not_paused: Vec<Remark>,
     pub commands: Vec<Remark>,
+    pub steps: Vec<UnpausedStep>,
+}
+
+impl PeerPause {
+    pub(super) fn not_safe(name: &str, problem: String) -> Self {
+        let (name, problem, (jobs, not_paused, commands, steps)) = (name.into(), Some(problem), Default::default());
+        Self {
+            name,
+            safe_to_restart: false,
+            verdict: PauseAllVerdict::NotSafe,
+            problem,
+            jobs,
+            not_paused,
+            commands,
+            steps,
+        }
+    }
 }
 
 impl Engine {
@@ -47,9 +64,7 @@ impl Engine {
                 .map_or_else(|| engine.0.ports.host.new_id().to_string(), |it| Hash::of(&it.key).to_string());
             let asking = join_all(names.iter().map(|name| engine.pause_peer(name, &order, &reason, wait, &key)));
             let (peers, own) = tokio::join!(asking, engine.pause_all(by, reason.clone(), wait, receipt.clone()));
-            let (peers, own) = (peers.into_iter().collect::<Result<Vec<_>, _>>()?, own?);
-            let verdict = peers.iter().map(|peer| peer.verdict).fold(own.verdict, PauseAllVerdict::max);
-            Ok(PauseAllReport { safe_to_restart: verdict == PauseAllVerdict::Safe, verdict, peers, ..own })
+            Ok(own?.with_peers(peers.into_iter().collect::<Result<_, _>>()?))
         })
         .await
     }
@@ -73,35 +88,40 @@ impl Engine {
             answer = self.read_peer(name, PeerRequest { time_limit: self.pause_time() + GRACE, ..request(true) }).await;
         }
         self.note_answer(order, name, took_it, &answer).await?;
-        let (name, problem) = (name.to_owned(), answer.as_ref().err().map(Unanswered::to_string));
-        let (verdict, jobs, not_paused, commands) = match answer {
-            Ok(PauseAllReport { verdict, jobs, not_paused, commands, .. }) => (verdict, jobs, not_paused, commands),
-            Err(_) => (PauseAllVerdict::NotSafe, Vec::new(), Vec::new(), Vec::new()),
-        };
-        Ok(PeerPause {
-            name,
-            safe_to_restart: verdict == PauseAllVerdict::Safe,
-            verdict,
-            problem,
-            jobs,
-            not_paused,
-            commands,
+        Ok(match answer {
+            Ok(PauseAllReport { safe_to_restart, verdict, jobs, not_paused, commands, steps, .. }) => PeerPause {
+                name: name.into(),
+                safe_to_restart,
+                verdict,
+                problem: None,
+                jobs,
+                not_paused,
+                commands,
+                steps,
+            },
+            Err(why) => PeerPause::not_safe(name, why.to_string()),
         })
     }
 
-    /// Has the peers that took the standing order undo it. Their parts of the report follow.
-    pub(crate) async fn resume_peers(&self) -> Result<(), Error> {
-        let Some(order) = self.0.ports.store.pause_order().await?.filter(|order| order.has_peers) else {
-            return Ok(());
+    /// Has the peers that may still hold this server's latest order undo it. None if none of them held it.
+    pub(crate) async fn resume_peers(&self) -> Result<Option<ResumeReport>, Error> {
+        let Some((order, names)) = self.peers_still_paused().await? else { return Ok(None) };
+        let resume = async |name: &String| {
+            let request = PeerRequest::post("/resume-all", json!({}), None);
+            self.read_peer::<ResumeReport>(name, PeerRequest { order: Some(order.clone()), ..request }).await
         };
-        let resume = async |name: String| {
-            let request =
-                PeerRequest { order: Some(order.id.clone()), ..PeerRequest::post("/resume-all", json!({}), None) };
-            if let Err(why) = self.call_peer(&name, request).await {
-                tracing::warn!("{why}");
+        let mut report = ResumeReport::default();
+        for (name, answer) in names.iter().zip(join_all(names.iter().map(resume)).await) {
+            match answer {
+                Ok(part) => report.add_machine(name, part),
+                // It has undone the order already.
+                Err(Unanswered::Refused { status: 409, .. }) => {}
+                Err(why) => {
+                    report.note(name, format!("it may still be paused: {why}"));
+                    report.still_paused.push(name.clone());
+                }
             }
-        };
-        join_all(self.peers_that_took(&order.id).await?.into_iter().map(resume)).await;
-        Ok(())
+        }
+        Ok(Some(report).filter(|report| *report != ResumeReport::default()))
     }
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::ports::{Document, PauseOrder, PeerRequest, Posting, Receipt, Shelf, Unanswered};
-use crate::{Engine, Error, PauseAllReport};
+use crate::{Engine, Error, PauseAllReport, PeerPause};
 
 const LOOK: Duration = Duration::from_secs(1);
 /// For so long a late part is still taken.
@@ -133,13 +133,32 @@ impl Engine {
         let asked = gathering.peers.entry(peer.to_owned()).or_default();
         asked.may_have_taken_it |= took_it;
         asked.is_awaited &= asked.may_have_taken_it && !answer.as_ref().is_ok_and(|answer| answer.jobs.is_empty());
-        asked.problem = answer.as_ref().err().map(Unanswered::to_string);
+        asked.problem = match answer {
+            Ok(PauseAllReport { not_paused, .. }) if not_paused.is_empty() => None,
+            Ok(PauseAllReport { not_paused, .. }) => {
+                Some(format!("{} did not pause", text::count(not_paused.len(), "job")))
+            }
+            Err(why) => Some(why.to_string()),
+        };
         self.keep(Posting { documents: vec![Kept::Gathering(gathering).put()], ..Posting::default() }).await
     }
 
-    pub(super) async fn peers_that_took(&self, order: &JobId) -> Result<Vec<String>, Error> {
-        let peers = self.gathering(order).await?.into_iter().flat_map(|gathering| gathering.peers);
-        Ok(peers.filter(|(_, asked)| asked.may_have_taken_it || asked.is_awaited).map(|(name, _)| name).collect())
+    /// The latest order that went to peers, and those that may have taken it and have sent no part.
+    pub(super) async fn peers_still_paused(&self) -> Result<Option<(JobId, Vec<String>)>, Error> {
+        let kept = self.documents(Shelf::Reports).await?.into_iter();
+        let gatherings =
+            kept.filter_map(|kept| if let Kept::Gathering(gathering) = kept { Some(gathering) } else { None });
+        Ok(gatherings.max_by_key(|gathering| gathering.at).map(|Gathering { order, mut peers, .. }| {
+            peers.retain(|_, asked| asked.is_awaited || asked.may_have_taken_it && asked.part.is_none());
+            (order, peers.into_keys().collect())
+        }))
+    }
+
+    /// Those whose last answer to the order made it not safe.
+    pub(crate) async fn unsafe_peers(&self, order: &PauseOrder) -> Result<Vec<PeerPause>, Error> {
+        let gathering = if order.has_peers { self.gathering(&order.id).await? } else { None };
+        let peers = gathering.into_iter().flat_map(|gathering| gathering.peers);
+        Ok(peers.filter_map(|(name, asked)| Some(PeerPause::not_safe(&name, asked.problem?))).collect())
     }
 
     /// What is posted with the order's end: its report, or else this server's part in one.
@@ -237,7 +256,7 @@ impl Engine {
                 Ok(_) => None,
                 Err(Unanswered::Silent(_) | Unanswered::Unreached(_)) if self.now() < *until => return Ok(false),
                 Err(Unanswered::Silent(why) | Unanswered::Unreached(why)) => Some(format!(
-                    "could not deliver its part for {}: {why}",
+                    "it could not deliver its part for {}: {why}",
                     text::duration(self.0.policy().signals.report_wait)
                 )),
                 Err(Unanswered::Refused { why, .. }) => Some(format!("its part was not taken: {why}")),
@@ -249,7 +268,7 @@ impl Engine {
             alone.note(&name, format!("it reports by itself, since {why}"));
             let key = format!("abide/report/{order}/{to}");
             posting = self.reporting(format!("{order}-{to}"), order, alone, By::Abide);
-            posting.receipt = Some(Receipt { request: Hash::of(&key), key });
+            posting.receipt = Some(Receipt::own(key));
         }
         let documents = vec![Document::remove(Shelf::Reports, &Kept::Owed(owed).name())];
         self.post_once(Posting { documents, ..posting }).await.map(|()| true)

@@ -39,7 +39,7 @@ pub trait Nodes: Send + Sync {
     /// The jobs that are under way on a node whose lease has ended, each with that node.
     async fn orphans(&self) -> Result<Vec<(String, JobHead)>, StoreError>;
 
-    /// Takes some of these over, if their node's lease has ended.
+    /// Takes these over, if their node's lease has ended.
     async fn adopt(&self, jobs: &[JobId]) -> Result<(), StoreError>;
 
     async fn hand_over(&self, job: &JobId, to: &str) -> Result<(), StoreError>;
@@ -51,7 +51,9 @@ pub trait Nodes: Send + Sync {
     async fn change_duties(&self, take: &[String], leave: &[String]) -> Result<Roster, StoreError>;
 
     /// Gives free slots to the oldest jobs, as far as those are this node's. Returns all of its jobs that have one.
-    async fn take_slots(&self, max_running: usize) -> Result<Vec<JobId>, StoreError>;
+    ///
+    /// The jobs of a node that is away count until it is among the `stalled`, since one that is taken over keeps its slot.
+    async fn take_slots(&self, max_running: usize, stalled: Vec<String>) -> Result<Vec<JobId>, StoreError>;
 
     async fn ask(&self, id: &str, node: &str, body: String) -> Result<(), StoreError>;
 

@@ -309,6 +309,13 @@ pub struct Receipt {
     pub request: Hash,
 }
 
+impl Receipt {
+    /// For something that abide itself must do only once.
+    pub(crate) fn own(key: String) -> Self {
+        Self { request: Hash::of(&key), key }
+    }
+}
+
 /// A job must meet each part that is set.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobFilter {

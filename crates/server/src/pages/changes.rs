@@ -26,8 +26,8 @@ pub(super) async fn show(viewer: Viewer, NamedJob(id): NamedJob) -> Response {
 
 impl Page for Changes {
     async fn render(&mut self, viewer: &Viewer) -> Result<Frame, Problem> {
-        let (job, diff) =
-            (viewer.app.engine.job(&self.0).await?, viewer.app.changes.diff(&self.0, DiffForm::Patch).await);
+        let job = viewer.app.engine.job(&self.0).await?;
+        let diff = crate::changes::diff_of(&viewer.app, &job, DiffForm::Patch).await;
         let body = html! {
             .stack {
                 .row {

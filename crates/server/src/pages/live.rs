@@ -197,8 +197,9 @@ fn verdict(report: &PauseAllReport) -> Markup {
             .grow role="status" {
                 p { strong { (words) } " " (text::count(report.jobs.len() - runs, "job"))
                     @if runs > 0 { " and " (text::count(runs, "run")) }
-                    " will go on at the next start."
+                    " will go on at the next start of this server."
                 }
+                @for peer in &report.peers { p { "Not paused: the peer " (peer.name) ", " (peer.problem.as_deref().unwrap_or_default()) } }
                 @for (what, remark) in remarks.iter().flat_map(|(what, remarks)| remarks.iter().map(move |remark| (what, remark))) {
                     p { (what) ": " a href={ "/jobs/" (remark.job) } { (remark.job) } ", " (remark.text) }
                 }

@@ -1,6 +1,6 @@
 //! What a peer can ask of this server. Its requests reach no other route, so it can never pass for the owner.
 
-use abide_core::{By, Input, JobId, text};
+use abide_core::{By, Input, JobId, ResumeReport, text};
 use abide_engine::{Greeting, Mail, PauseAllReport, ReportPart};
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::http::{HeaderMap, StatusCode};
@@ -12,9 +12,9 @@ use percent_encoding::percent_decode_str;
 use subtle::ConstantTimeEq;
 
 use crate::access::{credential, named};
-use crate::extract::{MAX_BODY_BYTES, NamedJob, Params, Posted, check_reason};
+use crate::extract::{Empty, MAX_BODY_BYTES, NamedJob, Params, Posted, check_reason};
 use crate::jobs::{Answer, ListParams};
-use crate::{App, JobList, PauseAllBody, Problem, ResumeBody, jobs, orders, pause_all, safety, tunnel};
+use crate::{App, JobList, PauseAllBody, Problem, ResumeBody, jobs, orders, safety, tunnel};
 
 /// On each request from a peer. It proves nothing, and only keeps a wrong token from counting as a person's.
 pub const PEER_HEADER: &str = "abide-peer";
@@ -50,7 +50,7 @@ pub(crate) fn router(app: App) -> Router {
         .route("/api/v1/jobs/{id}/pause", post(orders::pause))
         .route("/api/v1/jobs/{id}/resume", post(resume))
         .route("/api/v1/pause-all", post(pause_all))
-        .route("/api/v1/resume-all", post(pause_all::resume))
+        .route("/api/v1/resume-all", post(resume_all))
         .fallback(closed)
         .method_not_allowed_fallback(closed)
         .layer(middleware::from_fn_with_state(app.clone(), tunnel::pass_on))
@@ -128,8 +128,21 @@ async fn pause_all(
     headers: HeaderMap,
     Posted(PauseAllBody { reason, wait, .. }, receipt): Posted<PauseAllBody>,
 ) -> Result<Json<PauseAllReport>, Problem> {
-    let theirs = safety::text(&headers, ORDER_HEADER).filter(|id| JobId::is_whole(id)).map(JobId::from);
-    Ok(Json(app.engine.pause_all_for(by, check_reason(reason)?, wait.unwrap_or(true), receipt, theirs).await?))
+    let (reason, wait) = (check_reason(reason)?, wait.unwrap_or(true));
+    Ok(Json(app.engine.pause_all_for(by, reason, wait, receipt, their_order(&headers)).await?))
+}
+
+async fn resume_all(
+    State(app): State<App>,
+    Extension(Visitor(peer)): Extension<Visitor>,
+    headers: HeaderMap,
+    Posted(_, receipt): Posted<Empty>,
+) -> Result<Json<ResumeReport>, Problem> {
+    Ok(Json(app.engine.resume_all_for(peer, their_order(&headers), receipt).await?))
+}
+
+fn their_order(headers: &HeaderMap) -> Option<JobId> {
+    safety::text(headers, ORDER_HEADER).filter(|id| JobId::is_whole(id)).map(JobId::from)
 }
 
 async fn take_mail(

@@ -95,6 +95,16 @@ impl Server {
         Ok(connection)
     }
 
+    /// Connects to tables that are in this release's format already. It blocks.
+    pub(crate) fn open_unchanged(&self, name: &str, patience: Duration) -> Result<Connection> {
+        let connection = Connection::open(self, name, patience).map_err(|(why, _)| StoreError::Unreadable(why))?;
+        match version(&connection)? {
+            FORMAT_VERSION => Ok(connection),
+            0 => Err(StoreError::Unreadable("no node has used the database yet".into())),
+            _ => Err(StoreError::Unreadable("the nodes run an older abide; use that release for this".into())),
+        }
+    }
+
     /// None if no node has used the database yet.
     pub async fn survey(self) -> Result<Option<Survey>> {
         blocking(move || {
@@ -141,11 +151,17 @@ fn migrate(connection: &Connection) -> Result<()> {
     connection.script(&format!("SELECT pg_advisory_lock({MIGRATION_LOCK})"))?;
     let found = version(sql)?;
     let due: String = MIGRATIONS.iter().filter(|(version, _)| *version > found).map(|(_, script)| *script).collect();
-    connection.script(&format!(
+    let migrated = connection.script(&format!(
         "BEGIN; CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL); {TAKE_TURN}; {due}
          DELETE FROM format; INSERT INTO format VALUES ({FORMAT_VERSION}); COMMIT;
          SELECT pg_advisory_unlock({MIGRATION_LOCK})"
-    ))
+    ));
+    migrated.map_err(|error| match error {
+        StoreError::Failed(why) | StoreError::Unreadable(why) if found == 0 => StoreError::Unreadable(format!(
+            "cannot create the tables: {why}. Give abide an empty database that its role owns: `createdb -O ROLE NAME`"
+        )),
+        error => error,
+    })
 }
 
 /// One node's place in the database.
@@ -176,7 +192,15 @@ impl Seat {
     fn join(&self, sql: &dyn Sql, again: bool) -> Result<Timestamp> {
         let Member { name, home, .. } = &self.member;
         take_turn(sql)?;
-        let seen_at = node::records(sql)?.into_iter().find(|node| node.name == *name).map(|node| node.seen_at);
+        let namesake = node::records(sql)?.into_iter().find(|node| node.name.eq_ignore_ascii_case(name));
+        if let Some(other) = namesake.as_ref().filter(|node| node.name != *name) {
+            sql.roll_back();
+            return Err(StoreError::Unreadable(format!(
+                "the names of the nodes `{name}` and `{}` differ only in letter case; change server.name",
+                other.name
+            )));
+        }
+        let seen_at = namesake.map(|node| node.seen_at);
         let statement = "
             INSERT INTO nodes (name, home, lease_until)
             VALUES (?1, ?2, clock_timestamp() + CAST(?3 AS BIGINT) * interval '1 millisecond')

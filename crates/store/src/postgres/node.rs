@@ -129,13 +129,14 @@ struct Claimant {
     is_own: bool,
 }
 
-/// This node's jobs that have a slot, and those whose turn has come. The jobs of a node that is away do not count.
-fn slots(sql: &dyn Sql, own: &str, max_running: usize) -> Result<Vec<Claimant>> {
+/// This node's jobs that have a slot, and those whose turn has come.
+fn slots(sql: &dyn Sql, own: &str, max_running: usize, stalled: &[String]) -> Result<Vec<Claimant>> {
+    let left_out = Conditions::default().always(IS_AWAY).among("node", Some(stalled));
     let statement = format!(
-        "SELECT id, coalesce(agent, ''), slot, slot_limit, node = ? FROM jobs WHERE slot IS NOT NULL AND NOT ({IS_AWAY})
-         ORDER BY slot DESC, n"
+        "SELECT id, coalesce(agent, ''), slot, slot_limit, node = ? FROM jobs
+         WHERE slot IS NOT NULL AND ({left_out}) IS NOT TRUE ORDER BY slot DESC, n"
     );
-    let mut all = sql.all(&statement, values![own], |row: Row| {
+    let mut all = sql.all(&statement, &[values![own], &left_out.values[..]].concat(), |row: Row| {
         let (job, agent) = (read::id(row)?, row.text(1)?.into());
         Ok(Claimant { job, agent, has_slot: row.flag(2)?, limit: row.number(3).ok(), is_own: row.flag(4)? })
     })?;
@@ -216,16 +217,16 @@ impl Nodes for Node {
     }
 
     async fn adopt(&self, jobs: &[JobId]) -> Result<()> {
-        let ids = Vec::from_iter(jobs.iter().take(ADOPTED_AT_ONCE).map(JobId::to_string));
-        self.write(move |sql, own| {
-            let chosen = Conditions::default().among("id", Some(&ids)).always(IS_AWAY);
+        let ids = Vec::from_iter(jobs.iter().map(JobId::to_string));
+        let adopt = |sql: &dyn Sql, own: &str, ids: &[String]| {
+            let chosen = Conditions::default().among("id", Some(ids)).always(IS_AWAY);
             let statement = format!(
-                "UPDATE jobs SET node = ?, moved_from = coalesce(moved_from, node)
+                "UPDATE jobs SET node = ?, moved = true, moved_from = coalesce(moved_from, node)
                  WHERE n IN (SELECT n FROM jobs WHERE {chosen} FOR UPDATE SKIP LOCKED)"
             );
             sql.run(&statement, &[values![own], &chosen.values[..]].concat())
-        })
-        .await
+        };
+        self.write(move |sql, own| ids.chunks(ADOPTED_AT_ONCE).try_for_each(|ids| adopt(sql, own, ids))).await
     }
 
     async fn hand_over(&self, job: &JobId, to: &str) -> Result<()> {
@@ -233,7 +234,7 @@ impl Nodes for Node {
         self.write(move |sql, own| {
             sql.announce(News::Nodes);
             let statement =
-                "UPDATE jobs SET node = ?, moved_from = coalesce(moved_from, node) WHERE id = ? AND node = ?";
+                "UPDATE jobs SET node = ?, moved = true, moved_from = coalesce(moved_from, node) WHERE id = ? AND node = ?";
             sql.run(statement, values![&to, &job, own])
         })
         .await
@@ -258,11 +259,12 @@ impl Nodes for Node {
         .await
     }
 
-    async fn take_slots(&self, max_running: usize) -> Result<Vec<JobId>> {
-        let mut own = self.aside(move |sql, own| slots(sql, own, max_running)).await?;
+    async fn take_slots(&self, max_running: usize, stalled: Vec<String>) -> Result<Vec<JobId>> {
+        let left_out = stalled.clone();
+        let mut own = self.aside(move |sql, own| slots(sql, own, max_running, &left_out)).await?;
         if own.iter().any(|claimant| !claimant.has_slot) {
             let take = move |sql: &dyn Sql, own: &str| {
-                let own = slots(sql, own, max_running)?;
+                let own = slots(sql, own, max_running, &stalled)?;
                 let mut due = own.iter().filter(|claimant| !claimant.has_slot);
                 due.try_for_each(|due| sql.run("UPDATE jobs SET slot = 1 WHERE id = ?", values![&due.job]))
                     .map(|()| own)

@@ -80,7 +80,7 @@ async fn slots_and_duties_are_counted_across_nodes() {
     for (store, job) in [(&a, "one"), (&b, "two"), (&a, "three"), (&b, "four")] {
         write(store, [Commit { slot: SlotNeed::Wanted { of_agent: None }, ..first(job) }]).await;
     }
-    let taken = join_all([&a, &b].map(async |store| words(port(store).take_slots(3).await.unwrap()))).await;
+    let taken = join_all([&a, &b].map(async |store| words(port(store).take_slots(3, Vec::new()).await.unwrap()))).await;
     assert_eq!(taken, ["one three", "two"]);
 
     let duty = ["letters".to_owned()];

@@ -1,4 +1,4 @@
-//! Three nodes under random kills, freezes and a database restart. The commands count their own effects.
+//! Three nodes under random kills, freezes, drains and a database restart. The commands count their own effects.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -49,6 +49,11 @@ fn no_job_is_lost_and_no_effect_is_repeated() {
             postgres.stop();
             std::thread::sleep(time);
             postgres.start("");
+        } else if random.usize(..4) == 0 {
+            let name = ["a", "b", "c"][random.usize(..3)];
+            victim.try_post(&format!("/nodes/{name}/drain"), json!({}));
+            std::thread::sleep(time);
+            victim.try_post(&format!("/nodes/{name}/undrain"), json!({}));
         } else if random.bool() {
             victim.crash();
             std::thread::sleep(time);

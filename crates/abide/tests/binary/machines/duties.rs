@@ -115,3 +115,21 @@ fn a_schedule_fires_once_however_many_nodes_have_it() {
     });
     assert!(seconds.is_sorted_by(|one, next| one < next), "{seconds:?}");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: scripts/test-extras"]
+fn a_schedule_starts_its_run_on_the_node_that_has_it() {
+    let postgres = Postgres::started();
+    let [mut a, mut b] = nodes(&postgres, ["a", "b"], "60s");
+    a.start();
+    until("the other node delivers the letters", || a.get("/nodes").to_string().contains("letters"));
+    b.project = b.scratch.path().join("project");
+    let steps = "[[steps]]\nid = 'tick'\nshell = 'echo tick >> effects'";
+    crate::workflows::define(
+        &b,
+        "tick",
+        &format!("[schedule]\nevery = '1s'\ndir = '{}'\n{steps}", b.project.display()),
+    );
+    b.start();
+    b.awaits_effects(1);
+}

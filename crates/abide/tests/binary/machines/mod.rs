@@ -4,6 +4,7 @@ mod chaos;
 mod database;
 mod duties;
 mod hand_off;
+mod leaving;
 mod nodes;
 mod peers;
 mod postgres;

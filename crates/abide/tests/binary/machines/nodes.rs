@@ -130,6 +130,7 @@ fn while_the_database_is_away_commands_go_on_and_nothing_starts() {
     assert_eq!(status, 503, "{problem}");
     until("the node has noticed", || a.log().contains("nothing new starts"));
     has(a.cli(&["doctor"]).stdout, "cannot reach PostgreSQL");
+    has(a.wrong(&["restart"]), "cannot reach PostgreSQL");
     assert_eq!((a.effects().len(), a.model.asked().len()), (2, 1));
 
     postgres.start("");

@@ -82,6 +82,8 @@ fn a_peer_that_refuses_or_is_silent_is_not_safe_and_a_late_part_is_a_second_mess
         .iter()
         .for_each(|part| has(&ran.stdout, part));
 
+    has(a.send(a.anonymous("GET", "/").bearer_auth(a.token())).1.to_string(), "Not paused: the peer refusing");
+
     a.restart();
     let report = told(&a, 1).remove(0);
     ["a: nothing was running", "idle: nothing was running", "refusing: it did not take", "frozen: no report"]
@@ -118,4 +120,25 @@ fn a_peer_that_cannot_deliver_its_part_reports_by_itself_and_says_why() {
     a.start();
     refused.restart();
     [&jobs[1], "reports by itself", "the peer a refused"].iter().for_each(|part| has(&told(&refused, 1)[0], part));
+}
+
+#[test]
+fn a_resume_of_all_reaches_each_peer_or_says_that_it_has_not() {
+    let [mut a, mut b, mut c] = peers(["a", "b", "c"]);
+    a.model.script([Gate::default().before(text("Finished."))]);
+    start_all(&mut [&mut a, &mut b, &mut c]);
+    let (on_b, on_c) = (b.submit(), c.submit());
+    c.ok(&["pause", "--all"]);
+    a.ok(&["pause", "--all", "--peers"]);
+    a.restart();
+
+    let ran = a.cli(&["resume", "--all"]);
+    assert_eq!(ran.code, 1, "{ran:?}");
+    [&format!("default: {on_b} resumed"), "someone else has paused c too"]
+        .iter()
+        .for_each(|part| has(&ran.stdout, part));
+    assert_eq!([&b.job(&on_b)["status"], &c.job(&on_c)["status"]], ["running", "paused"]);
+    c.ok(&["resume", "--all"]);
+    until("the report is whole", || !reports(&a).is_empty());
+    has(a.wrong(&["resume", "--all"]), "no `pause --all` is in force");
 }

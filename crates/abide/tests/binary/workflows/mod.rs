@@ -8,7 +8,7 @@ mod steps;
 use crate::rig::*;
 
 /// It replaces the file in one step, as a running server may be reading it.
-fn define(rig: &Rig, name: &str, text: &str) {
+pub fn define(rig: &Rig, name: &str, text: &str) {
     let folder = rig.home.join("workflows");
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(folder.join(".new"), text).unwrap();

@@ -23,6 +23,8 @@ CREATE TABLE jobs (
     node TEXT NOT NULL,
     -- The node that started what its journal shows in flight, until its new node's first commit.
     moved_from TEXT,
+    -- Whether it has ever had another node.
+    moved BOOLEAN NOT NULL DEFAULT false,
     -- 0 while it waits for a slot, and 1 once it has one.
     slot BIGINT,
     -- How many of its agent's jobs may have one.

@@ -25,5 +25,6 @@ CREATE INDEX dispatches_in_trouble ON dispatches (channel, chat) WHERE trouble I
 -- Only nodes on PostgreSQL read these, which postgres/migrations/3.sql explains. The statements that write them are shared.
 ALTER TABLE jobs ADD COLUMN node TEXT;
 ALTER TABLE jobs ADD COLUMN moved_from TEXT;
+ALTER TABLE jobs ADD COLUMN moved INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN slot INTEGER;
 ALTER TABLE jobs ADD COLUMN slot_limit INTEGER;
