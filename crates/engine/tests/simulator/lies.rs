@@ -159,10 +159,7 @@ fn caught(lie: Lie, check: Check, complaint: &str) {
 pub fn caught_in(setup: fn(u64) -> Setup, lie: Lie, check: Check, complaint: &str) {
     let noticed = |seed| {
         let complaints = run(Setup { lie: Some(lie), ..setup(seed) }).complaints(check);
-        complaints.iter().any(|said| said.contains(complaint)) && {
-            eprintln!("SEED {lie:?} {seed}");
-            true
-        }
+        complaints.iter().any(|said| said.contains(complaint))
     };
     assert!((0..1000).any(noticed), "no run with {lie:?} was told `{complaint}`");
 }

@@ -11,6 +11,8 @@ use crate::{coverage, operator, person, runs, server, team, treasurer};
 
 /// Longer than any storm and all the work after it, so only a server that hangs gets this far.
 const LONGEST_RUN: Duration = Duration::from_secs(48 * 3600);
+/// A lie often leaves a job stuck, and its people would look at it for all of that time.
+const LONGEST_RUN_WITH_LIE: Duration = Duration::from_secs(3600);
 /// Time for the server to come back, and for a process that was wrongly left behind to have its effect.
 const AFTERMATH: Duration = Duration::from_secs(3 * 3600);
 
@@ -50,7 +52,8 @@ async fn simulate(setup: Setup) -> Run {
         };
         let (operator, treasurer) = (operator::deploy_now_and_then(&world), treasurer::top_up_now_and_then(&world));
         let people = futures::future::join4(Box::pin(thrower), errands, Box::pin(operator), Box::pin(treasurer));
-        let _ = tokio::time::timeout(LONGEST_RUN, people).await;
+        let longest = if setup.lie.is_some() { LONGEST_RUN_WITH_LIE } else { LONGEST_RUN };
+        let _ = tokio::time::timeout(longest, people).await;
         world.storm_over.cancel();
         tokio::time::sleep(AFTERMATH).await;
     };
