@@ -1,36 +1,36 @@
-//! Shows that a job's cost grows in line with its steps: the real engine and the real, fully synced store, with a
-//! scripted in-process model and a tool that returns 2 KB at once.
+//! The ports around the engine: a scripted model that answers at once, and a tool that appends a line and returns 2 KB.
 
+use std::collections::HashMap;
+use std::io::Write;
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use abide_core::*;
 use abide_engine::ports::*;
-use abide_engine::{Engine, Startup};
-use abide_store::SqlStore;
 use async_trait::async_trait;
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-const RUNS: usize = 3;
-
-struct Scripted {
-    steps_left: AtomicU32,
+pub struct Scripted {
+    /// Each job's name, which is its task, with its next round and its number of rounds.
+    pub jobs: Mutex<HashMap<String, std::ops::Range<u32>>>,
+    /// Told of each job that is about to end.
+    pub ending: mpsc::UnboundedSender<JobId>,
 }
 
 #[async_trait]
 impl Models for Scripted {
     async fn ask(&self, request: ModelRequest) -> Result<Reply, Failure> {
-        let step =
-            || self.steps_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).ok();
-        let part = request.calls_allowed.then(step).flatten().map_or(Part::text("A scripted text."), |step| {
-            let arguments = format!(r#"{{"command": "step {step}"}}"#);
+        let Entry::User(job) = &*request.conversation[0] else { unreachable!("a conversation starts with its task") };
+        let round = self.jobs.lock().get_mut(job).and_then(Iterator::next);
+        let part = round.map_or(Part::text("A scripted answer."), |round| {
             Part::Call(ModelCall {
-                provider_id: String::new(),
-                tool: "work".into(),
-                arguments,
+                provider_id: format!("call{round}"),
+                tool: "append".into(),
+                arguments: format!(r#"{{"job": "{job}", "i": {round}}}"#),
                 extra: Default::default(),
             })
         });
@@ -49,12 +49,15 @@ impl Tools for Scripted {
         Judgement::Ordinary
     }
 
-    async fn run(&self, _: &Attempt, _: CancellationToken) -> Finding<Output> {
-        Finding::Finished(Output::ok("x".repeat(2048)))
+    async fn run(&self, attempt: &Attempt, _: CancellationToken) -> Finding<Output> {
+        let (job, round) = (attempt.call.arguments["job"].as_str().unwrap_or_default(), &attempt.call.arguments["i"]);
+        let effects = std::fs::File::options().append(true).create(true).open("effects");
+        effects.and_then(|mut file| file.write_all(format!("{job} {round}\n").as_bytes())).expect("the disk has room");
+        Finding::Finished(Output::ok(String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(2048))))
     }
 
     async fn settle(&self, _: &Attempt) -> Finding<Output> {
-        Finding::NeverRan
+        unreachable!("nothing here is interrupted")
     }
 
     async fn peek(&self, _: &Attempt, _: usize) -> Peek {
@@ -69,7 +72,9 @@ impl Tools for Scripted {
 
     async fn kill_all(&self, _: &JobId) {}
 
-    async fn clean_up(&self, _: &JobId) {}
+    async fn clean_up(&self, job: &JobId) {
+        let _ = self.ending.send(job.clone());
+    }
 }
 
 #[async_trait]
@@ -83,7 +88,7 @@ impl Host for Scripted {
     }
 
     fn new_id(&self) -> JobId {
-        "bench".into()
+        JobId::from_random(std::array::from_fn(|_| fastrand::u8(..)))
     }
 
     fn triggers(&self) -> Vec<abide_core::Trigger> {
@@ -91,17 +96,18 @@ impl Host for Scripted {
     }
 
     fn policy(&self) -> Policy {
-        Policy::default()
+        Policy { max_running: usize::MAX, ..Policy::default() }
     }
 
     async fn spec(&self, id: &JobId, request: NewJob) -> Result<Spec, String> {
         let tool = ToolSpec {
-            name: "work".into(),
+            name: "append".into(),
             description: String::new(),
             parameters: Default::default(),
             read_only: false,
         };
-        let models = vec![Model { name: "scripted/model".into(), context_window: 200_000, price: None }];
+        // The peers keep their whole history too, so nothing is compacted.
+        let models = vec![Model { name: "scripted/model".into(), context_window: u32::MAX, price: None }];
         Ok(Spec {
             task: request.task,
             agent: "default".into(),
@@ -160,49 +166,4 @@ impl Vendors for Scripted {
     async fn end(&self, _: &Exchange, _: bool) {
         unreachable!("no job here has a vendor")
     }
-}
-
-/// The time that the job took, and the size of the store afterwards.
-async fn measure(steps: u32) -> Result<(Duration, i64), Box<dyn std::error::Error>> {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-    let (path, scripted) = (folder.path().join("abide.db"), Arc::new(Scripted { steps_left: steps.into() }));
-    let ports = Ports {
-        host: scripted.clone(),
-        models: scripted.clone(),
-        vendors: scripted.clone(),
-        tools: scripted,
-        store: Arc::new(SqlStore::open(&path)?),
-    };
-    let engine =
-        Engine::start(ports, Startup { down_since: Timestamp::now(), ordered: false, restored: Vec::new() }).await?;
-
-    let began = Instant::now();
-    let mut job = engine.submit(NewJob { task: "Work.".into(), ..NewJob::default() }, None).await?;
-    while !job.state.status.is_ended() {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-        job = engine.job(&job.head.id).await?;
-    }
-    let took = began.elapsed();
-    engine.shut_down();
-    assert_eq!((job.state.status, job.state.steps), (Status::Done, steps));
-    let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-    Ok((took, rusqlite::Connection::open(&path)?.query_one(size, [], |row| row.get(0))?))
-}
-
-#[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (mut short, mut long) = (Vec::new(), Vec::new());
-    for _ in 0..RUNS {
-        short.push(measure(600).await?);
-        long.push(measure(6000).await?);
-    }
-    let [short, long] = [short, long].map(|mut runs| {
-        runs.sort();
-        (runs[RUNS / 2].0.as_secs_f64(), runs[RUNS / 2].1 as f64 / 1e6)
-    });
-    println!("The median of {RUNS} runs, with a scripted model:");
-    println!("  600 steps  {:6.2} s  {:6.2} MB", short.0, short.1);
-    println!(" 6000 steps  {:6.2} s  {:6.2} MB", long.0, long.1);
-    println!("      ratio  {:6.1}    {:6.1}", long.0 / short.0, long.1 / short.1);
-    Ok(())
 }

@@ -1,0 +1,86 @@
+"""Runs the chosen parts of the benchmark, and prints their tables. bench/run starts it."""
+import socket
+import sys
+from collections.abc import Iterable
+from statistics import median
+
+import scenarios
+import trial
+
+# The first of each is its default, and the others are its faster or smaller variants.
+PEERS = {"LangGraph": ["langgraph", "langgraph-delta"], "DBOS": ["dbos", "dbos-wal"],
+         "Temporal": ["temporal-tuned-lean"], "Restate": ["restate"]}
+ROUNDS, JOBS, JOBS_ROUNDS = 600, 50, 20
+TRIALS = 5
+
+
+def table(*rows: Iterable[object]) -> None:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in rows]
+    print(lines[0], "|" + "---|" * (lines[0].count("|") - 1), *lines[1:], "", sep="\n", flush=True)
+
+
+def peers() -> None:
+    # Each of abide's trials has the floor timed just before it, since a disk's speed drifts.
+    pairs = [(trial.floor_ms(), trial.load("abide", 1, ROUNDS)) for _ in range(TRIALS)]
+    floor, own_round = median(floor for floor, _ in pairs), median(load.round_ms for _, load in pairs)
+    own = [own_round, 1000 / median(trial.load("abide", JOBS, JOBS_ROUNDS).round_ms for _ in range(TRIALS)),
+           median(scenarios.restart_ms() for _ in range(TRIALS)), scenarios.idle_mib(), pairs[0][1].disk_mb]
+    rows, repeats = {"abide": own}, {"abide": "See below"}
+    for name, variants in PEERS.items():
+        alone = [trial.load(variant, 1, ROUNDS) for variant in variants]
+        together = min(trial.load(variant, JOBS, JOBS_ROUNDS).round_ms for variant in variants)
+        crashes = [trial.crash(variants[0]) for _ in range(TRIALS)]
+        rows[name] = [min(load.round_ms for load in alone), 1000 / together, median(ms for ms, _ in crashes),
+                      min(load.idle_mib for load in alone), min(load.disk_mb for load in alone)]
+        repeats[name] = f"{sum(repeated for _, repeated in crashes)} of {TRIALS}"
+
+    titles = [(f"One job of {ROUNDS} rounds, ms a round", ".2f"), (f"{JOBS} jobs at once, rounds a second", ",.0f"),
+              ("Restart until a pending step runs, ms", ",.0f"), ("Idle memory, MiB", ".0f"),
+              (f"Disk after {ROUNDS} rounds, MB", ".1f")]
+    lines = []
+    for at, (title, form) in enumerate(titles):
+        lead = min(row[at] / own[at] if at != 1 else own[at] / row[at] for name, row in rows.items() if name in PEERS)
+        lines.append([title, *(format(row[at], form) for row in rows.values()), f"{lead:.1f}×"])
+    table(["", *rows, "abide's lead over the best"], *lines, ["Interrupted effects repeated", *repeats.values(), ""])
+    long = trial.load("abide", 1, 10 * ROUNDS)
+    print(f"One synced commit takes {floor:.2f} ms, so abide's round takes {own_round / (2 * floor):.2f} times two of "
+          f"them. Ten times the rounds take {10 * long.round_ms / own_round:.1f} times the time, and "
+          f"{long.disk_mb / own[4]:.1f} times the disk.\n", flush=True)
+
+
+def http() -> None:
+    rounds = {sandbox: scenarios.http_rounds(sandbox, ROUNDS) for sandbox in ("off", "workspace")}
+    table(["Sandbox", "ms a round", "Server's CPU ms a round, first third", "Last third"],
+          *([f"`{sandbox}`", *(f"{ms:.1f}" for ms in each)] for sandbox, each in rounds.items()))
+    print(f"A keeper has {scenarios.keeper_mib():.2f} MiB of private memory.\n", flush=True)
+
+
+def kills() -> None:
+    effects, wrong, reviews = scenarios.kills(1000)
+    print(f"1,000 kills, {effects:,} effects: {wrong} repeated or lost, and {reviews} reviews.\n", flush=True)
+
+
+def idle() -> None:
+    readings = scenarios.resting(10_000)
+    table(["Paused or waiting jobs", "Memory, MiB", "CPU, ms a second"],
+          *([name, f"{mib:.0f}", f"{cpu:.1f}"] for name, (mib, cpu) in readings.items()))
+
+
+def history() -> None:
+    few, many = scenarios.history_ms(100), scenarios.history_ms(100_000)
+    table(["ms", "100 ended jobs", "100,000", "Ratio"],
+          *([name, f"{ms:.1f}", f"{many[name]:.1f}", f"{many[name] / ms:.2f}"] for name, ms in few.items()))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (peers, http, kills, idle, history)}
+    if unknown := set(sys.argv[1:]) - set(parts):
+        sys.exit(f"There is no part {', '.join(unknown)}. The parts are {', '.join(parts)}.")
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("This needs a network with only loopback: start it with bench/run.")
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,171 @@
+"""What is measured on the real server. Its model is scripted."""
+import os
+import queue
+import random
+import sqlite3
+import statistics
+import subprocess
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from common import attempt, cpu_s, memory_mib, now, until
+from server import Server
+
+OUTPUT = "head -c 1536 /dev/urandom | base64 -w0"
+
+
+def idle_mib() -> float:
+    with Server(lambda _, step: None if step else OUTPUT) as server:
+        server.start()
+        server.finish(server.submit("warmup"))
+        time.sleep(1)
+        return memory_mib(server.pid, "Rss")
+
+
+def restart_ms() -> float:
+    """From starting the process until the model gets the request that a kill -9 had cut off."""
+    asked: queue.Queue[float] = queue.Queue()
+
+    def script(_: str, step: int) -> str | None:
+        if step == 0:
+            return OUTPUT
+        asked.put(now())
+        time.sleep(1)
+        return None
+
+    with Server(script) as server:
+        server.start()
+        server.submit("crash")
+        asked.get(timeout=60)
+        server.kill()
+        began = server.spawn()
+        return 1000 * (asked.get(timeout=60) - began)
+
+
+def http_rounds(sandbox: str, rounds: int = 600) -> tuple[float, float, float]:
+    """The ms of a round, and the server's CPU ms a round in the first third of the job and in the last."""
+    marks: list[tuple[float, float]] = []
+
+    def script(_: str, step: int) -> str | None:
+        if step % (rounds // 3) == 0:
+            marks.append((now(), cpu_s(server.pid)))
+        return f"echo {step} >> effects; {OUTPUT}" if step < rounds else None
+
+    with Server(script, sandbox) as server:
+        server.start()
+        job = server.finish(server.submit("long"))
+        assert len(server.effects()) == rounds and not job["sandbox_missing"], job
+    first, last = (3000 * (marks[third + 1][1] - marks[third][1]) / rounds for third in (0, 2))
+    return 1000 * (marks[3][0] - marks[0][0]) / rounds, first, last
+
+
+def kills(count: int, jobs: int = 4) -> tuple[int, int, int]:
+    """Kills the server at random moments while commands run. Returns the effects, those repeated or lost, and reviews."""
+    dice, over = random.Random(1), threading.Event()
+
+    def script(task: str, step: int) -> str | None:
+        return None if over.is_set() else f"echo {task}.{step} >> effects; sleep 0.0{step % 7}; echo {step}"
+
+    with Server(script) as server:
+        server.start()
+        ids = [server.submit(str(number)) for number in range(jobs)]
+        for _ in range(count):
+            # A command has begun under this server. The others are at any point of their rounds.
+            before = (server.project / "effects").stat().st_size if server.effects() else 0
+            until(lambda: (attempt((server.project / "effects").stat) or os.stat_result([0] * 10)).st_size > before,
+                  gap_s=0.001)
+            time.sleep(dice.uniform(0, 0.03))
+            server.kill()
+            server.spawn()
+        over.set()
+        until((server.home / "server.json").exists)
+        steps = [server.finish(job)["steps"] for job in ids]
+        due = Counter(f"{job}.{step}" for job in range(jobs) for step in range(steps[job]))
+        done = Counter(server.effects())
+        store = sqlite3.connect(server.home / "abide.db")
+        reviews = store.execute("SELECT count(*) FROM events WHERE instr(record, '\"call_uncertain\"')").fetchone()[0]
+        return done.total(), ((done - due) + (due - done)).total(), reviews
+
+
+def keeper_mib() -> float:
+    with Server(lambda _, step: None if step else f"{OUTPUT}; echo >> effects; sleep 2", "off") as server:
+        server.start()
+        job = server.submit("kept")
+        until(server.effects)
+        claim = next((server.home / "run" / job).glob("*/claim"))
+        pid = int("".join(filter(str.isdigit, claim.read_text().rsplit('"pid"', 1)[1])))
+        assert Path(f"/proc/{pid}/comm").read_text() == "keeper\n"
+        private = memory_mib(pid, "Private_Clean", "Private_Dirty")
+        server.finish(job)
+        return private
+
+
+def resting(count: int, quiet_s: float = 20) -> dict[str, tuple[float, float]]:
+    """The server's MiB and its CPU ms a second. Half of the jobs are paused, and half wait for a usage limit."""
+    def reading() -> tuple[float, float]:
+        time.sleep(2)
+        before = cpu_s(server.pid)
+        time.sleep(quiet_s)
+        return memory_mib(server.pid, "Rss"), 1000 * (cpu_s(server.pid) - before) / quiet_s
+
+    def add(number: int) -> None:
+        job = server.submit("limited")
+        until(lambda: server.api(f"/jobs/{job}")["status"] == "waiting")
+        if number % 2:
+            server.api(f"/jobs/{job}/pause", {"plan": False})
+
+    with Server(lambda task, _: 429 if task == "limited" else None) as server:
+        server.start()
+        server.finish(server.submit("warmup"))
+        readings = {"With none": reading()}
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(add, range(count)))
+        readings[f"With {count:,}"] = reading()
+        server.kill()
+        readings[f"After a restart, which took {server.start():.1f} s"] = reading()
+        return readings
+
+
+def copy_job(store: Path, copies: int) -> None:
+    """Copies the one job of a store, with its log, under new ids."""
+    with sqlite3.connect(store) as database:
+        [job] = database.execute("SELECT id FROM jobs").fetchone()
+        database.execute("CREATE TEMP TABLE copies (n, id)")
+        database.executemany("INSERT INTO copies VALUES (?, ?)", ((2 + n, f"{n:012}") for n in range(copies)))
+        for table, changed in [("jobs", {"n": "c.n", "id": "c.id", "root": "c.id"}),
+                               ("job_heads", {"job": "c.n", "head": f"replace(head, '{job}', c.id)"}),
+                               ("events", {"n": "NULL", "job": "c.n"})]:
+            columns = [changed.get(row[1], f"t.{row[1]}") for row in database.execute(f"PRAGMA table_info({table})")]
+            database.execute(f"INSERT INTO {table} SELECT {', '.join(columns)} FROM copies c CROSS JOIN {table} t")
+    database.close()
+    os.sync()
+
+
+def history_ms(ended: int, runs: int = 15) -> dict[str, float]:
+    """Medians, with so many ended jobs. Each page is opened on a server that has just started."""
+    def timed(action: Callable[[], object]) -> float:
+        began = now()
+        action()
+        return now() - began
+
+    with Server(lambda *_: None) as server:
+        server.start()
+        job = server.finish(server.submit("ended"))["id"]
+        server.kill()
+        copy_job(server.home / "abide.db", ended - 1)
+        ls = [os.environ["BENCH_ABIDE"], "ls"]
+        times: dict[str, list[float]] = {}
+        for _ in range(runs):
+            times.setdefault("Start-up", []).append(server.start())
+            listed = timed(lambda: subprocess.run(ls, env=server.env, capture_output=True, check=True))
+            times.setdefault("`abide ls`", []).append(listed)
+            pages = {"Live": "/", "Ended jobs": "/?show=ended", "Inbox": "/inbox", "Job": f"/jobs/{job}",
+                     "Usage": "/usage"}
+            for name, path in pages.items():
+                times.setdefault(f"The page {name}", []).append(timed(lambda: server.request(path)))  # noqa: B023
+            server.kill()
+        return {name: 1000 * statistics.median(each) for name, each in times.items()}
