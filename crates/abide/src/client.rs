@@ -71,8 +71,7 @@ impl Client {
     }
 
     pub fn with(home: Home, login: Option<Login>) -> Result<Self> {
-        #[expect(deprecated, reason = "ring is the one TLS provider in the tree")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        tls::install_provider();
         let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let builder = match &login {
             Some(login) => login.configure(builder.connect_timeout(ANSWER_PATIENCE))?,

@@ -11,6 +11,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
+use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
 use crate::extract::NamedJob;
@@ -71,6 +72,11 @@ fn need_for_page(route: &str) -> Need {
 pub(crate) fn credential(headers: &HeaderMap) -> Option<Hash> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| Hash::of(token.trim()))
+}
+
+/// In constant time, so that the time taken tells nothing of a token's hash.
+pub(crate) fn fits(known: &Hash, given: &Hash) -> bool {
+    known.as_str().as_bytes().ct_eq(given.as_str().as_bytes()).into()
 }
 
 pub(crate) async fn check(State(app): State<App>, request: Request, next: Next) -> Result<Response, Problem> {

@@ -8,8 +8,8 @@ use abide_engine::ports::Receipt;
 use abide_engine::{Engine, Error, Person, Right};
 use axum::http::StatusCode;
 use jiff::Timestamp;
-use subtle::ConstantTimeEq;
 
+use crate::access::fits;
 use crate::{App, Problem};
 
 /// The access check puts one in each request's extensions.
@@ -27,12 +27,11 @@ impl Caller {
 
     /// `owner` is the hash of the owner's token.
     pub(crate) async fn among(engine: &Engine, owner: &Hash, hash: &Hash) -> Result<Option<Self>, Error> {
-        let fits = |known: &Hash| bool::from(known.as_str().as_bytes().ct_eq(hash.as_str().as_bytes()));
-        if fits(owner) {
+        if fits(owner, hash) {
             return Ok(Some(Self::Owner));
         }
         let mut people = engine.people().await?.into_iter();
-        let person = people.find(|person| person.tokens.iter().any(|token| fits(&token.hash)));
+        let person = people.find(|person| person.tokens.iter().any(|token| fits(&token.hash, hash)));
         Ok(person.map(|person| Self::Person(person.into())))
     }
 

@@ -49,10 +49,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use agents::{AgentsJobBody, AgentsJobs, AgentsPauseBody, Teammate};
-pub use caller::Caller;
+use caller::Caller;
 pub use changes::{DIFF_WARNING, Dropped, WorktreeView};
 pub use credits::{Credits, TopUpBody};
-pub use desktop::{DesktopView, DisplayView};
 pub use events::EventPage;
 pub use hooks::Hooks;
 pub use inbox::{Inbox, InboxJob};
@@ -71,8 +70,8 @@ pub use room_events::RoomEvent;
 pub use rooms::{MessageList, RoomBody, RoomList, RoomMessageBody};
 pub use runs::{RunBody, RunList, SignalBody, WorkflowList};
 pub use settings::{
-    AgentView, DesktopSettingsView, NotSaved, RoomView, RulesView, SettingChange, SettingsBody, SettingsFile,
-    SettingsView, SignalsView,
+    AgentView, DesktopSettingsView, NotSaved, RoomView, RulesView, SettingChange, SettingsFile, SettingsView,
+    SignalsView,
 };
 pub use sign_in::{Link, LinkBody, Sessions};
 pub use spending::{Spending, Tally};

@@ -25,6 +25,10 @@ impl Problem {
         Self { r#type: "about:blank".into(), title, status: status.as_u16(), detail: detail.into() }
     }
 
+    pub(crate) fn status_code(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+
     pub(crate) fn no_route(uri: &Uri) -> Self {
         Self::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path()))
     }
@@ -52,7 +56,7 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status = self.status_code();
         let mut response = (status, [(header::CONTENT_TYPE, "application/problem+json")], Json(&self)).into_response();
         // For a browser, it is shown as a page instead.
         response.extensions_mut().insert(self);

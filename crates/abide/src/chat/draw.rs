@@ -194,7 +194,7 @@ fn spent(job: &JobView) -> String {
     let tokens = match usage.tokens() {
         0 => return String::new(),
         tokens @ ..1000 => tokens.to_string(),
-        tokens @ ..1_000_000 => format!("{:.1}k", tokens as f64 / 1e3),
+        tokens @ ..999_950 => format!("{:.1}k", tokens as f64 / 1e3),
         tokens => format!("{:.1}M", tokens as f64 / 1e6),
     };
     let cost = usage.cost.map(|cost| format!(" · cost {}", Amount((cost * 1e4).round() / 1e4))).unwrap_or_default();

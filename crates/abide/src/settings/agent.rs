@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 
 use super::parse::nearest;
 use super::values::{CommandLine, Names, Word, resolve};
+use super::variables::{check_pass_env, is_variable_name, passed_on};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -82,22 +83,6 @@ fn all_tools() -> Vec<ToolSpec> {
         .chain([abide_desktop::spec()])
         .chain(abide_tools::browser_specs())
         .collect()
-}
-
-pub fn is_variable_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-pub(super) fn passed_on(names: &[String]) -> impl Iterator<Item = (String, String)> {
-    names.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
-}
-
-pub(super) fn check_pass_env(names: &[String], secrets: &BTreeSet<String>) -> Result<(), String> {
-    if let Some(secret) = names.iter().find(|name| secrets.contains(*name)) {
-        return Err(format!("pass_env: {secret} is a provider's key, and commands never get those"));
-    }
-    let wrong = names.iter().find(|name| !is_variable_name(name));
-    wrong.map_or(Ok(()), |name| Err(format!("pass_env: `{name}` is not the name of a variable")))
 }
 
 impl AgentSettings {

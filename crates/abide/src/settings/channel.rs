@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use abide_channels::Account;
 use abide_core::{Channel, Chat, Sender, check_name, on_peer};
-use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use super::agent::is_variable_name;
-use super::values::{Word, resolve};
+use super::values::{Word, http_url, resolve};
+use super::variables::{check_variables, read_variable};
 use super::{DEFAULT_AGENT, Settings, server_url, url_prefix};
 
 /// Stands for the channel of an ntfy destination. No channel in the settings can have this name.
@@ -100,26 +99,11 @@ impl ChannelSettings {
         if self.dir.is_none() && self.agent.as_deref().and_then(on_peer).is_none() {
             return Err("it needs a `dir`, the folder that its jobs work in".into());
         }
-        let is_http = |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if !self.address().is_none_or(is_http) {
+        if self.address().is_some_and(|url| http_url(url).is_none()) {
             return Err("its address is not an http or https URL".into());
         }
         check_variables(self.variables())
     }
-}
-
-pub(super) fn check_variables<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
-    let wrong =
-        || "a key that ends in _env takes the name of a variable, such as \"BOT_TOKEN\", and not the secret".into();
-    names.all(|name| is_variable_name(name)).then_some(()).ok_or_else(wrong)
-}
-
-pub(super) fn read_variable(name: &Option<String>) -> Result<Option<String>, String> {
-    let read = |name: &String| {
-        let value = std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-        value.ok_or_else(|| format!("{name} is not set; export it, and run `abide restart`"))
-    };
-    name.as_ref().map(read).transpose()
 }
 
 impl Settings {

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use abide_core::Sandbox;
-use abide_core::Span;
+use abide_core::{Sandbox, Span};
 use abide_tools::{Check, McpServer, Transport, check_server_name, server_of};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use super::agent::is_variable_name;
-use super::values::{CommandLine, Names, resolve};
+use super::values::{CommandLine, Names, http_url, resolve};
+use super::variables::{is_variable_name, passed_on, value_of};
 use super::{AgentSettings, Settings};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,8 +51,7 @@ impl Default for McpSettings {
 }
 
 fn variable(name: &str) -> Result<String, String> {
-    let value = std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-    value.ok_or_else(|| format!("{name} is not set for abide's server; export it, and run `abide restart`"))
+    value_of(name).ok_or_else(|| format!("{name} is not set for abide's server; export it, and run `abide restart`"))
 }
 
 impl McpSettings {
@@ -63,19 +61,17 @@ impl McpSettings {
 
     /// The value is not repeated in the error, as it may hold a secret.
     fn url(&self) -> Result<Url, String> {
-        let url = self.url.as_deref().and_then(|url| Url::parse(url).ok());
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = self.url.as_deref().and_then(http_url);
         url.ok_or_else(|| "url must be an address such as \"https://example.com/mcp\"".into())
     }
 
     fn transport(&self, base: &Path) -> Result<Transport, String> {
         if let Some(command) = &self.command {
-            let passed_on = self.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
             let dir = resolve(self.dir.as_deref().unwrap_or(Path::new("~")), base);
             return Ok(Transport::Stdio {
                 argv: command.argv(),
                 dir,
-                variables: passed_on.chain(self.env.clone()).collect(),
+                variables: passed_on(&self.pass_env).chain(self.env.clone()).collect(),
             });
         }
         let mut headers = Vec::from_iter(self.headers.clone());

@@ -17,6 +17,7 @@ mod server;
 mod shown;
 mod trigger;
 mod values;
+mod variables;
 mod workflows;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +27,7 @@ use abide_core::{LimitChanges, Limits, Policy, SignalPolicy, Span, Vendor};
 use serde::{Deserialize, Serialize};
 
 pub use abide_core::DEFAULT_AGENT;
-pub use agent::{AgentSettings, is_variable_name, split_model};
+pub use agent::{AgentSettings, split_model};
 pub use channel::{Access, ChannelKind};
 pub use desktop::change_desktop_rules;
 pub use edit::{get, set};
@@ -38,6 +39,7 @@ pub use server::{ServerSettings, database_address, host_name, server_url, url_pr
 pub use trigger::timing;
 use values::CommandLine;
 pub use values::{Names, Word, resolve, word};
+pub use variables::is_variable_name;
 
 /// The agents that need no settings.
 static BUILT_IN: LazyLock<BTreeMap<String, AgentSettings>> = LazyLock::new(|| {
@@ -167,6 +169,17 @@ impl Settings {
                 known.join(", ")
             )
         })
+    }
+
+    pub fn all_agents(&self) -> impl Iterator<Item = &AgentSettings> {
+        self.agents.values()
+    }
+
+    /// Each with its name, and whether the file has it. The built-in ones come last.
+    pub fn named_agents(&self) -> impl Iterator<Item = (&String, &AgentSettings, bool)> {
+        let built_in = BUILT_IN.iter().filter(|(name, _)| !self.agents.contains_key(*name));
+        let set = self.agents.iter().map(|(name, agent)| (name, agent, true));
+        set.chain(built_in.map(|(name, agent)| (name, agent, false)))
     }
 
     /// The variables that a server reads from its environment because of these settings.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use abide_core::{check_name, on_peer};
 use serde::{Deserialize, Serialize};
 
-use super::channel::{check_variables, read_variable};
 use super::values::{Names, resolve};
+use super::variables::{check_variables, read_variable};
 use super::{Settings, server_url, url_prefix};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,7 +66,7 @@ impl Settings {
             let wrong = |problem: &str| format!("peers.{name}: {problem}");
             server_url(&peer.url).map_err(wrong)?;
             check_variables(peer.token_env.iter()).map_err(|problem| wrong(&problem))?;
-            peer.agents.iter().try_for_each(|agent| self.agent(agent).map(drop)).map_err(|problem| wrong(&problem))?;
+            self.check_known(&peer.agents).map_err(|problem| wrong(&problem))?;
             if !names.insert(name.to_ascii_lowercase()) {
                 return Err(wrong("another peer's name differs only in letter case"));
             }

@@ -8,8 +8,8 @@ use abide_agents::{Api, KeySource, PRESETS, Provider};
 use abide_core::{Limits, Span};
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use super::values::{CommandLine, Word, resolve};
+use super::values::{CommandLine, Word, http_url, resolve};
+use super::{Settings, split_model};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -49,11 +49,10 @@ impl ProviderSettings {
             return Err("set only one of api_key_env, api_key_file and api_key_command".into());
         }
         // The value is not repeated: whoever gets this wrong has often pasted the key itself.
-        if self.api_key_env.as_ref().is_some_and(|name| !super::agent::is_variable_name(name)) {
+        if self.api_key_env.as_ref().is_some_and(|name| !super::is_variable_name(name)) {
             return Err("api_key_env takes the name of a variable, such as \"LOCAL_KEY\", and not the key".into());
         }
-        let is_http = |url: &str| reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if self.base_url.as_ref().is_some_and(|url| !is_http(url)) {
+        if self.base_url.as_ref().is_some_and(|url| http_url(url).is_none()) {
             return Err("base_url must be an address such as \"http://127.0.0.1:8080/v1\"".into());
         }
         if self.stall_timeout.0.is_zero() || self.first_token_timeout.0.is_zero() {
@@ -94,6 +93,16 @@ impl Settings {
             first_token_timeout: set.first_token_timeout.0,
             name,
         })
+    }
+
+    /// Those that the settings name, and those whose usual key is in this process's environment.
+    pub fn providers_in_use(&self) -> BTreeSet<String> {
+        let native = self.all_agents().filter(|agent| agent.vendor().is_none());
+        let named = native.filter_map(|agent| Some(split_model(agent.model.as_ref()?).ok()?.0));
+        let named = named.filter(|name| !self.providers.contains_key(*name)).map(str::to_lowercase);
+        let is_set = |variable| std::env::var_os(variable).is_some_and(|key| !key.is_empty());
+        let keyed = PRESETS.iter().filter(|preset| preset.key_env.is_some_and(is_set));
+        named.chain(keyed.map(|preset| preset.name.to_owned())).chain(self.providers.keys().cloned()).collect()
     }
 
     /// The usual model of the first provider whose key is found.

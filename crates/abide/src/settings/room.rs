@@ -7,7 +7,7 @@ use abide_engine::ports::AgentCard;
 use serde::{Deserialize, Serialize};
 
 use super::values::{Names, resolve};
-use super::{AgentSettings, BUILT_IN, Settings};
+use super::{AgentSettings, Settings};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,20 +28,16 @@ impl Settings {
     }
 
     pub fn agent_cards(&self) -> Vec<AgentCard> {
-        let card = |(name, agent): (&String, &AgentSettings)| AgentCard {
+        let card = |(name, agent, is_set): (&String, &AgentSettings, bool)| AgentCard {
             name: name.clone(),
             description: agent.description.clone(),
             ask: agent.ask.0,
             sandbox: agent.sandbox.0,
             teammates: agent.teammates.as_ref().map(|names| names.to_vec()),
             withheld: agent.withheld(),
-            built_in: !self.agents.contains_key(name),
+            built_in: !is_set,
         };
-        self.agents
-            .iter()
-            .chain(BUILT_IN.iter().filter(|(name, _)| !self.agents.contains_key(*name)))
-            .map(card)
-            .collect()
+        self.named_agents().map(card).collect()
     }
 
     pub(super) fn check_rooms(&self) -> Result<(), String> {
@@ -57,7 +53,7 @@ impl Settings {
         Ok(())
     }
 
-    fn check_known(&self, agents: &[String]) -> Result<(), String> {
+    pub(super) fn check_known(&self, agents: &[String]) -> Result<(), String> {
         agents.iter().try_for_each(|agent| self.agent(agent).map(drop))
     }
 }

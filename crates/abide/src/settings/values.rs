@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use reqwest::Url;
 use serde::de::{DeserializeOwned, Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -75,4 +76,8 @@ pub fn resolve(path: &Path, base: &Path) -> PathBuf {
         (Ok(rest), Ok(home)) => home.join(rest),
         _ => base.join(path),
     }
+}
+
+pub(super) fn http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }

@@ -7,8 +7,8 @@ use abide_core::{Limits, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use super::agent::{check_pass_env, passed_on};
 use super::values::resolve;
+use super::variables::{check_pass_env, passed_on};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -95,8 +95,7 @@ async fn send(last: &mut Option<(Url, Client)>, url: Url, spans: &[Span]) -> req
 }
 
 fn connect(url: &Url) -> reqwest::Result<Client> {
-    #[expect(deprecated, reason = "ring is the one TLS provider in the tree")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::tls::install_provider();
     // A redirect would take the headers to an address that nobody set.
     let mut builder = Client::builder().timeout(TIME_LIMIT).redirect(reqwest::redirect::Policy::none());
     if url.scheme() == "http" {

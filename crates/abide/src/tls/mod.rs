@@ -21,6 +21,12 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// reqwest builds no client without one.
+pub fn install_provider() {
+    // It fails only if one is installed already.
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
+}
+
 /// `name` is the setting or flag that gave the path.
 pub fn read_pem(name: &str, path: &Path) -> Result<String, String> {
     let read = || match path.metadata()? {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use futures::stream;
@@ -39,8 +39,7 @@ pub(super) async fn show(mut viewer: Viewer, headers: &HeaderMap, mut page: impl
 }
 
 pub(super) async fn failure(viewer: &Viewer, problem: &Problem) -> Response {
-    let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    (status, frame::whole(viewer, Frame::problem(problem)).await).into_response()
+    (problem.status_code(), frame::whole(viewer, Frame::problem(problem)).await).into_response()
 }
 
 struct Follower<P> {

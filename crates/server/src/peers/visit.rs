@@ -9,9 +9,8 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use percent_encoding::percent_decode_str;
-use subtle::ConstantTimeEq;
 
-use crate::access::{credential, named};
+use crate::access::{credential, fits, named};
 use crate::extract::{Empty, MAX_BODY_BYTES, NamedJob, Params, Posted, check_reason};
 use crate::jobs::{Answer, ListParams};
 use crate::{App, JobList, PauseAllBody, Problem, ResumeBody, jobs, orders, safety, tunnel};
@@ -30,9 +29,8 @@ struct Visitor(String);
 /// The peers whose token the request has.
 fn holders(app: &App, headers: &HeaderMap) -> Vec<String> {
     let Some(given) = credential(headers) else { return Vec::new() };
-    let fits = |known: &abide_core::Hash| bool::from(known.as_str().as_bytes().ct_eq(given.as_str().as_bytes()));
     let peers = app.engine.peer_cards().into_iter();
-    peers.filter(|peer| peer.token.as_ref().is_some_and(fits)).map(|peer| peer.name).collect()
+    peers.filter(|peer| peer.token.as_ref().is_some_and(|known| fits(known, &given))).map(|peer| peer.name).collect()
 }
 
 pub(crate) fn is_from_peer(app: &App, headers: &HeaderMap) -> bool {

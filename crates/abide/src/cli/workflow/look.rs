@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::cli::approve;
-use crate::cli::look::{arguments, status_words, uncertain};
+use crate::cli::look::{arguments, latest, status_words, uncertain, usage_words};
 use crate::cli::triggers::say_fires;
 use crate::client::Client;
 use crate::terminal::{between, indent, note, say, say_json, time};
@@ -56,11 +56,14 @@ pub struct Runs {
 impl Runs {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
         let limit = if self.all { usize::MAX } else { self.limit.get() };
-        let mut list = self.fetch(client, &self.status.join(","), None, limit).await?;
-        if self.status.is_empty() && list.next.is_some() {
-            let unfinished = Status::UNFINISHED.map(|status| status.to_string()).join(",");
-            list.runs.extend(self.fetch(client, &unfinished, list.next, usize::MAX).await?.runs);
-        }
+        let page = async |query: String| -> Result<_> {
+            let mut query = form_urlencoded::Serializer::new(query);
+            query.extend_pairs(self.workflow.as_deref().map(|name| ("workflow", super::start::name_in(name))));
+            let RunList { runs, next } = client.get(&format!("/runs?{}", query.finish())).await?;
+            Ok((runs, next))
+        };
+        let (runs, next) = latest(&self.status, limit, page).await?;
+        let list = RunList { runs, next };
         if json {
             return say_json(&list);
         }
@@ -74,20 +77,6 @@ impl Runs {
             note("Older runs: `abide workflow runs --all`.");
         }
         Ok(())
-    }
-
-    async fn fetch(&self, client: &Client, statuses: &str, after: Option<u64>, limit: usize) -> Result<RunList> {
-        let mut list = RunList { runs: Vec::new(), next: after };
-        loop {
-            let mut query = crate::cli::look::page_query(statuses, list.next, limit - list.runs.len());
-            query.extend_pairs(self.workflow.as_deref().map(|name| ("workflow", super::start::name_in(name))));
-            let page: RunList = client.get(&format!("/runs?{}", query.finish())).await?;
-            list.runs.extend(page.runs);
-            list.next = page.next;
-            if list.next.is_none() || list.runs.len() >= limit {
-                return Ok(list);
-            }
-        }
     }
 }
 
@@ -123,7 +112,7 @@ pub fn print(run: &RunView) {
     field("Folder", run.dir.display().to_string());
     field("Started", time(run.created_at));
     if run.usage.tokens() > 0 {
-        field("Usage", crate::cli::look::usage_words(run.usage));
+        field("Usage", usage_words(run.usage));
     }
     if !run.input.is_empty() {
         let short = run.input.iter().map(|(key, value)| (key.clone(), Value::from(in_one_line(value))));
