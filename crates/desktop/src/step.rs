@@ -15,34 +15,25 @@ use crate::x11::{Chord, Point};
 const MAX_TEXT_CHARS: usize = 10_000;
 const MAX_DRAG: Duration = Duration::from_secs(30);
 const DEFAULT_DRAG_S: f64 = 0.5;
+const ACTIONS: [&str; 12] =
+    ["screenshot", "windows", "move", "click", "drag", "scroll", "type", "key", "focus", "read", "press", "set_text"];
+/// Both are in the order of X11's buttons.
+const BUTTONS: [&str; 3] = ["left", "middle", "right"];
+const DIRECTIONS: [&str; 4] = ["up", "down", "left", "right"];
 
 pub fn spec() -> ToolSpec {
     let number = |about: &str| json!({"type": "integer", "description": about});
     let one_of = |about: &str, words: &[&str]| json!({"type": "string", "enum": words, "description": about});
-    let actions = [
-        "screenshot",
-        "windows",
-        "move",
-        "click",
-        "drag",
-        "scroll",
-        "type",
-        "key",
-        "focus",
-        "read",
-        "press",
-        "set_text",
-    ];
     let properties = json!({
-        "action": one_of("What to do", &actions),
+        "action": one_of("What to do", &ACTIONS),
         "x": number("For move, click, drag and scroll: pixels from the screenshot's left edge"),
         "y": number("Pixels from its top edge"),
         "to_x": number("Where a drag ends"),
         "to_y": number("Where a drag ends"),
         "seconds": {"type": "number", "description": "How long a drag takes. Default: 0.5"},
-        "button": one_of("For click and drag. Default: left", &["left", "middle", "right"]),
+        "button": one_of("For click and drag. Default: left", &BUTTONS),
         "count": number("Clicks (default 1), or notches to scroll (default 3)"),
-        "direction": one_of("For scroll", &["up", "down", "left", "right"]),
+        "direction": one_of("For scroll", &DIRECTIONS),
         "text": {"type": "string", "description": "For type and set_text: any text. A typed newline presses Enter"},
         "keys": {"type": "string", "description": "For key: such as Enter, F5 or ctrl+shift+t"},
         "window": number("For focus, read, press and set_text: a number from the list of windows"),
@@ -157,7 +148,7 @@ impl TryFrom<Arguments> for Step {
             x.zip(y).map(|(x, y)| Point { x: x.round() as i32, y: y.round() as i32 }).ok_or_else(|| needs(names))
         };
         let at = || point(given.x, given.y, "`x` and `y`");
-        let button = || place("button", given.button.as_deref().unwrap_or("left"), &["left", "middle", "right"]);
+        let button = || place("button", given.button.as_deref().unwrap_or("left"), &BUTTONS);
         let count = |default: u8, max: u8| match given.count {
             None => Ok(default),
             Some(count) if (1.0..=f64::from(max)).contains(&count) && count.fract() == 0.0 => Ok(count as u8),
@@ -179,7 +170,7 @@ impl TryFrom<Arguments> for Step {
             }
             "scroll" => {
                 let direction = given.direction.as_deref().ok_or_else(|| needs("`direction`"))?;
-                let button = 3 + place("direction", direction, &["up", "down", "left", "right"])?;
+                let button = 3 + place("direction", direction, &DIRECTIONS)?;
                 Self::Scroll { at: at()?, button, count: count(3, 100)? }
             }
             "type" => Self::Type(typable(given.text.as_deref().ok_or_else(|| needs("`text`"))?)?),
@@ -193,9 +184,9 @@ impl TryFrom<Arguments> for Step {
             }
             other => {
                 return Err(format!(
-                    "There is no action `{}`. There are: screenshot, windows, move, click, drag, scroll, type, key, focus, \
-                     read, press, set_text.",
-                    text::one_line(other, 80)
+                    "There is no action `{}`. There are: {}.",
+                    text::one_line(other, 80),
+                    ACTIONS.join(", ")
                 ));
             }
         })

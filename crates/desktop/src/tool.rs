@@ -1,125 +1,31 @@
-//! The `desktop` tool: preparing a call, running it, and settling one that a crash cut.
+//! The `desktop` tool: running a call, and settling one that a crash cut.
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{Concern, Desktop, Finding, Intent, Preparation, Target, Terms, text};
-use abide_engine::ports::{Attempt, Media, Output, ToolCall};
+use abide_core::{Desktop, Finding, Intent, Target};
+use abide_engine::ports::{Attempt, Output, ToolCall};
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use crate::accessibility::Focus;
 use crate::act::{Acted, Actor};
-use crate::judge::{Leave, Needs, same_windows, windows_of};
+use crate::judge::{Leave, same_windows};
 use crate::person::Watch;
-use crate::x11::{Area, Scale, Window, X};
-use crate::{ActionKind, Desktops, Display, Setup, Step, accessibility, blocking};
+use crate::x11::{Scale, Window};
+use crate::{ActionKind, Desktops, Display, Setup, Step, accessibility, blocking, look};
 
 /// Keeps an X server that is stopped or grabbed from holding up a job's orders.
 pub const PATIENCE: Duration = Duration::from_secs(3);
-/// How soon a step that waits for the person notices new settings.
-const RECHECK: Duration = Duration::from_secs(1);
 const LOOK_AGAIN: &str = "the person may have used the display since your last screenshot, so take a new one first, \
                           outside any program, and see it before you act";
 const BROKEN: &str = "the settings file has an error, and until that is mended you may do nothing on the person's \
                       display. `abide doctor` shows them the error";
 pub const CLOSING: &str = "abide is shutting down";
 
-/// What one look at the display made of a step.
-enum Assessed {
-    /// The person is at the display.
-    Early {
-        reason: String,
-        setup: Box<Setup>,
-        watch: Arc<Watch>,
-        stillness: Duration,
-    },
-    Due {
-        needs: Needs,
-        aim: Option<Box<(Display, Window, Scale)>>,
-    },
-}
-
 impl Desktops {
-    pub async fn prepare(self: &Arc<Self>, call: &ToolCall) -> Preparation {
-        match Step::parse(&call.arguments) {
-            Ok(step) => {
-                self.prepare_step(call, step).await.unwrap_or_else(|error| Preparation::Refused(not_done(&error)))
-            }
-            Err(wrong) => Preparation::Refused(wrong),
-        }
-    }
-
-    async fn prepare_step(self: &Arc<Self>, call: &ToolCall, step: Step) -> Result<Preparation> {
-        let (Needs { terms, question, .. }, aim) = loop {
-            let (desktops, owned, step) = (self.clone(), call.clone(), step.clone());
-            match blocking(move || desktops.assess(&owned, &step)).await? {
-                Assessed::Due { needs, aim } => break (needs, aim),
-                Assessed::Early { reason, .. } if call.desk.deferred.get(&call.id) != Some(&reason) => {
-                    return Ok(Preparation::Deferred(reason));
-                }
-                Assessed::Early { setup, watch, stillness, .. } => {
-                    while let Some(left) = stillness.checked_sub(watch.still_for())
-                        && watch.covers(&watch.display)
-                        && (self.settings)(&call.spec.agent) == *setup
-                    {
-                        tokio::time::sleep(left.min(RECHECK)).await;
-                    }
-                }
-            }
-        };
-        let harm = match aim.map(|aim| *aim) {
-            Some((display, window, scale)) => {
-                let (desktops, call) = (self.clone(), call.clone());
-                blocking(move || desktops.verdicts.harm(&call, &display, &window, &step, scale)).await?
-            }
-            None => None,
-        };
-        let concern = match (question, harm) {
-            (Some(question), Some(harm)) => Some(Concern::Permission(format!("{harm}, and {question}"))),
-            (None, Some(harm)) if call.spec.guard.desktop != Some(Desktop::Person) => Some(Concern::Sensitive(harm)),
-            (question, harm) => question.or(harm).map(Concern::Permission),
-        };
-        Ok(Preparation::OnDisplay { terms, concern })
-    }
-
-    fn assess(&self, call: &ToolCall, step: &Step) -> Result<Assessed> {
-        let (setup, desktop) = self.setup_for(call)?;
-        let Some(display) = self.find(&call.job, desktop, &setup)? else {
-            if !matches!(step, Step::Screenshot | Step::Windows) {
-                bail!("your display is empty; start an app on it with shell, and take a screenshot");
-            }
-            let needs = Needs { terms: Terms::default(), question: None, stillness: Duration::ZERO, setting: "" };
-            return Ok(Assessed::Due { needs, aim: None });
-        };
-        let watch = (desktop == Desktop::Person).then(|| self.watch(&call.job, &display)).transpose()?;
-        let approved = call.desk.approved.get(&call.id);
-        watch.iter().filter(|_| approved.is_some()).for_each(|watch| watch.note_approved(&call.job, call.id));
-        let x = display.connect()?;
-        let (scene, leave) = (x.scene()?, Leave { setup: &setup, desk: &call.desk, watch: watch.as_deref() });
-        let (mut needs, mut windows) = (leave.to_look(&scene), Vec::new());
-        if !matches!(step, Step::Screenshot | Step::Windows) {
-            windows = approved.map_or_else(|| windows_of(step, &x, &scene), |targets| same_windows(targets, &scene))?;
-            needs = leave.to_act(&windows, step.kind());
-        }
-        let (mut needs, mut window) = (needs?, windows.last().copied().cloned());
-        if let Some(watch) = watch {
-            if watch.still_for() < needs.stillness {
-                let (time, setting) = (text::duration(needs.stillness), needs.setting);
-                let reason =
-                    format!("it waits until the person has left the mouse and keyboard alone for {time} ({setting})");
-                return Ok(Assessed::Early { reason, setup: setup.into(), watch, stillness: needs.stillness });
-            }
-            check_seen(call, step, &windows, &watch)?;
-        }
-        if let Some(targets) = approved {
-            (needs.terms.targets, window) = (targets.clone(), None);
-        }
-        Ok(Assessed::Due { needs, aim: window.map(|window| (display, window, Scale::of(x.size)).into()) })
-    }
-
-    fn setup_for(&self, call: &ToolCall) -> Result<(Setup, Desktop)> {
+    pub(crate) fn setup_for(&self, call: &ToolCall) -> Result<(Setup, Desktop)> {
         let setup = (self.settings)(&call.spec.agent);
         let desktop = call.spec.guard.desktop.filter(|desktop| setup.desktop == Some(*desktop));
         // The edit may have been meant to take a permission away.
@@ -192,9 +98,9 @@ impl Desktops {
         let (x, watch) = (display.connect()?, watch.as_deref());
         let leave = Leave { setup: &setup, desk: &call.desk, watch };
         match step {
-            Step::Windows => return list(&x, &leave, targets).map(Finding::Finished),
+            Step::Windows => return look::list(&x, &leave, targets).map(Finding::Finished),
             Step::Screenshot => {
-                let output = screenshot(&x, &leave, targets)?;
+                let output = look::screenshot(&x, &leave, targets)?;
                 watch.iter().zip(inputs).for_each(|(watch, inputs)| watch.note_screenshot(&call.job, call.id, inputs));
                 return Ok(Finding::Finished(output));
             }
@@ -251,7 +157,7 @@ impl Desktops {
 }
 
 /// Answering is itself input, so an approved step could never run if all input called for a new screenshot.
-fn check_seen(call: &ToolCall, step: &Step, windows: &[&Window], watch: &Watch) -> Result<()> {
+pub fn check_seen(call: &ToolCall, step: &Step, windows: &[&Window], watch: &Watch) -> Result<()> {
     let is_seen = match call.desk.approved.contains_key(&call.id) {
         true => !watch.has_outdated(&call.job, call.id, call.desk.seen, windows),
         false => watch.is_unused_since(&call.job, |screenshot| call.desk.seen == Some(screenshot)),
@@ -260,7 +166,7 @@ fn check_seen(call: &ToolCall, step: &Step, windows: &[&Window], watch: &Watch) 
     Ok(())
 }
 
-fn not_done(error: &anyhow::Error) -> String {
+pub fn not_done(error: &anyhow::Error) -> String {
     format!("Nothing was done: {error:#}.")
 }
 
@@ -268,38 +174,4 @@ fn lost(cause: &str) -> Finding<Output> {
     Finding::Uncertain {
         evidence: format!("The step was in flight when {cause}. It may have reached the app, wholly or in part."),
     }
-}
-
-fn screenshot(x: &X, leave: &Leave, approved: &[Target]) -> Result<Output> {
-    let (picture, has_blanks) = x.frozen(|| {
-        let (scene, mut picture) = (x.scene()?, x.capture()?);
-        let shown = Vec::from_iter(scene.windows.iter().map(|window| (window, leave.shows(window, approved))));
-        let has_blanks = shown.iter().any(|(_, is_shown)| !is_shown);
-        if has_blanks {
-            picture.blank(x, &shown)?;
-        }
-        Ok((picture, has_blanks))
-    })?;
-    let blanks = if has_blanks { " What you may not see is plain grey." } else { "" };
-    let text = format!("[A screenshot of {} pixels.{blanks}]", Scale::of(x.size).image);
-    Ok(Output {
-        media: vec![Media { media_type: "image/png".into(), bytes: picture.png()?.into() }],
-        ..Output::ok(text)
-    })
-}
-
-fn list(x: &X, leave: &Leave, approved: &[Target]) -> Result<Output> {
-    let scene = x.scene()?;
-    let line = |window: &Window| {
-        let name = if leave.shows(window, approved) { window.to_string() } else { window.app_name() };
-        let Area { x: left, y: top, width, height } = Scale::of(x.size).to_image(window.area);
-        let focus = if window.id == scene.keyboard().id { ", with the focus" } else { "" };
-        format!("{}: {name}, {width}x{height} at {left},{top}{focus}", window.id)
-    };
-    let lines = Vec::from_iter(scene.apps().rev().filter(|window| !leave.forbids_looking(window)).map(line));
-    Ok(Output::ok(if lines.is_empty() {
-        "No windows.".into()
-    } else {
-        format!("From front to back:\n{}", lines.join("\n"))
-    }))
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use abide_engine::ports::{Exchange, Progress};
 use async_trait::async_trait;
 
-/// How long a program is to wait for one of abide's own tools, which may be waiting for a person. It is 23 days, near the
-/// most that a JavaScript timer holds.
+/// How long a program is to wait for abide's tools and verdicts, which may be waiting for a person. It is 23 days, near
+/// the most that a JavaScript timer holds.
 pub(crate) const TOOL_PATIENCE: Duration = Duration::from_secs(2_000_000);
 
 /// What is known of a program before it runs.
@@ -35,6 +35,13 @@ pub struct Setting<'a> {
     pub env: &'a [(String, String)],
     /// See [`Process::secret`].
     pub secret: &'a str,
+}
+
+impl Setting<'_> {
+    /// An empty variable counts as unset.
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        self.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
+    }
 }
 
 /// What a driver adds to the agent's `command`.

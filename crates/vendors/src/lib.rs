@@ -5,6 +5,7 @@ pub mod claude;
 pub mod codex;
 pub mod driver;
 mod gone;
+mod json;
 mod launch;
 pub mod lines;
 pub mod opencode;

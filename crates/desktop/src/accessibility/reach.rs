@@ -3,11 +3,9 @@
 use anyhow::Result;
 
 use super::tree::{Apps, Node, State, Tree, role};
+use crate::x11::keys::{BACKSPACE, DELETE, INSERT, RETURN, SPACE, TAB};
 use crate::x11::{Chord, Point, Window};
 use crate::{Element, Form, Stroke};
-
-const TAB: u32 = 0xff09;
-const RETURN: u32 = 0xff0d;
 
 /// Words that finish "This needs approval because it …".
 #[derive(PartialEq)]
@@ -97,10 +95,6 @@ impl Reach<'_> {
 
 /// For an X11 keysym. None if it only moves about.
 fn stroke(key: u32) -> Option<Stroke> {
-    const SPACE: u32 = 0x20;
-    const BACKSPACE: u32 = 0xff08;
-    const DELETE: u32 = 0xffff;
-    const INSERT: u32 = 0xff63;
     match key {
         RETURN => Some(Stroke::Enter),
         SPACE => Some(Stroke::Space),

@@ -19,8 +19,12 @@ const MAX_CHORD_KEYS: usize = 6;
 /// XKB keeps the layout in use in these bits of the state.
 const GROUP_BITS: u16 = 0x6000;
 
-const TAB: u32 = 0xff09;
-const RETURN: u32 = 0xff0d;
+pub const TAB: u32 = 0xff09;
+pub const RETURN: u32 = 0xff0d;
+pub const SPACE: u32 = 0x20;
+pub const BACKSPACE: u32 = 0xff08;
+pub const DELETE: u32 = 0xffff;
+pub const INSERT: u32 = 0xff63;
 const F1: u32 = 0xffbe;
 const SHIFT: u32 = 0xffe1;
 const CAPS_LOCK: u32 = 0xffe5;
@@ -35,9 +39,9 @@ const NAMES: [(&str, u32); 23] = [
     ("enter return", RETURN),
     ("tab", TAB),
     ("esc escape", 0xff1b),
-    ("backspace", 0xff08),
-    ("delete del", 0xffff),
-    ("insert", 0xff63),
+    ("backspace", BACKSPACE),
+    ("delete del", DELETE),
+    ("insert", INSERT),
     ("home", 0xff50),
     ("end", 0xff57),
     ("pageup pgup prior", 0xff55),
@@ -48,7 +52,7 @@ const NAMES: [(&str, u32); 23] = [
     ("down arrowdown", 0xff54),
     ("menu", 0xff67),
     ("print", 0xff61),
-    ("space", 0x20),
+    ("space", SPACE),
     ("plus", 0x2b),
     ("minus", 0x2d),
 ];

@@ -1,6 +1,6 @@
 //! A connection to an X server, and the pointer. Everything here blocks.
 
-mod keys;
+pub mod keys;
 mod picture;
 mod windows;
 

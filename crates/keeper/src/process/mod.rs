@@ -3,6 +3,8 @@
 mod claim;
 pub(crate) mod detach;
 mod relay;
+mod signals;
+mod spawn;
 mod watch;
 
 use std::ffi::OsString;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 use crate::records::{self, CLAIMED, Order};
 use crate::{MODE, files, system};
 use claim::Claimed;
-use watch::Signals;
+use signals::Signals;
 
 /// Runs the keeper. `args` are those after [`MODE`]: the site, and the attempt's folder in it.
 ///

@@ -3,26 +3,22 @@
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, wait};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 
 use super::claim::Claimed;
 use super::relay::Relay;
+use super::signals::Signals;
+use super::spawn::spawn;
+use crate::files;
 use crate::records::{Cut, Ending, Exit, Order};
 use crate::spool::{CHUNK_BYTES, Spool};
 use crate::system::{GRACE, KILL_PATIENCE, RECHECK, SWEEP_PAUSE, Tree};
-use crate::{MARKER, files};
 
 /// Keeps the last lines of a filter such as `> >(tee log)`, which ends just after the command, from being lost.
 const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(100);
@@ -76,58 +72,6 @@ pub fn run(order: Order, site: &Path, folder: &Path, claimed: Claimed, signals: 
         watch.keep_the_rest();
     }
     recorded
-}
-
-fn spawn(order: Order, folder: &Path, relay: Option<&mut Relay>) -> io::Result<(Pid, Vec<PipeReader>)> {
-    let (program, args) = order.argv.split_first().ok_or_else(|| io::Error::other("the order names no program"))?;
-    // Otherwise a missing folder would be reported as a missing program.
-    order.dir.metadata().map_err(files::at(&order.dir))?;
-    let (reader, writer) = io::pipe()?;
-    let (stderr_reader, stderr_writer) = order.stderr_apart.then(io::pipe).transpose()?.unzip();
-    let stdin = order.stdin.map_or_else(|| Ok(Stdio::null()), |text| readable(&text, folder))?;
-    let mut command = Command::new(program);
-    command
-        .args(args)
-        .current_dir(&order.dir)
-        .env_clear()
-        .envs(order.env)
-        .env(MARKER, folder)
-        .stdin(stdin)
-        .stdout(writer.try_clone()?)
-        .stderr(stderr_writer.unwrap_or(writer))
-        // Its own group keeps a script's `kill 0` away from the keeper.
-        .process_group(0);
-    relay.map_or(Ok(()), |relay| relay.connect(&mut command))?;
-    let child = command.spawn().map_err(files::at(Path::new(program)))?;
-    Ok((Pid::from_child(&child), [reader].into_iter().chain(stderr_reader).collect()))
-}
-
-/// A file with no name, since a pipe would hold the keeper up until the command had read it.
-fn readable(text: &str, folder: &Path) -> io::Result<Stdio> {
-    let file = tempfile::tempfile_in(folder)?;
-    file.write_all_at(text.as_bytes(), 0)?;
-    Ok(file.into())
-}
-
-/// Signals are caught, not ignored, because a command would inherit the ignoring.
-pub struct Signals {
-    wake: UnixStream,
-    terminated: Arc<AtomicBool>,
-}
-
-impl Signals {
-    pub fn catch() -> io::Result<Self> {
-        let (wake, waker) = UnixStream::pair()?;
-        wake.set_nonblocking(true)?;
-        let terminated = Arc::new(AtomicBool::new(false));
-        for signal in [SIGTERM, SIGHUP, SIGINT] {
-            signal_hook::flag::register(signal, terminated.clone())?;
-        }
-        for signal in [SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGXFSZ, SIGCHLD] {
-            signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
-        }
-        Ok(Self { wake, terminated })
-    }
 }
 
 /// One of the command's pipes, and where it is kept.

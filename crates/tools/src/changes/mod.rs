@@ -96,7 +96,7 @@ impl Changes {
         let text = [include_str!("git.sh"), git.script].concat();
         let arguments = ["git"].into_iter().chain(git.arguments).map(str::to_owned).collect();
         let script = Script { text: &text, arguments, start: git.top, timeout: git.timeout };
-        let order = self.sandboxes.order_opening(job, spec, script, git.also_writable)?;
+        let order = self.sandboxes.order(job, spec, script, git.also_writable, None)?;
         let (exit, output) = self.shell.run_apart(&format!("{job}-changes"), &order, 2 * MAX_DIFF_BYTES as u64)?;
         Err(io::Error::other(match (exit.cut, exit.ending) {
             (None, Ending::Status(0)) if output.dropped_bytes + output.unsaved_bytes == 0 => return Ok(output.head),

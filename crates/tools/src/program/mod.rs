@@ -41,7 +41,7 @@ pub fn order(limits: &Limits) -> io::Result<Order> {
 /// What it printed, and why it ended if not by itself.
 pub fn result(keeper: &Keeper, exit: &Exit, limits: &Limits) -> Output {
     let mut text = match keeper.output(OUTPUT_CAP_BYTES) {
-        Ok(spooled) => words::output(&spooled, "dropped here, because output is capped at 16 MiB"),
+        Ok(spooled) => words::output(&spooled, words::CAPPED),
         Err(error) => format!("[The program's output could not be read: {error}.]"),
     };
     let note = match (exit.cut, &exit.fault, &exit.ending) {
@@ -75,7 +75,7 @@ impl Toolbox {
         let mut pause = LAUNCH_LOOKS.0;
         loop {
             let (shell, attempt) = (self.shell.clone(), program.clone());
-            if let Ok(Claim::Held(keeper)) = blocking(move || shell.folder(&attempt, attempt.number)?.claim()).await {
+            if let Ok(Claim::Held(keeper)) = blocking(move || shell.claim(&attempt)).await {
                 return Kept { keeper: Arc::new(keeper), secret: String::new() };
             }
             tokio::time::sleep(pause).await;

@@ -163,7 +163,7 @@ impl Conditions {
                 UnitOutput::Ended(result) => Ok(Log::Result(result)),
                 UnitOutput::Live(attempt) => {
                     let shell = self.shell.clone();
-                    match blocking(move || shell.folder(&attempt, attempt.number)?.claim()).await {
+                    match blocking(move || shell.claim(&attempt)).await {
                         Ok(Claim::Held(keeper)) => Ok(Log::Spool(Box::new(keeper))),
                         Ok(Claim::Missing | Claim::Void) | Err(_) if mark.is_none() => Ok(Log::Missing),
                         Ok(Claim::Missing | Claim::Void) | Err(_) => return Ok(String::new()),

@@ -63,17 +63,9 @@ impl Sandboxes {
     }
 
     /// What a keeper needs to run a script in the job's sandbox.
-    pub fn order(&self, job: &JobId, spec: &Spec, script: Script) -> io::Result<Order> {
-        self.order_opening(job, spec, script, None)
-    }
-
-    /// The same, with one more folder that the script may write.
-    pub fn order_opening(&self, job: &JobId, spec: &Spec, script: Script, folder: Option<&Path>) -> io::Result<Order> {
-        self.order_with(job, spec, script, folder, None)
-    }
-
-    /// The same, with the job's own display.
-    pub fn order_with(
+    ///
+    /// `folder` is one more that the script may write, and `display` is the job's own.
+    pub fn order(
         &self,
         job: &JobId,
         spec: &Spec,

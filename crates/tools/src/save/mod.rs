@@ -90,7 +90,7 @@ impl Saver {
         ];
         arguments.extend(self.secrets_in(top).iter().map(|secret| format!(":(exclude,literal){}", escaped(secret))));
         let script = Script { text: include_str!("save.sh"), arguments, start: Path::new("/"), timeout };
-        let order = self.sandboxes.order(job, spec, script)?;
+        let order = self.sandboxes.order(job, spec, script, None, None)?;
         let (exit, report) = self.shell.run_aside(job, &order, MAX_REPORT_BYTES)?;
         Ok(self.read(top, &exit, &report, only_listed.unwrap_or_default()))
     }

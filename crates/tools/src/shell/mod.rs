@@ -1,5 +1,6 @@
 //! The `shell` tool: each attempt runs under a keeper, in a folder of its own.
 
+mod scripts;
 mod step;
 pub(crate) mod words;
 
@@ -11,8 +12,7 @@ use std::time::SystemTime;
 use abide_core::{Finding, Intent, JobId, PROGRAM, text};
 use abide_desktop::Desktops;
 use abide_engine::ports::{Attempt, Output, Peek, ToolCall};
-use abide_keeper::{Claim, Ending, Exit, Folder, Keeper, OUTPUT_CAP_BYTES, Order, Site, Spooled, State};
-use jiff::Timestamp;
+use abide_keeper::{Claim, Ending, Exit, Folder, Keeper, OUTPUT_CAP_BYTES, Order, Site, State};
 use tokio_util::sync::CancellationToken;
 
 use crate::program;
@@ -110,42 +110,11 @@ impl Shell {
         let script =
             Script { text: &command.text, arguments: Vec::new(), start: &call.spec.dir, timeout: command.timeout };
         let display = self.desktops.for_commands(&call.job, &call.spec)?;
-        let order = self.sandboxes.order_with(&call.job, &call.spec, script, None, display.as_ref())?;
+        let order = self.sandboxes.order(&call.job, &call.spec, script, None, display.as_ref())?;
         Ok(match &command.variables {
             Some(variables) => step::order(order, variables),
             None => order,
         })
-    }
-
-    /// Runs a short script of abide's own for a job, after ending any that an earlier server left. Returns its output.
-    pub fn run_aside(&self, job: &JobId, order: &Order, max_bytes: u64) -> io::Result<(Exit, String)> {
-        let (exit, spooled) = self.run_script(&aside(job), order, max_bytes)?;
-        Ok((exit, String::from_utf8_lossy(&[spooled.head, spooled.tail].join(&b'\n')).into_owned()))
-    }
-
-    /// Runs a script that no job's clean-up ends, and leaves nothing of it. An `owner` has one at a time.
-    pub fn run_apart(&self, owner: &str, order: &Order, max_bytes: u64) -> io::Result<(Exit, Spooled)> {
-        let ran = self.run_script(owner, order, max_bytes);
-        if let Err(error) = self.site.clear(owner) {
-            tracing::warn!(owner, %error, "could not remove all that a script left");
-        }
-        ran
-    }
-
-    fn run_script(&self, owner: &str, order: &Order, max_bytes: u64) -> io::Result<(Exit, Spooled)> {
-        self.site.clear(owner)?;
-        // A name of its own keeps an earlier server's late keeper from claiming it.
-        let folder = self.site.folder(owner, &Timestamp::now().as_nanosecond().to_string())?;
-        folder.launch(order)?;
-        let Claim::Held(keeper) = folder.claim()? else { return Err(io::Error::other("it was stopped")) };
-        let waited = keeper.wait();
-        // Only its own processes: if this call was abandoned, a later one may be running by now.
-        if let Err(error) = keeper.end() {
-            tracing::warn!(owner, %error, "could not end all that a script left");
-        }
-        waited?;
-        let State::Exited(exit) = keeper.state()? else { return Err(io::Error::other("its keeper was lost")) };
-        Ok((exit, keeper.output(max_bytes)?))
     }
 
     pub fn first_command_at(&self, job: &JobId) -> Option<SystemTime> {
@@ -193,7 +162,7 @@ impl Shell {
     }
 
     pub fn peek(&self, attempt: &Attempt, max_chars: usize) -> io::Result<Peek> {
-        let Claim::Held(keeper) = self.folder(attempt, attempt.number)?.claim()? else { return Ok(Peek::default()) };
+        let Claim::Held(keeper) = self.claim(attempt)? else { return Ok(Peek::default()) };
         // Half of what is read is the tail, and a character has up to four bytes.
         let max_bytes = max_chars as u64 * 8;
         let (output, stderr) = (keeper.output(max_bytes)?, keeper.stderr(max_bytes).transpose()?);
@@ -215,24 +184,17 @@ impl Shell {
         self.site.clear(job.as_str()).and(self.end_aside(job))
     }
 
-    fn end_aside(&self, job: &JobId) -> io::Result<()> {
-        let aside = aside(job);
-        // Most jobs have none, and need not pay for a look through all processes.
-        if self.site.holds(&aside) { self.site.clear(&aside) } else { Ok(()) }
-    }
-
     fn is_same_site(&self, attempt: &Attempt) -> io::Result<bool> {
         Ok(attempt.intent == Intent::Command { site: self.site.id()? })
     }
 
-    pub fn folder(&self, attempt: &Attempt, number: u32) -> io::Result<Folder> {
+    pub fn claim(&self, attempt: &Attempt) -> io::Result<Claim> {
+        self.folder(attempt, attempt.number)?.claim()
+    }
+
+    fn folder(&self, attempt: &Attempt, number: u32) -> io::Result<Folder> {
         self.site.folder(attempt.call.job.as_str(), &format!("{}-{number}", attempt.call.id))
     }
-}
-
-/// Where abide's own scripts for a job are kept, so that ending them leaves the job's commands alone.
-fn aside(job: &JobId) -> String {
-    format!("{job}-aside")
 }
 
 fn unreadable(error: io::Error) -> Finding<Output> {

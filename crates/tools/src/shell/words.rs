@@ -12,6 +12,7 @@ use crate::time;
 
 /// Keeps the evidence, which is journaled and shown whole, short enough to read.
 const EVIDENCE_BYTES: u64 = 4000;
+pub const CAPPED: &str = "dropped here, because output is capped at 16 MiB";
 
 pub fn result(keeper: &Keeper, exit: &Exit) -> Output {
     let mut text = whole(keeper.output(OUTPUT_CAP_BYTES));
@@ -38,7 +39,7 @@ pub fn result(keeper: &Keeper, exit: &Exit) -> Output {
 
 pub fn whole(spooled: io::Result<Spooled>) -> String {
     match spooled {
-        Ok(spooled) => output(&spooled, "dropped here, because output is capped at 16 MiB"),
+        Ok(spooled) => output(&spooled, CAPPED),
         Err(error) => format!("[The command's output could not be read: {error}.]"),
     }
 }

@@ -5,7 +5,8 @@ use abide_engine::ports::Output;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{clip, items, text};
+use super::clip;
+use crate::json::{list, text};
 
 /// An open call is journaled at each step, so it keeps only this much of a file's text or of its output so far.
 const KEPT_BYTES: usize = 8000;
@@ -196,7 +197,7 @@ impl Call {
 
     /// An agent that gives no arguments has the command in its title, which is then all that rules can judge.
     fn command(&self) -> String {
-        let words: Vec<_> = self.input.get("command").map(items).unwrap_or_default().iter().map(text).collect();
+        let words: Vec<_> = self.input.get("command").map(list).unwrap_or_default().iter().map(text).collect();
         match words[..] {
             [] => self.argument(&["command", "cmd"]).unwrap_or(&self.title).to_owned(),
             [shell, "-c" | "-lc", script] if matches!(shell.rsplit('/').next(), Some("sh" | "bash" | "zsh")) => {
@@ -218,6 +219,6 @@ impl Call {
 }
 
 fn output(update: &Value) -> String {
-    let texts: Vec<_> = items(&update["content"]).iter().filter_map(|item| item["content"]["text"].as_str()).collect();
+    let texts: Vec<_> = list(&update["content"]).iter().filter_map(|item| item["content"]["text"].as_str()).collect();
     texts.join("\n")
 }

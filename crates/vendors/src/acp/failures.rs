@@ -4,7 +4,8 @@ use abide_core::{Failure, FailureKind, Happening};
 use abide_engine::ports::Output;
 use serde_json::Value;
 
-use super::{Request, clip, text};
+use super::{Request, clip};
+use crate::json::text;
 
 const AUTH_REQUIRED: i64 = -32000;
 const INTERNAL_ERROR: i64 = -32603;

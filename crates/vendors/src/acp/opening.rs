@@ -4,7 +4,8 @@ use abide_core::{Happening, builtin};
 use abide_engine::ports::Exchange;
 use serde_json::{Value, json};
 
-use super::{Acp, Request, clip, items, text, wrong_setting};
+use super::{Acp, Request, clip, wrong_setting};
+use crate::json::{list, text};
 use crate::lines::Out;
 
 const VERSION: u64 = 1;
@@ -35,7 +36,7 @@ impl Acp {
             );
             return wrong_setting(message, out);
         }
-        let ways = items(&result["authMethods"]).iter();
+        let ways = list(&result["authMethods"]).iter();
         let ways: Vec<_> = ways.filter_map(|way| way["description"].as_str().or(way["name"].as_str())).collect();
         self.log_in = clip(&ways.join("; "), LOG_IN_BYTES);
 
@@ -67,12 +68,12 @@ impl Acp {
             return wrong_setting("The program began a session with no id. Check the agent's `command`.", out);
         }
         let modes = &result["modes"];
-        let can_ask = items(&modes["availableModes"]).iter().any(|mode| mode["id"] == ASKING_MODE);
+        let can_ask = list(&modes["availableModes"]).iter().any(|mode| mode["id"] == ASKING_MODE);
         if can_ask && modes["currentModeId"] != ASKING_MODE {
             self.choices.push(("session/set_mode".into(), json!({"sessionId": self.session, "modeId": ASKING_MODE})));
         }
         if let Some(model) = &exchange.model {
-            let Some(option) = items(&result["configOptions"]).iter().find(|option| option["category"] == "model")
+            let Some(option) = list(&result["configOptions"]).iter().find(|option| option["category"] == "model")
             else {
                 let message = "The program offers no choice of model. Remove the agent's `model`, and choose one in \
                                its `command` or in the program's own settings.";

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::calls::Call;
-use super::{Acp, clip, text};
+use super::{Acp, clip};
+use crate::json::text;
 use crate::lines::Out;
 
 /// An unfinished message is journaled again with each other thing that happens meanwhile. One that is longer than this

@@ -11,11 +11,9 @@ use abide_engine::ports::{Exchange, Output};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::text;
+use crate::driver::TOOL_PATIENCE;
+use crate::json::text;
 use crate::lines::Out;
-
-/// 23 days, near the most that a JavaScript timer holds. The default would end the wait for a person in minutes.
-const HOOK_TIMEOUT_S: u32 = 2_000_000;
 
 /// Its own tools that change nothing outside the conversation. A subagent's calls are asked about one by one.
 const READ_ONLY: &[&str] = &[
@@ -46,8 +44,9 @@ pub struct Calls {
 }
 
 impl Calls {
+    /// The default timeout would end the wait for a person in minutes.
     pub fn hooks() -> Value {
-        json!({"PreToolUse": [{"hookCallbackIds": ["abide"], "timeout": HOOK_TIMEOUT_S, "onFailure": "block"}]})
+        json!({"PreToolUse": [{"hookCallbackIds": ["abide"], "timeout": TOOL_PATIENCE.as_secs(), "onFailure": "block"}]})
     }
 
     pub fn made(&mut self, block: &Value) {

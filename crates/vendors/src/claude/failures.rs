@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::launch::FACTS;
-use super::text;
+use crate::json::text;
 
 /// A longer wait is abide's to sit out, so that the job says why it is not moving and the wait survives the process.
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(60);

@@ -74,9 +74,8 @@ pub fn launch(exchange: &Exchange, setting: &Setting) -> Launch {
             json!({"command": command, "args": args, "timeout": TOOL_PATIENCE.as_millis(), "alwaysLoad": true});
         arguments.push(format!("--mcp-config={}", json!({"mcpServers": {builtin::SERVER: server}})));
     }
-    let chosen = setting.env.iter().rfind(|(name, value)| name == "CLAUDE_CONFIG_DIR" && !value.is_empty());
-    let (folder, files) = match chosen {
-        Some((_, folder)) => (PathBuf::from(folder), Vec::new()),
+    let (folder, files) = match setting.variable("CLAUDE_CONFIG_DIR") {
+        Some(folder) => (PathBuf::from(folder), Vec::new()),
         None => (setting.user_home.join(".claude"), vec![setting.user_home.join(".claude.json")]),
     };
     let env = SWITCHES.iter().map(|&name| (name.into(), "1".into())).collect();

@@ -23,6 +23,7 @@ use self::failures::Signs;
 use self::shells::Shells;
 use self::spending::Spending;
 use crate::driver::{Facts, Launch, Setting};
+use crate::json::{list, text};
 use crate::lines::{Out, Protocol};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -232,7 +233,7 @@ impl Claude {
                 out.report(Happening::TurnBegan);
             }
         }
-        for block in blocks(reply) {
+        for block in list(&reply["content"]) {
             match text(&block["type"]) {
                 "text" if !text(&block["text"]).trim().is_empty() => {
                     out.report(Happening::Said { text: text(&block["text"]).into(), subagent: subagent.clone() });
@@ -246,7 +247,7 @@ impl Claude {
 
     fn user(&mut self, message: &Value, out: &mut Out) {
         self.start(text(&message["uuid"]));
-        for block in blocks(&message["message"]).filter(|block| block["type"] == "tool_result") {
+        for block in list(&message["message"]["content"]).iter().filter(|block| block["type"] == "tool_result") {
             // It says of an interrupted call that it was rejected and did nothing, however far it had got.
             let was_cut = self.is_ending() && block["is_error"] == true;
             if !was_cut && !self.shells.outlives(block, message) {
@@ -308,13 +309,4 @@ impl Claude {
 
 fn request(id: &str, request: Value) -> Value {
     json!({"type": "control_request", "request_id": id, "request": request})
-}
-
-fn blocks(message: &Value) -> impl Iterator<Item = &Value> {
-    message["content"].as_array().into_iter().flatten()
-}
-
-/// Empty if it is missing, or is not text.
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use abide_engine::ports::Output;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::text;
+use crate::json::text;
 
 /// The live ones, by task. A slow command in the foreground is a task too.
 #[derive(Default, Serialize, Deserialize)]

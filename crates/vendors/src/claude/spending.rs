@@ -6,7 +6,7 @@ use abide_core::Usage;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::text;
+use crate::json::text;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -7,11 +7,11 @@ use abide_engine::ports::Output;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{inject, items, text};
+use super::{inject, items};
+use crate::json::{METHOD_NOT_FOUND, list, text};
 use crate::lines::Out;
 
 const NOBODY: &str = "Nobody is here to answer. Decide for yourself, or ask in your final answer.";
-const METHOD_NOT_FOUND: i32 = -32601;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -94,7 +94,7 @@ impl Approvals {
             }
             "item/tool/requestUserInput" => {
                 let answer = |question: &Value| (text(&question["id"]).to_owned(), json!({"answers": [NOBODY]}));
-                let answers: Value = super::list(&params["questions"]).iter().map(answer).collect();
+                let answers: Value = list(&params["questions"]).iter().map(answer).collect();
                 return out.send(json!({"id": id, "result": {"answers": answers}}));
             }
             _ => {

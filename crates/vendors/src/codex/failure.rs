@@ -5,7 +5,8 @@ use abide_engine::ports::Output;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Codex, text};
+use super::Codex;
+use crate::json::text;
 use crate::lines::Protocol;
 
 const MISSING_VARIABLE: &str = "Missing environment variable";

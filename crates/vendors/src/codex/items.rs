@@ -7,7 +7,7 @@ use abide_core::VendorCall;
 use abide_engine::ports::Output;
 use serde_json::{Value, json};
 
-use super::{list, text};
+use crate::json::{list, text};
 
 /// Where a shell is the system's own. A program elsewhere that only has a shell's name must be seen, and judged.
 const SHELL_FOLDERS: &[&str] = &["/bin", "/usr/bin", "/usr/local/bin", "/run/current-system/sw/bin"];

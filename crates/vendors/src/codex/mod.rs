@@ -21,6 +21,7 @@ use self::approvals::Approvals;
 use self::subagents::Subagents;
 use self::turns::Turns;
 use crate::driver::{Facts, Launch, Setting};
+use crate::json::text;
 use crate::lines::{Out, Protocol};
 
 /// Streams of fragments, and copies of the whole diff, which would only swell the keeper's file.
@@ -60,8 +61,7 @@ impl Protocol for Codex {
     };
 
     fn launch(_: &Exchange, setting: &Setting) -> Result<Launch, String> {
-        let folder = |name| setting.env.iter().rfind(|(key, path)| key == name && !path.is_empty());
-        let folder = |name| folder(name).map(|(_, path)| PathBuf::from(path));
+        let folder = |name| setting.variable(name).map(PathBuf::from);
         let home = folder("CODEX_HOME").unwrap_or_else(|| setting.user_home.join(".codex"));
         let folders = [home].into_iter().chain(folder("CODEX_SQLITE_HOME")).collect();
         Ok(Launch { arguments: vec!["app-server".into()], folders, ..Launch::default() })
@@ -247,12 +247,4 @@ fn inject(out: &mut Out, id: &str, thread: &str, words: &str) {
 
 fn fail(out: &mut Out, kind: FailureKind, message: String) {
     out.report(Happening::TurnEnded(Err(Failure::new(kind, message))));
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map(Vec::as_slice).unwrap_or_default()
 }

@@ -6,7 +6,7 @@ use abide_core::Happening;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{list, text};
+use crate::json::{list, text};
 use crate::lines::Out;
 
 /// Keeps the state small. An ended one matters only until the call that spawned it has returned.

@@ -8,7 +8,8 @@ use abide_engine::ports::Exchange;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{inject, list, request, text};
+use super::{inject, request};
+use crate::json::{list, text};
 use crate::lines::Out;
 
 /// Keeps a prompt that one of the user's hooks blocks from beginning turns for ever.

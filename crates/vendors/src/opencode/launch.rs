@@ -26,17 +26,15 @@ pub fn launch(
     if let Some(model) = model.filter(|model| !model.contains('/')) {
         return Err(format!("opencode names a model as PROVIDER/MODEL, not `{model}`. `opencode models` lists them."));
     }
-    let variable = |name: &str| {
-        setting.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value).filter(|value| !value.is_empty())
-    };
-    let folder = |name, usual| variable(name).map_or(setting.user_home.join(usual), PathBuf::from).join("opencode");
+    let folder =
+        |name, usual| setting.variable(name).map_or(setting.user_home.join(usual), PathBuf::from).join("opencode");
 
     let state = folder("XDG_STATE_HOME", ".local/state");
     let plugin = write_plugin(&state)
         .map_err(|error| format!("abide could not write its plugin for opencode in {}: {error}", state.display()))?;
-    let mut config: Map<String, Value> = serde_json::from_str(variable(CONFIG).map_or("{}", String::as_str))
+    let mut config: Map<String, Value> = serde_json::from_str(setting.variable(CONFIG).unwrap_or("{}"))
         .map_err(|error| format!("abide adds to {CONFIG}, so make it a JSON object without comments: {error}"))?;
-    let options = json!({"textOnly": text_only, "retries": variable(RETRIES)});
+    let options = json!({"textOnly": text_only, "retries": setting.variable(RETRIES)});
     let plugins = config.entry("plugin").or_insert(json!([])).as_array_mut();
     plugins.ok_or(format!("Make `plugin` in {CONFIG} a list."))?.push(json!([plugin.as_str(), options]));
     if let Some(command) = tool_server {
@@ -53,7 +51,7 @@ pub fn launch(
     }
     let env = [
         (CONFIG, &*Value::from(config).to_string()),
-        (RETRIES, variable(RETRIES).map_or("0", String::as_str)),
+        (RETRIES, setting.variable(RETRIES).unwrap_or("0")),
         ("OPENCODE_SERVER_USERNAME", USER),
         ("OPENCODE_SERVER_PASSWORD", setting.secret),
         // A subagent is followed for as long as the call that started it runs.
