@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::Value;
 
 /// One channel's settings, with its secrets read. Each service checks for the ones that it needs.
@@ -83,7 +84,7 @@ pub struct Outgoing {
 }
 
 /// A press comes back as a message whose text is the command.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Button {
     /// At most 20 characters.
     pub label: String,

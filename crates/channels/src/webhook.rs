@@ -80,7 +80,6 @@ fn read(body: &[u8]) -> Result<Incoming, String> {
 #[async_trait]
 impl Service for Webhook {
     fn parts(&self, Outgoing { text, verbatim, buttons, link, facts }: &Outgoing) -> Vec<Value> {
-        let buttons = Vec::from_iter(buttons.iter().map(|it| json!({"label": it.label, "command": it.command})));
         let own =
             [("text", json!(text)), ("verbatim", json!(verbatim)), ("buttons", json!(buttons)), ("link", json!(link))];
         let mut body = facts.as_object().cloned().unwrap_or_default();

@@ -206,6 +206,10 @@ impl Job {
         self.children.iter().fold(Usage::default(), |sum, child| sum + child.usage)
     }
 
+    pub(crate) fn usage_with_children(&self) -> Usage {
+        self.usage + self.children_usage()
+    }
+
     /// The run that its children join. Reruns get as much room again, or a full run could never be mended.
     pub fn run(&self) -> Run {
         let max_jobs =
@@ -217,8 +221,8 @@ impl Job {
     /// What is left of its own budgets.
     pub(crate) fn budget_left(&self) -> LimitChanges {
         let limits = &self.spec.limits;
-        let chat = (self.spec.kind == Kind::Chat)
-            .then(|| (self.usage + self.children_usage(), limits.chat_tokens, limits.chat_cost));
+        let chat =
+            (self.spec.kind == Kind::Chat).then(|| (self.usage_with_children(), limits.chat_tokens, limits.chat_cost));
         let budgets = [(self.turn.usage, limits.tokens, limits.cost)].into_iter().chain(chat);
         let tokens =
             budgets.clone().filter_map(|(used, most, _)| Some(most?.get().saturating_sub(used.tokens()))).min();

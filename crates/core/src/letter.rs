@@ -166,7 +166,7 @@ impl Job {
 
     /// Tells a parent with a budget what has been spent since the job was `before`.
     pub fn letter_of_expenses(&self, before: &Job) -> Option<Letter> {
-        let has_spent = || self.usage + self.children_usage() != before.usage + before.children_usage();
+        let has_spent = || self.usage_with_children() != before.usage_with_children();
         // Any other parent has had its report, which came before the reflection.
         let is_owed = self.spec.lineage.budgeted || before.is_reflecting();
         self.report(None).filter(|_| is_owed && has_spent()).map(|errand| self.letter(errand))
@@ -177,7 +177,7 @@ impl Job {
     }
 
     fn report(&self, report: Option<ChildReport>) -> Option<Errand> {
-        let (to, usage) = (self.spec.lineage.parent.clone()?, self.usage + self.children_usage());
+        let (to, usage) = (self.spec.lineage.parent.clone()?, self.usage_with_children());
         Some(Errand::Report { to, child: self.id.clone(), usage, report })
     }
 

@@ -172,6 +172,19 @@ impl Job {
         if let Phase::Closing(closing) = &self.phase { Some(closing) } else { None }
     }
 
+    pub fn is_closing_or_ended(&self) -> bool {
+        matches!(self.phase, Phase::Closing(_) | Phase::Ended(_))
+    }
+
+    /// It is idle, or will be again once it is resumed.
+    pub(crate) fn is_between_turns(&self) -> bool {
+        matches!(self.phase, Phase::Idle { .. }) || self.pause().is_some_and(|pause| pause.idle.is_some())
+    }
+
+    pub(crate) fn next_call_id(&self) -> CallId {
+        CallId(self.last_ids.call + 1)
+    }
+
     pub fn last_reply(&self) -> Option<&Reply> {
         self.conversation.iter().rev().find_map(|entry| match &**entry {
             Entry::Reply { reply, .. } => Some(&**reply),

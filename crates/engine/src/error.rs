@@ -23,6 +23,14 @@ impl Error {
         Self::NotFound(format!("there is no note `{id}`; `abide note list` lists them"))
     }
 
+    pub(crate) fn conflict(message: impl Into<String>) -> Self {
+        Refusal::Conflict(message.into()).into()
+    }
+
+    pub(crate) fn forbidden(message: impl Into<String>) -> Self {
+        Refusal::Forbidden(message.into()).into()
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Refusal::Invalid(message.into()).into()
     }

@@ -44,12 +44,12 @@ impl Engine {
         let note = self.note(id).await?;
         if note.accepted_at.is_some() {
             let why = format!("note {id} is accepted already; `abide note remove {id}` removes it");
-            return Err(Refusal::Conflict(why).into());
+            return Err(Error::conflict(why));
         }
         if accept && self.notes_of(&note.agent).await?.0.len() >= MAX_ACCEPTED {
             let agent = &note.agent;
             let why = format!("agent `{agent}` has {MAX_ACCEPTED} notes, the most that it may; remove one first");
-            return Err(Refusal::Conflict(why).into());
+            return Err(Error::conflict(why));
         }
         let document = match accept {
             true => Document::put(Shelf::Notes, id.as_str(), &Note { accepted_at: Some(self.now()), ..note }),

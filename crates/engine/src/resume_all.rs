@@ -13,7 +13,7 @@ use crate::{Engine, Error};
 type Group = fn(&mut ResumeReport) -> &mut Vec<ResumeLine>;
 
 fn no_order() -> Error {
-    Refusal::Conflict("no `pause --all` is in force; `abide resume JOB` resumes one job".into()).into()
+    Error::conflict("no `pause --all` is in force; `abide resume JOB` resumes one job")
 }
 
 impl Engine {
@@ -45,9 +45,9 @@ impl Engine {
             Some(_) if order.is_only_for_peers && order.for_peers.len() == 1 => Ok(()),
             Some(_) => {
                 let why = format!("someone else has paused {name} too, so `abide resume --all` must be given there");
-                Err(Refusal::Forbidden(why).into())
+                Err(Error::forbidden(why))
             }
-            None => Err(Refusal::Conflict("a peer may undo only a pause-all that it gave".into()).into()),
+            None => Err(Error::conflict("a peer may undo only a pause-all that it gave")),
         };
         self.detached(async move { engine.resume_own(by, receipt, check).await?.ok_or_else(no_order) }).await
     }

@@ -1,10 +1,10 @@
 //! Carries out the work that a vendor process is owed.
 
-use abide_core::{Input, Job, Refusal, Spec, Worker};
+use abide_core::{Input, Job, Spec, Worker};
 
 use crate::ports::{Exchange, Ports, Progress};
-use crate::results;
 use crate::work::Report;
+use crate::{Engine, Error, results};
 
 const HAS_PROCESS: &str = "a vendor process's work is pending only while there is one";
 
@@ -51,9 +51,9 @@ fn describe(job: &Job) -> Option<Exchange> {
     })
 }
 
-impl crate::Engine {
+impl Engine {
     /// Two programs in one session would each write a history that the other does not know.
-    pub(crate) async fn check_session_is_free(&self, spec: &Spec) -> Result<(), crate::Error> {
+    pub(crate) async fn check_session_is_free(&self, spec: &Spec) -> Result<(), Error> {
         let Worker::Vendor { session: Some(session), .. } = &spec.worker else { return Ok(()) };
         let jobs = self.unfinished().await?;
         let Some(user) = jobs.iter().find(|job| job.state.session.as_ref() == Some(session)) else { return Ok(()) };
@@ -61,6 +61,6 @@ impl crate::Engine {
         let why = format!(
             "job {id} is using the session {session}; send it a message with `abide say {id}`, or stop it first"
         );
-        Err(Refusal::Conflict(why).into())
+        Err(Error::conflict(why))
     }
 }

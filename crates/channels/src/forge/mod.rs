@@ -140,7 +140,7 @@ fn parts(message: &Outgoing, max_bytes: usize) -> Vec<Value> {
     let mut parts: Vec<_> =
         markdown::comments(message, max_bytes).into_iter().map(|body| json!({"body": body})).collect();
     if let Some(last) = parts.last_mut().filter(|_| !message.buttons.is_empty()) {
-        last["buttons"] = message.buttons.iter().map(|it| json!({"label": it.label, "command": it.command})).collect();
+        last["buttons"] = json!(message.buttons);
     }
     parts
 }

@@ -101,10 +101,8 @@ impl Service for Slack {
         self.verify(request)?;
         let unreadable = |error| Rejection::Unreadable(format!("the body is not Slack's JSON: {error}"));
         // A press comes as a form, and an event as JSON.
-        if request.body.starts_with(b"payload=")
-            && let Some((_, payload)) = form_urlencoded::parse(&request.body).next()
-        {
-            let payload = serde_json::from_str(&payload).map_err(unreadable)?;
+        if request.body.starts_with(b"payload=") {
+            let payload = serde_json::from_slice(&request.json()).map_err(unreadable)?;
             return Ok(Received { messages: Vec::from_iter(event::press(&payload)), ..Received::default() });
         }
         let envelope: Value = serde_json::from_slice(&request.body).map_err(unreadable)?;

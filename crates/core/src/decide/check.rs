@@ -9,7 +9,7 @@ impl Draft<'_> {
     /// The job has its answer: check it if a check was asked for, and otherwise end.
     pub(super) fn check_or_close(&mut self) {
         let Some(command) = &self.spec.check else { return self.close(Ending::Done, None, Author::Agent) };
-        let (call, arguments) = (CallId(self.last_ids.call + 1), Arc::new(serde_json::json!({"command": command})));
+        let (call, arguments) = (self.next_call_id(), Arc::new(serde_json::json!({"command": command})));
         self.emit(Event::CallAdded { call, role: Role::Check, tool: "shell".into(), arguments });
     }
 

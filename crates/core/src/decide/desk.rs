@@ -9,7 +9,7 @@ impl Draft<'_> {
     /// It is no signal: a person can always have their display.
     pub(super) fn take_display(&mut self, by: By, reason: &str) -> Result<(), Refusal> {
         self.check_may_have_display(&by)?;
-        if matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) {
+        if self.is_closing_or_ended() {
             return Err(self.wrong_state("taken over"));
         }
         if self.desk.taken_over.is_some() {

@@ -21,7 +21,7 @@ impl Draft<'_> {
 
     pub(super) fn doubt_request(&mut self, request: RequestId, cause: &str) {
         let (call, arguments) =
-            (CallId(self.last_ids.call + 1), json!({"model": self.model, "hosted_tools": self.hosted_effects()}));
+            (self.next_call_id(), json!({"model": self.model, "hosted_tools": self.hosted_effects()}));
         self.emit(Event::CallAdded {
             call,
             role: Role::Request,

@@ -52,7 +52,7 @@ impl Draft<'_> {
     pub(super) fn spent_budget(&self) -> Option<(Ending, String)> {
         let limits = &self.spec.limits;
         let chat = (self.spec.kind == Kind::Chat).then_some((
-            self.usage + self.children_usage(),
+            self.usage_with_children(),
             limits.chat_tokens,
             limits.chat_cost,
             "chat_",

@@ -124,7 +124,7 @@ impl Draft<'_> {
         if in_background {
             self.check_room_for_unit()?;
         }
-        let (call, arguments) = (CallId(self.last_ids.call + 1), Arc::new(arguments.into()));
+        let (call, arguments) = (self.next_call_id(), Arc::new(arguments.into()));
         self.emit(Event::ProgramCalled { call, program, request, tool, arguments });
         Ok(())
     }

@@ -74,9 +74,7 @@ impl Draft<'_> {
                 "{summary}. Your conversation is whole, and every result in it stands. {advice}. Go on from here."
             );
             // An idle chat has nothing to go on with.
-            let idle =
-                matches!(self.phase, Phase::Idle { .. }) || self.pause().is_some_and(|pause| pause.idle.is_some());
-            self.notify(Priority::Next, Source::Abide, text, idle);
+            self.notify(Priority::Next, Source::Abide, text, self.is_between_turns());
         }
         self.take_findings(restart.findings);
         if let Some(reason) = pause.flatten() {
@@ -139,7 +137,7 @@ impl Draft<'_> {
         }
         self.skip_unstarted(|_| true, &format!("{restored}. It may have run after that backup, so check first"));
         // A job that is ending starts nothing, unless a message is about to reopen it.
-        if matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) && !self.inbox.roused {
+        if self.is_closing_or_ended() && !self.inbox.roused {
             return;
         }
         let text = "This job was restored from a backup. You may have done more after it than this conversation shows, \

@@ -43,7 +43,7 @@ impl Draft<'_> {
                 Phase::Working | Phase::Idle { .. } | Phase::Closing(_) | Phase::Ended(_) => {}
             },
             Relay::Stop { by, now } => _ = self.stop(by, now),
-            Relay::Direct { name, text } if !matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) => {
+            Relay::Direct { name, text } if !self.is_closing_or_ended() => {
                 let quiet = matches!(self.phase, Phase::Idle { .. });
                 self.notify(Priority::Next, Source::Thread { name: name.clone() }, text.clone(), quiet);
                 self.relay(Relay::Direct { name, text });

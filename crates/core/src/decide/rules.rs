@@ -70,7 +70,7 @@ impl Draft<'_> {
         if data.to_string().len() > MAX_DATA_BYTES {
             return Err(Refusal::Invalid(format!("an event's data may have {} KiB", MAX_DATA_BYTES >> 10)));
         }
-        if matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) {
+        if self.is_closing_or_ended() {
             return Err(self.wrong_state("given an event"));
         }
         let book = &self.rule_book;
@@ -203,8 +203,7 @@ impl Draft<'_> {
                 self.check_room_for_unit()?;
                 // As a string that is parsed, the data cannot become code.
                 let code = format!("// Rule {name}\nreturn await ({source})(JSON.parse({}));", json!(data.to_string()));
-                let (call, arguments) =
-                    (CallId(self.last_ids.call + 1), Arc::new(json!({"code": code, "background": true})));
+                let (call, arguments) = (self.next_call_id(), Arc::new(json!({"code": code, "background": true})));
                 self.emit(Event::CallAdded { call, role: Role::Rule, tool: PROGRAM.into(), arguments });
                 self.begin_unit(call, |unit| format!("Rule {name} runs as unit {unit}."));
             }

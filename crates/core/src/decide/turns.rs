@@ -127,7 +127,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn end_chat(&mut self, by: By) -> Result<(), Refusal> {
-        if matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) {
+        if self.is_closing_or_ended() {
             return Err(self.wrong_state("ended"));
         }
         if self.spec.kind == Kind::Task && !matches!(self.phase, Phase::Idle { .. }) {

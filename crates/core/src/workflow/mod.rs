@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use check::Flaw;
+pub(crate) use check::LONGEST_COMMAND;
 pub use progress::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub(crate) use super::check::LONGEST_COMMAND;
 use super::*;
 use crate::{CallId, Ending, Job, NewJob, Phase, Status};
 

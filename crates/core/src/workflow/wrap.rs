@@ -88,7 +88,7 @@ impl Job {
             Phase::Ended(Ended { ending, reason, answer, .. }) => {
                 let report =
                     ChildReport { ending: *ending, reason: reason.clone(), answer: answer.to_string(), dir: None };
-                Errand::Report { to: run, child: job, usage: self.usage + self.children_usage(), report: Some(report) }
+                Errand::Report { to: run, child: job, usage: self.usage_with_children(), report: Some(report) }
             }
             _ => Errand::Stand { to: run, job, status: Status::Paused, reason: self.status_and_reason().1 },
         })

@@ -10,10 +10,6 @@ use crate::{Engine, Error};
 /// Keeps a `status` to one message.
 const MAX_LISTED: usize = 10;
 
-fn conflict(why: impl Into<String>) -> Error {
-    Refusal::Conflict(why.into()).into()
-}
-
 fn reply(said: &Said, topic: Topic, text: impl Into<String>) -> Posting {
     let dispatch = Dispatch::new(said.chat.clone(), format!("{}-reply", said.id), topic, None, text.into());
     Posting { dispatches: vec![dispatch], ..Posting::default() }
@@ -179,7 +175,7 @@ impl Engine {
         let Some(name) = named else {
             let jobs = self.jobs_in_chat(writer).await?;
             let job = jobs.into_iter().find(|job| !job.state.status.is_ended());
-            return job.map(|job| job.head).ok_or_else(|| conflict("this chat has no unfinished job"));
+            return job.map(|job| job.head).ok_or_else(|| Error::conflict("this chat has no unfinished job"));
         };
         let job = match self.resolve(name).await {
             Err(Error::NotFound(_) | Error::Refused(_)) => None,
@@ -205,20 +201,20 @@ impl Engine {
         let held =
             Vec::from_iter(jobs.iter().flat_map(|job| job.state.approvals.iter().map(move |held| (job, &held.id))));
         match held[..] {
-            [] => Err(conflict("nothing here waits for an approval")),
+            [] => Err(Error::conflict("nothing here waits for an approval")),
             // What a peer's chat has been shown is not known here.
             [(_, id)] if on_peer(&said.chat.channel).is_some() => {
-                Err(conflict(format!("name the approval, which is {id}")))
+                Err(Error::conflict(format!("name the approval, which is {id}")))
             }
             [(_, id)] if !said.shown.contains(id) => {
-                Err(conflict(format!("this chat had not been shown {id} yet, so read it and decide again")))
+                Err(Error::conflict(format!("this chat had not been shown {id} yet, so read it and decide again")))
             }
             [(job, id)] if let Some(Ok(approval)) = id.rsplit('-').next().map(str::parse) => {
                 Ok((job.head.clone(), approval))
             }
             _ => {
                 let ids = Vec::from_iter(held.iter().take(MAX_LISTED).map(|(_, id)| id.as_str()));
-                Err(conflict(format!("several calls wait for an approval, so name one: {}", ids.join(", "))))
+                Err(Error::conflict(format!("several calls wait for an approval, so name one: {}", ids.join(", "))))
             }
         }
     }

@@ -21,10 +21,6 @@ enum Who {
     },
 }
 
-fn forbidden(why: String) -> Error {
-    Refusal::Forbidden(why).into()
-}
-
 impl Writer {
     pub fn by(&self) -> By {
         By::Person { name: self.name.clone() }
@@ -51,7 +47,7 @@ impl Engine {
         let channel = self.channel(&chat.channel)?;
         // A peer has checked its own senders.
         if !channel.allows(sender) && on_peer(&channel.name).is_none() {
-            return Err(forbidden(format!("{} is no longer allowed in this channel", sender.name())));
+            return Err(Error::forbidden(format!("{} is no longer allowed in this channel", sender.name())));
         }
         let (name, who) = match channel.user_of(sender) {
             None => {
@@ -86,21 +82,22 @@ impl Engine {
         });
         let may_act = |room: &Room| person.check_may_act(&room.name, self.now());
         let Some(room) = rooms.iter().find(|room| may_act(room).is_ok()).or(rooms.first()) else {
-            return Err(forbidden(format!(
+            return Err(Error::forbidden(format!(
                 "users have their rights in rooms, and the channel {name} belongs to none; the owner can set channels.{name}.room to one"
             )));
         };
-        may_act(room).map_err(forbidden)?;
+        may_act(room).map_err(Error::forbidden)?;
         Ok(Some(room.name.clone()))
     }
 
     /// For a job that they see.
     pub(super) async fn check_may_act(&self, writer: &Writer, job: &JobHead) -> Result<(), Error> {
         match (&writer.who, &job.room) {
-            (Who::User(_), Some(_)) if self.was_cleared(job).await? => {
-                Err(forbidden(format!("the room of job {} was cleared, so only the owner may act on it", job.id)))
-            }
-            (Who::User(person), Some(room)) => person.check_may_act(room, self.now()).map_err(forbidden),
+            (Who::User(_), Some(_)) if self.was_cleared(job).await? => Err(Error::forbidden(format!(
+                "the room of job {} was cleared, so only the owner may act on it",
+                job.id
+            ))),
+            (Who::User(person), Some(room)) => person.check_may_act(room, self.now()).map_err(Error::forbidden),
             _ => self.check_may_write(writer).await.map(drop),
         }
     }

@@ -77,8 +77,12 @@ impl NodeRecord {
         self.about.shared_dirs.iter().any(|shared| dir.starts_with(shared))
     }
 
+    fn is_gone(&self) -> bool {
+        self.is_away || self.has_ended
+    }
+
     fn takes_jobs(&self) -> bool {
-        !self.is_away && !self.has_ended && !self.is_draining
+        !self.is_gone() && !self.is_draining
     }
 }
 
@@ -130,7 +134,7 @@ impl Cluster {
     }
 
     pub fn has_node_away(&self) -> bool {
-        self.roster.borrow().nodes.iter().any(|node| node.is_away || node.has_ended)
+        self.roster.borrow().nodes.iter().any(NodeRecord::is_gone)
     }
 
     /// Says so if the job waits for its node.
@@ -138,7 +142,7 @@ impl Cluster {
         let (roster, Some(name)) = (self.roster.borrow(), state.node.clone()) else { return };
         let node = roster.node(&name);
         state.pinned = roster.is_pinned(head, &name);
-        if node.is_none_or(|node| node.is_away || node.has_ended) && NEED_THEIR_NODE.contains(&state.status) {
+        if node.is_none_or(NodeRecord::is_gone) && NEED_THEIR_NODE.contains(&state.status) {
             let since = node.map(|node| format!(" since {:.0}", node.seen_at)).unwrap_or_default();
             let or_other = if state.pinned { "" } else { ", or for another that shares its folder" };
             let then = match state.status {
@@ -231,9 +235,7 @@ impl Engine {
             cluster.look_again.notify_one();
         }
         if cluster.refresh().await?.node(&name).is_some() {
-            return Err(
-                Refusal::Conflict(format!("the lease of the node {name} has not ended; shut it down first")).into()
-            );
+            return Err(Error::conflict(format!("the lease of the node {name} has not ended; shut it down first")));
         }
         Ok(())
     }

@@ -41,7 +41,7 @@ impl Engine {
         if !node.is_this && self.is_away(&node.name) {
             let why =
                 format!("the node {} has been away since {:.0}; start it, or choose another", node.name, node.seen_at);
-            return Err(Refusal::Conflict(why).into());
+            return Err(Error::conflict(why));
         }
         Ok((!node.is_this).then_some(node.name))
     }
@@ -51,7 +51,7 @@ impl Engine {
         let Some(cluster) = &self.0.cluster else { return Ok(None) };
         let (own, real) = (cluster.name(), self.0.ports.host.folder(dir).ok());
         let mut nodes = cluster.roster.borrow().nodes.clone();
-        nodes.retain(|node| !node.is_away && !node.has_ended);
+        nodes.retain(|node| !node.is_gone());
         nodes.sort_by_key(|node| (node.is_draining, Some(&*node.name) != near, node.name != own));
         let is_private =
             real.as_ref().is_some_and(|real| !nodes.iter().any(|node| node.name == own && node.shares(real)));

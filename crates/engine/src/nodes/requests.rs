@@ -130,7 +130,7 @@ impl Engine {
     }
 
     pub fn is_away(&self, node: &str) -> bool {
-        self.0.cluster().roster.borrow().node(node).is_none_or(|node| node.is_away || node.has_ended)
+        self.0.cluster().roster.borrow().node(node).is_none_or(|node| node.is_gone())
     }
 
     pub(crate) async fn live_elsewhere(&self, job: &JobId) -> Option<Live> {

@@ -36,10 +36,6 @@ fn wrote(chat: &Chat) -> String {
     format!("chat/{}/{}", chat.channel, chat.id)
 }
 
-fn forbidden(why: String) -> Error {
-    Refusal::Forbidden(why).into()
-}
-
 impl Engine {
     /// Mail of one root keeps its order. `job` shows any trouble with it.
     fn mailing(&self, peer: &str, root: &JobId, job: Option<JobId>, mail: &Mail) -> Posting {
@@ -173,7 +169,8 @@ impl Engine {
                 let is_its =
                     |channel: &Channel| on_peer(&channel.agent).is_some_and(|(_, to)| to.eq_ignore_ascii_case(peer));
                 let why = || format!("the channel {} hands no work to the peer {peer}", text::one_line(name, 80));
-                let channel = self.0.ports.host.channel(name).filter(is_its).ok_or_else(|| forbidden(why()))?.name;
+                let channel =
+                    self.0.ports.host.channel(name).filter(is_its).ok_or_else(|| Error::forbidden(why()))?.name;
                 let chat = Chat { channel, id: dispatch.chat.id.clone() };
                 if self.document::<String>(Shelf::Peers, &wrote(&chat)).await?.as_deref() != Some(peer) {
                     return Err(Error::NotFound(format!("that chat has sent nothing to the peer {peer}")));
@@ -246,7 +243,7 @@ impl Engine {
         self.check_peer_may(peer)?;
         let (card, agent) = (self.peer(peer)?, text::one_line(agent, 80));
         card.dir.filter(|_| card.agents.contains(&agent)).ok_or_else(|| {
-            forbidden(format!(
+            Error::forbidden(format!(
                 "the peer {peer} may not hand work to `{agent}`; on {}, add it to peers.{peer}.agents, and set peers.{peer}.dir",
                 self.name()
             ))

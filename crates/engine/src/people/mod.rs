@@ -4,7 +4,7 @@ mod hours;
 
 use std::collections::BTreeMap;
 
-use abide_core::{By, Hash, Job, OWNER, Refusal, check_name, text};
+use abide_core::{By, Hash, Job, OWNER, check_name, text};
 pub use hours::Hours;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -145,10 +145,10 @@ impl Engine {
         let adding = async move {
             let people = engine.people().await?;
             if let Some(Person { name, .. }) = people.iter().find(|old| old.name.eq_ignore_ascii_case(&new.name)) {
-                return Err(Refusal::Conflict(format!("{name} is a user already; use `abide user set {name}`")).into());
+                return Err(Error::conflict(format!("{name} is a user already; use `abide user set {name}`")));
             }
             if people.len() >= MAX_PEOPLE {
-                return Err(Refusal::Conflict(format!("there are {MAX_PEOPLE} users; remove one first")).into());
+                return Err(Error::conflict(format!("there are {MAX_PEOPLE} users; remove one first")));
             }
             engine.changed_person(new, change).await
         };
@@ -194,7 +194,7 @@ impl Engine {
                 return Err(Error::invalid(format!("the label is over {MAX_LABEL_BYTES} bytes")));
             }
             if person.tokens.len() >= MAX_TOKENS {
-                return Err(Refusal::Conflict(format!("{name} has {MAX_TOKENS} tokens; revoke one first")).into());
+                return Err(Error::conflict(format!("{name} has {MAX_TOKENS} tokens; revoke one first")));
             }
             person.tokens.push(Token {
                 id: self.0.ports.host.new_id().to_string(),
@@ -236,7 +236,7 @@ impl Engine {
         receipt: Option<Receipt>,
     ) -> Result<(), Error> {
         let shared = self.0.clone();
-        let writing = self.0.spawn(async move {
+        self.detached(async move {
             let _changing = shared.people.changing.take(&shared).await?;
             if shared.carried_out(receipt.as_ref()).await?.is_some() {
                 return Ok(());
@@ -244,8 +244,8 @@ impl Engine {
             let posted = shared.post(Posting { receipt, ..posting.await? }).await;
             shared.people.note_change();
             Ok(posted?)
-        });
-        writing.await.ok().flatten().unwrap_or(Err(Error::ShutDown))
+        })
+        .await
     }
 }
 

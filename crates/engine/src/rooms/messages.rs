@@ -2,7 +2,7 @@
 
 use abide_core::*;
 
-use crate::ports::{Posting, Receipt, StoreError};
+use crate::ports::{Posting, Receipt};
 use crate::{Engine, Error};
 
 impl Engine {
@@ -28,10 +28,7 @@ impl Engine {
             let posting =
                 self.act_on(&room, Message { kind: MessageKind::Person, author: person.into(), ..note }).await?;
             let roots: Vec<JobId> = posting.letters.iter().map(|letter| letter.root.clone()).collect();
-            match self.0.post(Posting { receipt, ..posting }).await {
-                Ok(()) | Err(StoreError::KeyTaken) => {}
-                Err(error) => return Err(error.into()),
-            }
+            self.post_once(Posting { receipt, ..posting }).await?;
             for root in &roots {
                 self.await_letters(Some(root)).await;
             }

@@ -40,10 +40,8 @@ impl Engine {
             return Err(Error::invalid(format!("there is no agent `{unknown}`; add [agents.{unknown}] to abide.toml")));
         }
         let documents = vec![Document::put(Shelf::Rooms, &room.name, &room)];
-        match self.0.post(Posting { documents, receipt, ..Posting::default() }).await {
-            Ok(()) | Err(StoreError::KeyTaken) => Ok(room),
-            Err(error) => Err(error.into()),
-        }
+        self.post_once(Posting { documents, receipt, ..Posting::default() }).await?;
+        Ok(room)
     }
 
     /// It clears the room as well, and withdraws the rights in it.
@@ -111,7 +109,7 @@ impl Engine {
 
     fn check_not_in_settings(&self, name: &str) -> Result<(), Error> {
         if self.0.ports.host.rooms().iter().any(|room| room.name == name) {
-            return Err(Refusal::Conflict(format!("the room `{name}` is in abide.toml; change it there")).into());
+            return Err(Error::conflict(format!("the room `{name}` is in abide.toml; change it there")));
         }
         Ok(())
     }

@@ -27,6 +27,7 @@ mod treasurer;
 mod world;
 
 use coverage::explore;
+use history::Seen;
 use run::{Run, run};
 use setup::{CrashPoint, Setup, all_throws, chosen_seeds};
 
@@ -37,16 +38,21 @@ fn short_run(setup: fn(u64) -> Setup, seed: u64, max_commits: u32) -> Run {
     runs.find(|run| run.commits <= max_commits || chosen_seeds().is_some()).expect("the seeds never run out")
 }
 
+/// Checks the run, and then the same run with a crash at each of its commits.
+fn check_every_crash(whole: &Run, seen: &mut Seen) {
+    whole.check(seen);
+    for point in CrashPoint::all(whole.commits) {
+        let crashed = run(Setup { crash: Some(point), ..whole.setup });
+        assert!(crashed.seen.has("crash"), "the crash never came: {}", crashed.setup);
+        crashed.check(seen);
+    }
+}
+
 #[test]
 fn every_commit_boundary() {
     explore(3, &[coverage::CRASHES], |seed, seen| {
         let whole = short_run(Setup::fair, seed, 25);
-        whole.check(seen);
-        for point in CrashPoint::all(whole.commits) {
-            let crashed = run(Setup { crash: Some(point), ..whole.setup });
-            assert!(crashed.seen.has("crash"), "the crash never came: {}", crashed.setup);
-            crashed.check(seen);
-        }
+        check_every_crash(&whole, seen);
     });
 }
 

@@ -69,7 +69,7 @@ impl Draft<'_> {
             return Err(Refusal::Invalid(format!("a signal has a name of 1 to {MAX_SIGNAL_NAME_CHARS} characters")));
         }
         check_value("a signal's payload", &payload).map_err(Refusal::Invalid)?;
-        if matches!(self.phase, Phase::Closing(_) | Phase::Ended(_)) {
+        if self.is_closing_or_ended() {
             return Err(self.wrong_state("signalled"));
         }
         if kept >= MAX_SIGNALS {

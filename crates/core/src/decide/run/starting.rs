@@ -87,7 +87,7 @@ impl Draft<'_> {
     }
 
     fn start_step(&mut self, spec: &StepSpec, attempt: u32, start: Start) {
-        let (step, call) = (spec.id.clone(), CallId(self.last_ids.call + 1));
+        let (step, call) = (spec.id.clone(), self.next_call_id());
         let (tool, arguments) = match start {
             Start::Wait(work) => return self.emit(Event::StepStarted { step, attempt, work }),
             Start::Call(tool, arguments) => (tool, Arc::new(arguments)),

@@ -9,7 +9,8 @@ pub use checks::CHECKS;
 
 use crate::coverage::explore;
 use crate::run::run;
-use crate::setup::{CrashPoint, Setup, chosen_seeds};
+use crate::setup::Setup;
+use crate::{check_every_crash, short_run};
 
 /// A run that is repeated at each of its commits costs the square of its length.
 const MAX_COMMITS: u32 = 45;
@@ -42,15 +43,8 @@ const STORM: &[&str] = &[
 #[test]
 fn workflows_at_every_commit_boundary() {
     explore(1, &[&["agent step done", "shell step done"]], |seed, seen| {
-        let mut runs = (seed..).step_by(1000).map(|seed| run(Setup::fair_runs(seed)));
-        let whole = runs.find(|run| run.commits <= MAX_COMMITS || chosen_seeds().is_some());
-        let whole = whole.expect("the seeds never run out");
-        whole.check(seen);
-        for point in CrashPoint::all(whole.commits) {
-            let crashed = run(Setup { crash: Some(point), ..whole.setup });
-            assert!(crashed.seen.has("crash"), "the crash never came: {}", crashed.setup);
-            crashed.check(seen);
-        }
+        let whole = short_run(Setup::fair_runs, seed, MAX_COMMITS);
+        check_every_crash(&whole, seen);
     });
 }
 

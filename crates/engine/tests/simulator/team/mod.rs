@@ -8,9 +8,10 @@ pub mod settings;
 
 pub use checks::{CHECKS, outbox_empties};
 
+use crate::check_every_crash;
 use crate::coverage::explore;
 use crate::run::run;
-use crate::setup::{CrashPoint, Setup, chosen_seeds};
+use crate::setup::{Setup, chosen_seeds};
 
 /// A run that is repeated at each of its commits costs the square of its length.
 const MAX_COMMITS: u32 = 50;
@@ -54,12 +55,7 @@ fn fan_out_at_every_commit_boundary() {
         let mut runs = (seed..).step_by(1000).map(|seed| run(Setup { team: true, ..Setup::fair(seed) }));
         let whole = runs.find(|run| run.commits <= MAX_COMMITS && run.seen.has("split") || chosen_seeds().is_some());
         let whole = whole.expect("the seeds never run out");
-        whole.check(seen);
-        for point in CrashPoint::all(whole.commits) {
-            let crashed = run(Setup { crash: Some(point), ..whole.setup });
-            assert!(crashed.seen.has("crash"), "the crash never came: {}", crashed.setup);
-            crashed.check(seen);
-        }
+        check_every_crash(&whole, seen);
     });
 }
 
