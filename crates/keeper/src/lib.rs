@@ -1,7 +1,7 @@
 //! The keeper: a small process that owns one command and outlives the server.
 //!
 //! [`main`] is the keeper itself. [`Site`], [`Folder`] and [`Keeper`] are the server's side; their methods block.
-//! The two sides share nothing but the files of one folder, which `docs/tools.md` lists.
+//! The two sides share nothing but the files of one folder, which `docs/files.md` lists.
 //!
 //! Syncs go through [`std::fs::File::sync_all`], which is `F_FULLFSYNC` on macOS.
 
