@@ -6,8 +6,9 @@ from statistics import median
 
 import scenarios
 import trial
+from common import MIB, now
 
-# The first of each is its default, and the others are its faster or smaller variants.
+# Each figure is that of a peer's best variant. Kills and syncs are those of the first.
 PEERS = {"LangGraph": ["langgraph", "langgraph-delta"], "DBOS": ["dbos", "dbos-wal"],
          "Temporal": ["temporal-tuned-lean"], "Restate": ["restate"]}
 ROUNDS, JOBS, JOBS_ROUNDS = 600, 50, 20
@@ -19,16 +20,24 @@ def table(*rows: Iterable[object]) -> None:
     print(lines[0], "|" + "---|" * (lines[0].count("|") - 1), *lines[1:], "", sep="\n", flush=True)
 
 
+def loads(peer: str, jobs: int, rounds: int) -> trial.Load:
+    """The median trial. A slow peer gets fewer of them."""
+    began, trials = now(), [trial.load(peer, jobs, rounds)]
+    while len(trials) < TRIALS and now() - began < 20:
+        trials.append(trial.load(peer, jobs, rounds))
+    return sorted(trials, key=lambda load: load.round_ms)[(len(trials) - 1) // 2]
+
+
 def peers() -> None:
     # Each of abide's trials has the floor timed just before it, since a disk's speed drifts.
     pairs = [(trial.floor_ms(), trial.load("abide", 1, ROUNDS)) for _ in range(TRIALS)]
     floor, own_round = median(floor for floor, _ in pairs), median(load.round_ms for _, load in pairs)
-    own = [own_round, 1000 / median(trial.load("abide", JOBS, JOBS_ROUNDS).round_ms for _ in range(TRIALS)),
+    own = [own_round, 1000 / loads("abide", JOBS, JOBS_ROUNDS).round_ms,
            median(scenarios.restart_ms() for _ in range(TRIALS)), scenarios.idle_mib(), pairs[0][1].disk_mb]
     rows, repeats = {"abide": own}, {"abide": "See below"}
     for name, variants in PEERS.items():
-        alone = [trial.load(variant, 1, ROUNDS) for variant in variants]
-        together = min(trial.load(variant, JOBS, JOBS_ROUNDS).round_ms for variant in variants)
+        alone = [loads(variant, 1, ROUNDS) for variant in variants]
+        together = min(loads(variant, JOBS, JOBS_ROUNDS).round_ms for variant in variants)
         crashes = [trial.crash(variants[0]) for _ in range(TRIALS)]
         rows[name] = [min(load.round_ms for load in alone), 1000 / together, median(ms for ms, _ in crashes),
                       min(load.idle_mib for load in alone), min(load.disk_mb for load in alone)]
@@ -41,11 +50,14 @@ def peers() -> None:
     for at, (title, form) in enumerate(titles):
         lead = min(row[at] / own[at] if at != 1 else own[at] / row[at] for name, row in rows.items() if name in PEERS)
         lines.append([title, *(format(row[at], form) for row in rows.values()), f"{lead:.1f}×"])
-    table(["", *rows, "abide's lead over the best"], *lines, ["Interrupted effects repeated", *repeats.values(), ""])
+    syncs = (f"{trial.syncs_a_round(peer):.1f}" for peer in ["abide", *(variants[0] for variants in PEERS.values())])
+    table(["", *rows, "abide's lead over the best"], *lines, ["Interrupted effects repeated", *repeats.values(), ""],
+          ["Syncs a round", *syncs, ""])
     long = trial.load("abide", 1, 10 * ROUNDS)
     print(f"One synced commit takes {floor:.2f} ms, so abide's round takes {own_round / (2 * floor):.2f} times two of "
           f"them. Ten times the rounds take {10 * long.round_ms / own_round:.1f} times the time, and "
-          f"{long.disk_mb / own[4]:.1f} times the disk.\n", flush=True)
+          f"{long.disk_mb / own[4]:.1f} times the disk. With its fixed reserve for a full disk, abide's 600 rounds "
+          f"take {own[4] + MIB / 1e6:.1f} MB.\n", flush=True)
 
 
 def http() -> None:
@@ -56,8 +68,9 @@ def http() -> None:
 
 
 def kills() -> None:
-    effects, wrong, reviews = scenarios.kills(1000)
-    print(f"1,000 kills, {effects:,} effects: {wrong} repeated or lost, and {reviews} reviews.\n", flush=True)
+    total, effects, wrong, reviews = scenarios.kills(1000)
+    print(f"{total:,} kills, 1,000 of them during a command: {wrong} of {effects:,} effects were repeated or lost, and "
+          f"{reviews} needed a review.\n", flush=True)
 
 
 def idle() -> None:

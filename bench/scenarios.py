@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from common import attempt, cpu_s, memory_mib, now, until
+from common import cpu_s, memory_mib, now, until
 from server import Server
 
 OUTPUT = "head -c 1536 /dev/urandom | base64 -w0"
@@ -58,28 +58,40 @@ def http_rounds(sandbox: str, rounds: int = 600) -> tuple[float, float, float]:
     with Server(script, sandbox) as server:
         server.start()
         job = server.finish(server.submit("long"))
-        assert len(server.effects()) == rounds and not job["sandbox_missing"], job
+        assert len(server.effects()) == rounds and not job.get("sandbox_missing"), job
     first, last = (3000 * (marks[third + 1][1] - marks[third][1]) / rounds for third in (0, 2))
     return 1000 * (marks[3][0] - marks[0][0]) / rounds, first, last
 
 
-def kills(count: int, jobs: int = 4) -> tuple[int, int, int]:
-    """Kills the server at random moments while commands run. Returns the effects, those repeated or lost, and reviews."""
+def kills(count: int, jobs: int = 4) -> tuple[int, int, int, int]:
+    """Kills the server at random until so many kills have met a command.
+
+    Returns all kills, the effects, those that were repeated or lost, and the reviews.
+    """
     dice, over = random.Random(1), threading.Event()
 
     def script(task: str, step: int) -> str | None:
-        return None if over.is_set() else f"echo {task}.{step} >> effects; sleep 0.0{step % 7}; echo {step}"
+        command = f"echo {task}.{step} >> effects; sleep 0.0{step % 7}; echo {task}.{step} | tee -a ends"
+        return None if over.is_set() else command
 
     with Server(script) as server:
         server.start()
         ids = [server.submit(str(number)) for number in range(jobs)]
-        for _ in range(count):
-            # A command has begun under this server. The others are at any point of their rounds.
-            before = (server.project / "effects").stat().st_size if server.effects() else 0
-            until(lambda: (attempt((server.project / "effects").stat) or os.stat_result([0] * 10)).st_size > before,
-                  gap_s=0.001)
+        effects, ends, total = server.project / "effects", server.project / "ends", 0
+        effects.touch()
+        ends.touch()
+
+        def await_effect() -> None:
+            before = effects.stat().st_size
+            until(lambda: effects.stat().st_size > before, gap_s=0.001)
+
+        while count:
+            # One command has just begun, and the other jobs are at any point of their rounds.
+            await_effect()
             time.sleep(dice.uniform(0, 0.03))
+            begun = effects.stat().st_size
             server.kill()
+            count, total = count - (begun > ends.stat().st_size), total + 1
             server.spawn()
         over.set()
         until((server.home / "server.json").exists)
@@ -88,7 +100,7 @@ def kills(count: int, jobs: int = 4) -> tuple[int, int, int]:
         done = Counter(server.effects())
         store = sqlite3.connect(server.home / "abide.db")
         reviews = store.execute("SELECT count(*) FROM events WHERE instr(record, '\"call_uncertain\"')").fetchone()[0]
-        return done.total(), ((done - due) + (due - done)).total(), reviews
+        return total, done.total(), ((done - due) + (due - done)).total(), reviews
 
 
 def keeper_mib() -> float:
@@ -126,7 +138,8 @@ def resting(count: int, quiet_s: float = 20) -> dict[str, tuple[float, float]]:
             list(pool.map(add, range(count)))
         readings[f"With {count:,}"] = reading()
         server.kill()
-        readings[f"After a restart, which took {server.start():.1f} s"] = reading()
+        took_s = server.start()
+        readings[f"After a restart, which took {took_s:.1f} s"] = reading()
         return readings
 
 

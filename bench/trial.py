@@ -21,8 +21,8 @@ ENV = {"PATH": "/usr/bin:/bin", "DO_NOT_TRACK": "1", "LANGSMITH_TRACING": "false
 
 
 class Trial:
-    def __init__(self, peer: str) -> None:
-        self.peer, self.folder = peer, tempfile.TemporaryDirectory(prefix="trial-")
+    def __init__(self, peer: str, prefix: Sequence[str] = ()) -> None:
+        self.peer, self.prefix, self.folder = peer, prefix, tempfile.TemporaryDirectory(prefix="trial-")
         self.dir = Path(self.folder.name)
         (self.dir / "data").mkdir()
         self.processes: list[subprocess.Popen[bytes]] = []
@@ -40,7 +40,7 @@ class Trial:
     def spawn(self, command: Sequence[str | Path], piped: bool = False) -> None:
         with open(self.dir / "log", "ab") as log:
             self.processes.append(subprocess.Popen(
-                command, cwd=self.dir, env={**ENV, "HOME": str(self.dir)}, stderr=log,
+                [*self.prefix, *command], cwd=self.dir, env={**ENV, "HOME": str(self.dir)}, stderr=log,
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE if piped else log))
 
     def start(self) -> float:
@@ -60,11 +60,11 @@ class Trial:
                         "--bind-ip", "127.0.0.1", "--advertised-host", "127.0.0.1"])
         python = [sys.executable, "-B", str(Path(__file__).with_name("worker.py")), self.peer]
         self.spawn([os.environ["BENCH_WORKER"]] if self.peer == "abide" else python, piped=True)
-        self.events = events = queue.Queue()
-        lines = self.processes[-1].stdout or []
+        self.events = queue.Queue()
+        events, lines = self.events, self.processes[-1].stdout
 
         def read() -> None:
-            for line in lines:
+            for line in lines or ():
                 events.put(line)
         threading.Thread(target=read, daemon=True).start()
         return began
@@ -91,7 +91,7 @@ class Trial:
         return (attempt((self.dir / "effects").read_text) or "").splitlines()
 
     def disk_at_rest(self) -> int:
-        """abide's reserve for a full disk holds no data, and is reported apart."""
+        """Without abide's reserve for a full disk, which holds no data and which the report names."""
         self.stop(signal.SIGTERM)
         for database in self.dir.glob("data/state.db"):
             sqlite3.connect(database).execute("PRAGMA wal_checkpoint(TRUNCATE)").connection.close()
@@ -117,6 +117,18 @@ def load(peer: str, jobs: int, rounds: int) -> Load:
         wall_s = trial.wait("done")["wall"]
         assert len(trial.effects()) == 1 + jobs * rounds
         return Load(idle_mib, 1000 * wall_s / (jobs * rounds), trial.disk_at_rest() / 1e6)
+
+
+def syncs_a_round(peer: str, rounds: int = 60) -> float:
+    """It shows that each of them really syncs."""
+    with Trial(peer, ["strace", "-DfqA", "--seccomp-bpf", "-e", "trace=fsync,fdatasync", "-o", "trace"]) as trial:
+        trial.start()
+        counts = []
+        for job, length in [("warmup", 1), ("counted", rounds)]:
+            trial.submit([job], length)
+            trial.wait("done")
+            counts.append((trial.dir / "trace").read_text().count("sync("))
+        return (counts[1] - counts[0]) / rounds
 
 
 def crash(peer: str) -> tuple[float, bool]:

@@ -176,7 +176,7 @@ impl Complaint {
         } else if self.has_status(&[404, 405, 501]) || self.says(UNUSABLE_MODEL) {
             let (model, address) = (&target.model, target.address());
             let advice = format!(
-                "Check that {name} serves `{model}` with tools, and that providers.{name}.base_url and api are right: \
+                "Check that {name} serves `{model}` with tools, and that providers.{name}.base_url (most end in /v1) and api are right: \
                  the request went to {address}."
             );
             (FailureKind::Setting, advice)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use abide_core::{Entry, Failure, FailureKind, Reply};
+use abide_core::{Entry, Failure, FailureKind, Reply, Sampling};
 use abide_engine::ports::{ModelRequest, Models};
 use async_trait::async_trait;
 use reqwest::Response;
@@ -52,6 +52,7 @@ impl Models for HttpModels {
             reply.parts.extend(more.parts);
             reply.usage += more.usage;
             reply.finish = more.finish;
+            reply.warning = reply.warning.or(more.warning);
         }
         Ok(reply)
     }
@@ -96,7 +97,12 @@ impl HttpModels {
             let message = format!("Cannot connect to {name}: {}. Install the system's CA certificates.", cause(error));
             Failure::new(FailureKind::Setting, message)
         })?;
-        let sending = client.post(target.url.clone()).headers(headers(target, request)).body(body).send();
+        let sending = client
+            .post(target.url.clone())
+            .headers(headers(target, &request.profile.sampling))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body)
+            .send();
         patience.wait(sending).await?.map_err(|error| {
             let unreachable = error.is_connect();
             let cause = target.quote(&cause(error));
@@ -115,19 +121,18 @@ impl HttpModels {
     }
 }
 
-fn headers(target: &Target, request: &ModelRequest) -> HeaderMap {
+pub(crate) fn headers(target: &Target, sampling: &Sampling) -> HeaderMap {
     let secret = |text: &str| {
         let mut value = HeaderValue::from_str(text).expect("a key is printable ASCII");
         value.set_sensitive(true);
         value
     };
     let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if let Some(key) = &target.key {
         headers.insert(AUTHORIZATION, secret(&format!("Bearer {}", key.expose())));
     }
     if target.provider.api == Api::Anthropic {
-        let version = request::anthropic_version(target.service, &request.profile.sampling);
+        let version = request::anthropic_version(target.service, sampling);
         headers.insert("anthropic-version", HeaderValue::from_static(version));
         // Servers that imitate Anthropic's look for the key in one header or the other.
         if let Some(key) = target.key.as_ref().filter(|_| target.url.host_str() != Some("api.anthropic.com")) {

@@ -5,8 +5,9 @@ use std::time::Duration;
 use reqwest::StatusCode;
 
 use crate::clients::{Clients, cause};
+use crate::models::headers;
 use crate::target::Target;
-use crate::{Api, Providers, request};
+use crate::{Api, Providers};
 
 /// A person is waiting.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -34,16 +35,7 @@ async fn ask(providers: &dyn Providers, name: &str) -> Result<Probed, String> {
     let (clients, address) = (Clients::default(), target.address());
     let client = clients.get(&target).await;
     let client = client.map_err(|error| format!("{}. Install the system's CA certificates.", cause(error)))?;
-    let mut get = client.get(target.url.clone()).timeout(TIME_LIMIT);
-    if let Some(key) = &target.key {
-        get = get.bearer_auth(key.expose());
-    }
-    if target.provider.api == Api::Anthropic {
-        get = get.header("anthropic-version", request::anthropic_version(target.service, &Default::default()));
-        if let Some(key) = target.key.as_ref().filter(|_| target.url.host_str() != Some("api.anthropic.com")) {
-            get = get.header("x-api-key", key.expose());
-        }
-    }
+    let get = client.get(target.url.clone()).timeout(TIME_LIMIT).headers(headers(&target, &Default::default()));
     let response = get.send().await.map_err(|error| {
         let advice = if target.is_local() { "Start the model server" } else { "Check the network" };
         let cause = target.quote(&cause(error));
@@ -55,7 +47,7 @@ async fn ask(providers: &dyn Providers, name: &str) -> Result<Probed, String> {
             Probed::Fails(format!("{address} refuses the key. Check {}.", target.provider.key.describe(name)))
         }
         status => Probed::Unsure(format!(
-            "{address} answers {status}, so the key is unchecked. If jobs fail, check it and providers.{name}.base_url."
+            "{address} answers {status}, so any key is unchecked. If jobs fail, check providers.{name}.base_url, which mostly ends in /v1."
         )),
     })
 }

@@ -68,7 +68,10 @@ impl Job {
         let action = |id: &CallId, (kind, text), state| (*id, Action { id: id.to_string(), kind, text, state });
         let finished = self.finished.iter().rev().take(LATEST_ACTIONS).map(|(id, call)| {
             let failed = call.outcome.failed || call.how == How::Skipped;
-            action(id, describe(&call.tool, &call.arguments, call.read_only), if failed { Failed } else { Done })
+            let (kind, text) = describe(&call.tool, &call.arguments, call.read_only);
+            let was_not_run = matches!(call.how, How::Declined | How::Skipped | How::Refused);
+            let text = if was_not_run { format!("Not run: {}", summary(&call.tool, &call.arguments)) } else { text };
+            action(id, (kind, text), if failed { Failed } else { Done })
         });
         let open = self.open.iter().rev().take(LATEST_ACTIONS).map(|(id, call)| match call.state {
             CallState::Held(_) => action(
@@ -101,7 +104,7 @@ impl Job {
             None if may_choose && self.last_reply().is_none() && self.request.is_some() => {
                 (ActionKind::Choosing, "Choosing who should answer".into())
             }
-            None => (ActionKind::Writing, "Writing".into()),
+            None => (ActionKind::Writing, "Writing its reply".into()),
         };
         Some(Action { id: format!("t{}", self.turn.number), kind, text, state })
     }

@@ -73,11 +73,12 @@ impl fmt::Display for MessageId {
 
 /// The SHA-256 of some bytes, in hex. It names blobs and compares files.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-pub struct Hash(String);
+#[schema(value_type = String)]
+pub struct Hash(std::sync::Arc<str>);
 
 impl Hash {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(hex::encode(Sha256::digest(bytes)))
+        Self(hex::encode(Sha256::digest(bytes)).into())
     }
 
     pub fn as_str(&self) -> &str {
@@ -87,7 +88,7 @@ impl Hash {
 
 impl From<&str> for Hash {
     fn from(hex: &str) -> Self {
-        Self(hex.to_owned())
+        Self(hex.into())
     }
 }
 

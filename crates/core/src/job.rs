@@ -109,7 +109,8 @@ pub struct Turn {
     /// How often the last of its children has ended.
     pub reviews: u32,
     pub handed_over: Option<HandOver>,
-    pub latest_steps: Vec<Hash>,
+    /// Their digests, which are never stored.
+    pub latest_steps: Vec<u64>,
     /// How many steps in a row brought nothing new.
     pub stale_steps: u32,
     pub checks: u32,

@@ -41,7 +41,11 @@ pub struct ContextUse {
 }
 
 pub fn tokens(text: &str) -> u64 {
-    let escaped = text.bytes().filter(|byte| matches!(byte, b'"' | b'\\' | ..b' ')).count();
+    // Sums of one byte each let the compiler take many bytes at a time.
+    let escaped = |part: &[u8]| {
+        part.iter().map(|byte| u8::from(*byte < b' ') | u8::from(*byte == b'"') | u8::from(*byte == b'\\')).sum::<u8>()
+    };
+    let escaped: usize = text.as_bytes().chunks(128).map(|part| usize::from(escaped(part))).sum();
     (text.len() + escaped).div_ceil(4) as u64
 }
 
@@ -113,11 +117,11 @@ pub(crate) fn clip(text: &str, max_chars: usize, call: Option<CallId>) -> String
 /// The latest whole rounds that fit in `room`, carried over. The conversation's first entry is never among them.
 pub(crate) fn latest_rounds(conversation: &Conversation, room: u64, clip_chars: usize) -> Vec<Arc<Entry>> {
     /// Half of what a request may carry, so that new images have room for a while.
-    const MAX_MEDIA: usize = 8;
+    const KEPT_MEDIA: usize = MAX_MEDIA / 2;
     let (mut kept, mut whole, mut size, mut media) = (Vec::new(), 0, 0, 0);
     for entry in conversation.iter().skip(1).rev().map(|entry| entry.carried_over(clip_chars)) {
         (size, media) = (size + entry.tokens(), media + entry.media().count());
-        if size > room || media > MAX_MEDIA && whole > 0 {
+        if size > room || media > KEPT_MEDIA && whole > 0 {
             break;
         }
         if !matches!(*entry, Entry::Results(_)) {

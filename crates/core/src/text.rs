@@ -5,7 +5,8 @@ use std::time::Duration;
 /// The text with its white space folded, cut to `max_chars` with an ellipsis.
 pub fn one_line(text: &str, max_chars: usize) -> String {
     let mut chars = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
-    let mut line: String = chars.by_ref().take(max_chars).collect();
+    let mut line = String::with_capacity(text.len().min(max_chars));
+    line.extend(chars.by_ref().take(max_chars));
     if chars.next().is_some() {
         line.pop();
         line.push('…');

@@ -66,7 +66,7 @@ impl Acting {
         let mut spec = engine.owners_spec(&id, request).await?;
         spec.guard.ask = spec.guard.ask.stricter(self.own.ask);
         spec.lineage.started_by = Some(own.clone());
-        engine.order(&id, Action::Create(Box::new((spec, Beginning::Fresh))), receipt).await
+        engine.order(&id, Action::fresh(spec), receipt).await
     }
 
     pub async fn job(&self, name: &str) -> Result<JobView, Error> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_core::{Blob, Dispatch, Job, JobId, Letter, Notification, Record, Signal, is_under_way};
+use abide_core::*;
 use bytes::Bytes;
 
 use crate::ports::{Commit, Receipt, SlotNeed, Store, StoreError};
@@ -11,7 +11,7 @@ pub(crate) struct Journal {
     store: Arc<dyn Store>,
     id: JobId,
     /// Only ever what the store has confirmed.
-    job: Option<Job>,
+    job: Option<Arc<Job>>,
     /// The store may hold events that `job` does not.
     behind: bool,
 }
@@ -19,6 +19,12 @@ pub(crate) struct Journal {
 /// Events that are decided and not yet committed. Nothing may act on them.
 pub(crate) struct Change {
     pub job: Job,
+    pub rows: Rows,
+}
+
+/// The events, and all that is committed with them.
+#[derive(Default)]
+pub(crate) struct Rows {
     records: Vec<Record>,
     pub blobs: Vec<(Blob, Bytes)>,
     pub receipt: Option<Receipt>,
@@ -28,30 +34,38 @@ pub(crate) struct Change {
     pub dispatches: Vec<Dispatch>,
 }
 
+impl Rows {
+    /// `job` is as the event leaves it.
+    fn add(&mut self, job: &Job, record: Record) {
+        self.signals.extend(job.signal_for(&record));
+        self.outbox.extend(job.notification_for(&record));
+        self.letters.extend(job.letters_for(&record));
+        self.dispatches.extend(job.dispatch_for(&record));
+        self.records.push(record);
+    }
+}
+
 impl Change {
-    pub fn to(job: &Job) -> Self {
-        let (records, blobs, receipt, signals, outbox, letters, dispatches) = Default::default();
-        Self { job: job.clone(), records, blobs, receipt, signals, outbox, letters, dispatches }
+    pub fn to(job: &Job, blobs: Vec<(Blob, Bytes)>) -> Self {
+        Self { job: job.clone(), rows: Rows { blobs, ..Rows::default() } }
     }
 
-    pub fn creating(id: JobId, mut records: Vec<Record>) -> Self {
-        let rest = records.split_off(1);
-        let job = Job::new(id, &records[0]).expect("the first event creates the job");
-        let dispatches = Vec::from_iter(job.dispatch_for(&records[0]));
-        let mut change = Self { letters: job.letters_for(&records[0]), records, dispatches, ..Self::to(&job) };
-        change.add(rest);
-        change
-    }
-
-    pub fn add(&mut self, records: Vec<Record>) {
+    pub fn creating(id: JobId, records: Vec<Record>) -> Self {
+        let (mut job, mut rows) =
+            (Job::new(id, &records[0]).expect("the first event creates the job"), Rows::default());
         for record in records {
-            self.job.apply(&record).expect("a decided event fits the state that it was decided on");
-            self.signals.extend(self.job.signal_for(&record));
-            self.outbox.extend(self.job.notification_for(&record));
-            self.letters.extend(self.job.letters_for(&record));
-            self.dispatches.extend(self.job.dispatch_for(&record));
-            self.records.push(record);
+            if record.seq > job.seq {
+                job.apply(&record).expect("a decided event fits the state that it was decided on");
+            }
+            rows.add(&job, record);
         }
+        Self { job, rows }
+    }
+
+    pub fn decide(self, input: Input, context: &Context) -> Result<Self, Refusal> {
+        let Self { job, mut rows } = self;
+        let job = advance(job, input, context, &mut |job, record| rows.add(job, record))?;
+        Ok(Self { job, rows })
     }
 }
 
@@ -61,6 +75,10 @@ impl Journal {
     }
 
     pub fn job(&self) -> Option<&Job> {
+        self.job.as_deref()
+    }
+
+    pub fn shared_job(&self) -> Option<&Arc<Job>> {
         self.job.as_ref()
     }
 
@@ -83,8 +101,8 @@ impl Journal {
             self.behind = !records.is_empty();
             for record in &records {
                 let applied = match &mut self.job {
-                    Some(job) => job.apply(record),
-                    None => Job::new(self.id.clone(), record).map(|job| self.job = Some(job)),
+                    Some(job) => Arc::make_mut(job).apply(record),
+                    None => Job::new(self.id.clone(), record).map(|job| self.job = Some(job.into())),
                 };
                 applied.map_err(|inconsistent| StoreError::Unreadable(inconsistent.to_string()))?;
                 self.job.iter().for_each(|job| follow(job, record));
@@ -94,7 +112,7 @@ impl Journal {
     }
 
     pub async fn commit(&mut self, change: Change, credits: bool) -> Result<(), StoreError> {
-        let Change { job, records, blobs, receipt, signals, outbox, letters, dispatches } = change;
+        let Change { job, rows: Rows { records, blobs, receipt, signals, outbox, letters, dispatches } } = change;
         if records.is_empty() && receipt.is_none() {
             return Ok(());
         }
@@ -111,7 +129,7 @@ impl Journal {
                 (false, true) => SlotNeed::Wanted { of_agent: job.spec.limits.running.map(u32::from) },
                 (false, false) => SlotNeed::None,
             },
-            spent: if credits { cost(Some(&job)) - cost(self.job.as_ref()) } else { 0.0 },
+            spent: if credits { cost(Some(&job)) - cost(self.job()) } else { 0.0 },
             blobs,
             receipt,
             signals,
@@ -122,9 +140,9 @@ impl Journal {
         let result = self.store.append(commit).await;
         self.behind = result.is_err();
         match result {
-            Ok(()) => self.job = Some(job),
+            Ok(()) => self.job = Some(job.into()),
             Err(error) => {
-                let landed = self.catch_up().await.is_ok() && self.seq() > expected_seq && self.job == Some(job);
+                let landed = self.catch_up().await.is_ok() && self.seq() > expected_seq && self.job() == Some(&job);
                 if !landed {
                     return Err(error);
                 }

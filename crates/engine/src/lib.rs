@@ -24,6 +24,7 @@ mod rooms;
 mod runs;
 mod scripts;
 mod sent;
+mod shared;
 mod slots;
 mod start;
 mod team;

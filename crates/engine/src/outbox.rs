@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::engine::Shared;
 use crate::ports::{Posting, StoreError};
+use crate::shared::Shared;
 
 /// The pauses before a second and a third try. A command that still fails must not hold up the ones behind it.
 const RETRIES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(20)];

@@ -33,14 +33,14 @@ impl Engine {
         let trigger = request.trigger.clone();
         let mut spec = self.0.ports.host.run_spec(id, request).await?;
         spec.lineage = Lineage { requester: Some(OWNER.into()), trigger, ..Lineage::default() };
-        self.order(id, Action::Create(Box::new((spec, Beginning::Fresh))), receipt).await
+        self.order(id, Action::fresh(spec), receipt).await
     }
 
     /// It can be repeated.
     pub(crate) async fn wrap(&self, run: &JobId, job: &JobId, continues: Option<JobId>) -> Result<(), Error> {
         if self.0.ports.store.job(run).await?.is_none() {
             let spec = Wrap::spec(self.job(job).await?.head, continues);
-            self.order(run, Action::Create(Box::new((spec, Beginning::Fresh))), None).await?;
+            self.order(run, Action::fresh(spec), None).await?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Carries out the work that a job's programs and rules are owed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::*;
@@ -62,7 +63,12 @@ async fn message(ports: &Ports, job: &Job, program: CallId, tell: &Tell) -> Valu
 }
 
 /// Returns once there is something to journal. `latest` follows the job, whose facts and units change meanwhile.
-pub(crate) async fn watch(ports: &Ports, job: &Job, revision: u64, mut latest: watch::Receiver<Option<Job>>) -> Input {
+pub(crate) async fn watch(
+    ports: &Ports,
+    job: &Arc<Job>,
+    revision: u64,
+    mut latest: watch::Receiver<Option<Arc<Job>>>,
+) -> Input {
     let watched = job.rule_book.live().into_iter();
     let mut rules =
         Vec::from_iter(watched.filter_map(|kept| Some((kept, kept.rule.when.as_ref()?, kept.marks.clone()))));
@@ -97,7 +103,7 @@ fn must_save(saved: &Marks, marks: &Marks) -> bool {
 
 struct JobScene<'a> {
     ports: &'a Ports,
-    job: Job,
+    job: Arc<Job>,
 }
 
 #[async_trait]

@@ -1,7 +1,7 @@
 //! Which task jobs may run. A job's journal records its slot, so this table is rebuilt from the jobs at each start.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::num::NonZeroU32;
 
 use abide_core::{Job, JobId, Spec};
 use jiff::Timestamp;
@@ -16,10 +16,18 @@ struct Table {
     /// Each holder's agent.
     held: HashMap<JobId, String>,
     /// Oldest job first.
-    queue: BTreeMap<(Timestamp, JobId), Arc<Spec>>,
+    queue: BTreeMap<(Timestamp, JobId), Claim>,
     /// The roots whose jobs get no slot for now.
     held_back: HashSet<JobId>,
     queued_at: HashMap<JobId, Timestamp>,
+}
+
+/// Not the job's spec, which holds its whole prompt.
+struct Claim {
+    root: JobId,
+    agent: String,
+    /// Its agent's own.
+    limit: Option<NonZeroU32>,
 }
 
 impl Slots {
@@ -47,8 +55,8 @@ impl Slots {
     /// For a slot that the store has given, if the job still waits for one.
     pub fn give(&self, job: &JobId) {
         let mut table = self.0.lock();
-        if let Some(spec) = table.queued_at.remove(job).and_then(|at| table.queue.remove(&(at, job.clone()))) {
-            table.held.insert(job.clone(), spec.agent.clone());
+        if let Some(claim) = table.queued_at.remove(job).and_then(|at| table.queue.remove(&(at, job.clone()))) {
+            table.held.insert(job.clone(), claim.agent);
         }
     }
 
@@ -73,7 +81,9 @@ impl Slots {
             Some(job) if job.wants_slot() && table.held.contains_key(id) => {}
             Some(job) if job.wants_slot() => {
                 table.queued_at.insert(id.clone(), job.created_at);
-                table.queue.insert((job.created_at, id.clone()), job.spec.clone());
+                let Spec { root, agent, limits, .. } = &*job.spec;
+                let claim = Claim { root: root.clone(), agent: agent.clone(), limit: limits.running };
+                table.queue.insert((job.created_at, id.clone()), claim);
             }
             Some(_) | None => drop(table.held.remove(id)),
         }
@@ -84,12 +94,12 @@ impl Slots {
         let (mut table, mut granted) = (self.0.lock(), Vec::new());
         while table.unread.is_empty() && !table.queue.is_empty() && table.held.len() < max_running() {
             let of_agent = |agent: &String| table.held.values().filter(|holder| *holder == agent).count();
-            let may_start = |spec: &Spec| {
-                !table.held_back.contains(&spec.root)
-                    && spec.limits.running.is_none_or(|own| of_agent(&spec.agent) < own.get() as usize)
+            let may_start = |claim: &Claim| {
+                !table.held_back.contains(&claim.root)
+                    && claim.limit.is_none_or(|own| of_agent(&claim.agent) < own.get() as usize)
             };
-            let next = table.queue.iter().find(|(_, spec)| may_start(spec));
-            let Some((key, agent)) = next.map(|(key, spec)| (key.clone(), spec.agent.clone())) else { break };
+            let next = table.queue.iter().find(|(_, claim)| may_start(claim));
+            let Some((key, agent)) = next.map(|(key, claim)| (key.clone(), claim.agent.clone())) else { break };
             table.queue.remove(&key);
             table.queued_at.remove(&key.1);
             table.held.insert(key.1.clone(), agent);

@@ -28,12 +28,16 @@ struct Table {
 impl Timers {
     pub fn set(&self, job: &JobId, at: Option<Timestamp>) {
         let mut table = self.table.lock();
+        // Nearly every commit sets a time, and the sleeper needs to know only of one that comes before its own.
+        let is_sooner = at.is_some_and(|at| table.by_time.first().is_none_or(|(first, _)| at < *first));
         if let Some(old) = table.by_job.remove(job) {
             table.by_time.remove(&(old, job.clone()));
         }
         if let Some(at) = at {
             table.by_job.insert(job.clone(), at);
             table.by_time.insert((at, job.clone()));
+        }
+        if is_sooner {
             self.changed.notify_one();
         }
     }

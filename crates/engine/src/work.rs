@@ -11,16 +11,15 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::Shared;
 use crate::live::Flight;
-use crate::ports::{Attempt, Draft, ModelRequest, Output, Ports, SaveWork, StoreError, ToolCall};
+use crate::ports::{Attempt, Draft, Memo, ModelRequest, Output, Ports, SaveWork, StoreError, ToolCall};
 use crate::results::{self, Blobs};
+use crate::shared::Shared;
 use crate::{builtins, scripts, vendor};
 
 /// Someone is waiting for a write-up, and abide can write one itself.
 const WRITE_UP_FIRST_TOKEN: Duration = Duration::from_secs(10);
 /// Providers limit a request's images and its size, and older images are seldom needed again.
-const MAX_MEDIA: usize = 16;
 const MAX_MEDIA_BYTES: u64 = 16 << 20;
 
 /// An input, and the bytes that must be committed with it.
@@ -38,14 +37,15 @@ impl From<Input> for Report {
 
 pub(crate) async fn perform(
     shared: Arc<Shared>,
-    job: Job,
+    job: Arc<Job>,
     work: Work,
     kill: CancellationToken,
-    latest: watch::Receiver<Option<Job>>,
+    latest: watch::Receiver<Option<Arc<Job>>>,
+    memo: Memo,
 ) -> Report {
     let ports = &shared.ports;
     match work {
-        Work::Ask(request) => Input::TakeReply { request, result: ask(&shared, &job).await }.into(),
+        Work::Ask(request) => Input::TakeReply { request, result: ask(&shared, &job, memo).await }.into(),
         Work::Prepare(call) => prepare(&shared, &job, call).await.into(),
         Work::Run { call, attempt } => {
             let finding = run(&shared, &job, &job.open[&call], kill).await;
@@ -65,7 +65,7 @@ pub(crate) async fn perform(
     }
 }
 
-async fn ask(shared: &Shared, job: &Job) -> Result<Reply, Failure> {
+async fn ask(shared: &Shared, job: &Job, memo: Memo) -> Result<Reply, Failure> {
     let Request { id, purpose, .. } = job.request.expect("an ask is pending only while a request is in flight");
     let (ports, draft) = (&shared.ports, Draft::default());
     let _shown = (!job.is_reflecting()).then(|| shared.in_flight.show(&job.id, Flight::Request(id, draft.clone())));
@@ -81,6 +81,7 @@ async fn ask(shared: &Shared, job: &Job) -> Result<Reply, Failure> {
         calls_allowed: purpose == Purpose::Work,
         first_token_timeout: (purpose == Purpose::WriteUp).then_some(WRITE_UP_FIRST_TOKEN),
         draft,
+        memo,
     };
     ports.models.ask(request).await
 }

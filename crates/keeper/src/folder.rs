@@ -1,7 +1,7 @@
 //! One attempt's folder: launching its keeper, and the claim that decides whether it ever runs.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -115,7 +115,7 @@ impl Folder {
         let path = self.path.join(SECRET);
         if !path.exists() {
             let mut random = [0; 16];
-            File::open("/dev/urandom")?.read_exact(&mut random)?;
+            getrandom::fill(&mut random).map_err(io::Error::other)?;
             let secret = format!("{:032x}", u128::from_le_bytes(random));
             files::create_folders(&self.path)
                 .and_then(|()| files::create_whole(&path, &[secret.as_bytes()]))

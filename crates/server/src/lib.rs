@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod api;
 mod caller;
 mod changes;
 mod credits;
@@ -43,10 +44,6 @@ use axum::routing::{MethodRouter, get};
 use axum::{Json, Router, middleware};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::{Modify, OpenApi};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 pub use agents::{AgentsJobBody, AgentsJobs, AgentsPauseBody, Teammate};
 use caller::Caller;
@@ -100,24 +97,6 @@ pub struct App {
     pub closing: CancellationToken,
 }
 
-#[derive(OpenApi)]
-#[openapi(
-    info(title = "abide", description = "Runs long AI-agent jobs that survive crashes, deploys and reboots."),
-    security(("token" = [])),
-    modifiers(&Token),
-    components(schemas(Problem))
-)]
-struct Document;
-
-struct Token;
-
-impl Modify for Token {
-    fn modify(&self, document: &mut utoipa::openapi::OpenApi) {
-        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-        document.components.get_or_insert_default().add_security_scheme("token", bearer);
-    }
-}
-
 pub fn router(app: App) -> Router {
     let (for_people, for_peers) = (router_for_people(app.clone()), peers::visit::router(app.clone()));
     Router::new().fallback(async move |request: Request| {
@@ -131,78 +110,8 @@ fn health() -> MethodRouter<App> {
 }
 
 fn router_for_people(app: App) -> Router {
-    let api = OpenApiRouter::new()
-        .routes(routes!(jobs::submit, jobs::list))
-        .routes(routes!(jobs::show, jobs::delete))
-        .routes(routes!(jobs::blob))
-        .routes(routes!(jobs::fork))
-        .routes(routes!(agents::start_as, agents::list_as))
-        .routes(routes!(agents::show_as))
-        .routes(routes!(agents::say_as))
-        .routes(routes!(agents::pause_as))
-        .routes(routes!(agents::resume_as))
-        .routes(routes!(live::show))
-        .routes(routes!(credits::show, credits::top_up))
-        .routes(routes!(settings::show, settings::change))
-        .routes(routes!(changes::diff))
-        .routes(routes!(changes::worktree))
-        .routes(routes!(desktop::show))
-        .routes(routes!(desktop::screen))
-        .routes(routes!(desktop::take_over))
-        .routes(routes!(desktop::hand_back))
-        .routes(routes!(desktop::input))
-        .routes(routes!(orders::say))
-        .routes(routes!(orders::notify))
-        .routes(routes!(orders::pause))
-        .routes(routes!(orders::resume))
-        .routes(routes!(orders::cancel))
-        .routes(routes!(orders::end))
-        .routes(routes!(orders::review))
-        .routes(routes!(orders::stop))
-        .routes(routes!(orders::decide))
-        .routes(routes!(pause_all::pause))
-        .routes(routes!(pause_all::resume))
-        .routes(routes!(nodes::list_nodes))
-        .routes(routes!(nodes::remove_node))
-        .routes(routes!(nodes::drain_node))
-        .routes(routes!(nodes::undrain_node))
-        .routes(routes!(peers::list_peers))
-        .routes(routes!(peers::list_peers_jobs))
-        .routes(routes!(peers::show_peers_job, peers::delete_peers_job))
-        .routes(routes!(peers::pause_peers_job))
-        .routes(routes!(peers::resume_peers_job))
-        .routes(routes!(rooms::list, rooms::put))
-        .routes(routes!(rooms::show, rooms::remove))
-        .routes(routes!(rooms::say, rooms::messages, rooms::clear))
-        .routes(routes!(room_events::events))
-        .routes(routes!(events::of_job, orders::raise))
-        .routes(routes!(events::of_all))
-        .routes(routes!(triggers::list))
-        .routes(routes!(runs::list_workflows))
-        .routes(routes!(runs::start_run))
-        .routes(routes!(runs::list_runs))
-        .routes(routes!(runs::show_run))
-        .routes(routes!(runs::signal_run))
-        .routes(routes!(runs::pause_run))
-        .routes(routes!(runs::resume_run))
-        .routes(routes!(runs::cancel_run))
-        .routes(routes!(inbox::inbox))
-        .routes(routes!(notes::list_notes))
-        .routes(routes!(notes::remove_note))
-        .routes(routes!(sign_in::make_link))
-        .routes(routes!(push::show, push::subscribe, push::unsubscribe))
-        .routes(routes!(users::me))
-        .routes(routes!(users::list_users, users::add_user))
-        .routes(routes!(users::show_user, users::set_user, users::remove_user))
-        .routes(routes!(users::add_token))
-        .routes(routes!(users::revoke_token))
-        .routes(routes!(lifecycle::restart))
-        .routes(routes!(lifecycle::shut_down));
-    let (router, document) = OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", api).split_for_parts();
-    let document = Arc::new(document);
     let public = sign_in::router().merge(pages::assets::router());
-    let unchecked = router
-        .route("/api/v1/openapi.json", get(async move || Json(document)))
+    let unchecked = api::router()
         .route("/metrics", get(metrics::show))
         .merge(pages::router())
         .fallback(async |uri: Uri| Problem::no_route(&uri))

@@ -29,6 +29,12 @@ const UPDATE_AS_NODE: &str = update!(
      WHERE (node = ?10 OR NOT EXISTS (SELECT 1 FROM nodes WHERE name = node AND NOT ended))"
 );
 
+/// Most commits change no column that has an index. SQLite would write the indexes' pages all the same, if an update named one.
+const FIND_UNCHANGED: &str = "
+    SELECT n FROM jobs WHERE id = ? AND seq = ? AND status = ? AND under_way = ? AND slot IS ? AND slot_limit IS ?
+        AND NOT expired AND NOT restored AND node IS NULL";
+const ADVANCE: &str = "UPDATE jobs SET seq = ?, state = ? WHERE n = ?";
+
 /// A commit with its JSON already written, which keeps that work off the writer's thread.
 pub(crate) struct Rows {
     pub commit: Commit,
@@ -84,6 +90,12 @@ impl Rows {
             SlotNeed::Wanted { of_agent } => (Some(false), of_agent),
             SlotNeed::Held => (Some(true), None),
         };
+        if node.is_none() && head.is_none() && ending_at_ms.is_none() {
+            let same = values![job, *expected_seq, &status, *under_way, slot, slot_limit];
+            if let Some(n) = sql.one(FIND_UNCHANGED, same, |row| row.number(0))? {
+                return sql.run(ADVANCE, values![seq, &self.state, n]).map(|()| Some(n));
+            }
+        }
         let mut row =
             values![seq, &status, *under_way, ended_at_ms, ending_at_ms, &self.state, slot, slot_limit, job, node]
                 .to_vec();

@@ -12,6 +12,7 @@ use crate::sql::{Conditions, Result, Row, Sql, values};
 const PAGE_BYTES: usize = 1 << 20;
 /// PostgreSQL sends every row that a statement asks for, even those that are not read.
 const PAGE_ROWS: u32 = 2000;
+const MANY_HAVE_ENDED: &str = "SELECT 1 FROM jobs WHERE ending_at_ms >= ? LIMIT 1 OFFSET 1000";
 
 pub(crate) fn events(sql: &dyn Sql, job: &JobId, after: u64) -> Result<Vec<Record>> {
     let statement =
@@ -71,6 +72,13 @@ pub(crate) fn jobs(sql: &dyn Sql, query: &JobQuery) -> Result<JobPage> {
             Listing::Both => format!("workflow IS DISTINCT FROM '{}'", Wrap::WORKFLOW),
         },
     );
+    let ended_since_ms = ended_since.map(|since| since.as_millisecond());
+    let many_have_ended = |since| sql.count_rows(MANY_HAVE_ENDED, values![since]).map(|found| found > 0);
+    // A few are found by their index. Many are met soon enough from the newest on, and the plus keeps SQLite to that.
+    let has_ended = match ended_since_ms.map(many_have_ended).transpose()? {
+        Some(true) => "+ending_at_ms >= ?",
+        Some(false) | None => "n IN (SELECT n FROM jobs WHERE ending_at_ms >= ?)",
+    };
     let conditions = Conditions::default()
         .always(&listed)
         .and("n < ?", query.cursor)
@@ -83,7 +91,7 @@ pub(crate) fn jobs(sql: &dyn Sql, query: &JobQuery) -> Result<JobPage> {
         .among("room", rooms.as_deref())
         .and("thread = ?", thread.as_ref())
         .and("requester = ?", requester.as_ref())
-        .and("n IN (SELECT n FROM jobs WHERE ending_at_ms >= ?)", ended_since.map(|since| since.as_millisecond()));
+        .and(has_ended, ended_since_ms);
     let limit = i64::try_from(query.limit.saturating_add(1)).unwrap_or(i64::MAX);
     let statement = format!(
         "{} WHERE n IN (SELECT n FROM jobs WHERE {conditions} ORDER BY n DESC LIMIT {limit}) ORDER BY n DESC",

@@ -69,25 +69,52 @@ impl Image<'_> {
     }
 }
 
-/// Makes the messages of one request, in order. All that it carries from entry to entry is the calls' ids.
-pub struct Messages<'a> {
-    request: &'a ModelRequest,
-    api: Api,
-    pairs: Pairs<'a>,
-    used_ids: HashSet<String>,
-    /// The ids that the last reply's calls went out with. Its results follow in the same order.
-    open_ids: Vec<String>,
+/// A call's id on the wire.
+#[derive(Clone)]
+pub struct WireId {
+    text: String,
+    /// Whether it is the one that the provider gave.
+    is_original: bool,
 }
 
-impl<'a> Messages<'a> {
-    pub fn new(request: &'a ModelRequest, api: Api) -> Self {
-        Self { request, api, pairs: Pairs::of(request, api), used_ids: HashSet::new(), open_ids: Vec::new() }
+/// The ids that a conversation has used so far.
+#[derive(Default)]
+pub struct Ids(HashSet<String>);
+
+impl Ids {
+    /// One for each of a reply's calls.
+    pub fn give(&mut self, messages: &Messages, reply: &Reply, ids: &[CallId]) -> Vec<WireId> {
+        let give = |(call, id): (&ModelCall, &CallId)| {
+            let given = &call.provider_id;
+            let valid = match messages.api {
+                // Some servers issue ids like `functions.shell:0`, and their models depend on getting them back.
+                Api::OpenaiChat | Api::OpenaiResponses if messages.is_own(reply) => !given.is_empty(),
+                Api::OpenaiChat => is_name(given) && given.len() <= MAX_CHAT_ID_BYTES,
+                Api::OpenaiResponses | Api::Anthropic => is_name(given),
+            };
+            let is_original = valid && self.0.insert(given.clone());
+            WireId { text: if is_original { given.clone() } else { self.new_id('c', id.0) }, is_original }
+        };
+        reply.calls().zip(ids).map(give).collect()
     }
 
-    pub fn of_example(&mut self, example: &'a Example) -> Vec<Message<'a>> {
+    pub fn take_back(&mut self, id: &WireId) {
+        self.0.remove(&id.text);
+    }
+
+    /// Nine letters and digits, which is the only form that Mistral's models take.
+    fn new_id(&mut self, letter: char, number: impl std::fmt::Display) -> String {
+        let mut id = format!("{letter}{number:08}");
+        while !self.0.insert(id.clone()) {
+            id.push('x');
+        }
+        id
+    }
+
+    pub fn of_example<'a>(&mut self, example: &'a Example) -> Vec<Message<'a>> {
         let mut messages = vec![Message::User(or_empty(&example.task))];
         for call in &example.calls {
-            let id = self.new_id('e', self.used_ids.len() + 1);
+            let id = self.new_id('e', self.0.len() + 1);
             let arguments = call.arguments.as_object().cloned().unwrap_or_default();
             messages.push(Message::Reply(vec![Piece::Call(Call {
                 id: id.clone(),
@@ -103,29 +130,66 @@ impl<'a> Messages<'a> {
         messages.push(Message::Reply(vec![Piece::Text(or_empty(&example.answer), None)]));
         messages
     }
+}
 
-    pub fn of_entry(&mut self, entry: &'a Entry) -> Message<'a> {
+/// Makes the messages of one request.
+pub struct Messages<'a> {
+    request: &'a ModelRequest,
+    api: Api,
+    pairs: Pairs<'a>,
+}
+
+impl<'a> Messages<'a> {
+    pub fn new(request: &'a ModelRequest, api: Api) -> Self {
+        Self { request, api, pairs: Pairs::of(request, api) }
+    }
+
+    /// `ids` are those of the reply, or of the reply that the results answer.
+    pub fn of_entry(&self, entry: &'a Entry, ids: &[WireId]) -> Message<'a> {
         match entry {
             Entry::User(text) => Message::User(or_empty(text)),
-            Entry::Reply { reply, calls } => Message::Reply(self.pieces(reply, calls)),
+            Entry::Reply { reply, .. } => Message::Reply(self.pieces(reply, ids)),
+            Entry::Results(results) => Message::Results(
+                ids.iter().zip(results).map(|(id, (_, outcome))| self.result(id.text.clone(), outcome)).collect(),
+            ),
+        }
+    }
+
+    /// Which of the entry's parts this request leaves out. Nothing else of its message differs between a model's requests.
+    pub fn left_out(&self, entry: &Entry) -> Vec<usize> {
+        let places =
+            |sent: &mut dyn Iterator<Item = bool>| sent.enumerate().filter(|(_, is)| !is).map(|(at, _)| at).collect();
+        match entry {
+            Entry::User(_) => Vec::new(),
+            Entry::Reply { reply, .. } => places(&mut reply.parts.iter().map(|part| match part {
+                Part::Text { .. } => true,
+                Part::Call(call) => self.has_caller(call),
+                Part::Opaque { value } => self.pairs.is_whole(value),
+            })),
             Entry::Results(results) => {
-                let ids = std::mem::take(&mut self.open_ids);
-                Message::Results(
-                    ids.into_iter().zip(results).map(|(id, (_, outcome))| self.result(id, outcome)).collect(),
-                )
+                let media = results.iter().flat_map(|(_, outcome)| &outcome.media);
+                places(&mut media.map(|blob| self.request.media.contains_key(&blob.hash)))
             }
         }
     }
 
-    fn pieces(&mut self, reply: &'a Reply, ids: &[CallId]) -> Vec<Piece<'a>> {
-        let own = reply.model == self.request.model && reply.api == self.api.as_str();
-        let mut ids = ids.iter();
+    fn is_own(&self, reply: &Reply) -> bool {
+        reply.model == self.request.model && reply.api == self.api.as_str()
+    }
+
+    /// A call that hosted code made names the block of that code, which may be gone.
+    fn has_caller(&self, call: &ModelCall) -> bool {
+        call.extra.get("caller").and_then(|caller| caller["tool_id"].as_str()).is_none_or(|id| self.pairs.has(id))
+    }
+
+    fn pieces(&self, reply: &'a Reply, ids: &[WireId]) -> Vec<Piece<'a>> {
+        let (own, mut ids) = (self.is_own(reply), ids.iter());
         let mut pieces: Vec<_> = (reply.parts.iter())
             .filter_map(|part| match part {
                 Part::Text { text, extra } => {
                     (!text.trim().is_empty()).then(|| Piece::Text(text, own.then_some(extra)))
                 }
-                Part::Call(call) => Some(Piece::Call(self.call(call, *ids.next()?, own))),
+                Part::Call(call) => Some(Piece::Call(self.call(call, ids.next()?.clone(), own))),
                 Part::Opaque { value } => (own && self.pairs.is_whole(value)).then_some(Piece::Opaque(value)),
             })
             .collect();
@@ -137,35 +201,14 @@ impl<'a> Messages<'a> {
         pieces
     }
 
-    fn call(&mut self, call: &'a ModelCall, id: CallId, own: bool) -> Call<'a> {
-        let given = &call.provider_id;
-        let valid = match self.api {
-            // Some servers issue ids like `functions.shell:0`, and their models depend on getting them back.
-            Api::OpenaiChat | Api::OpenaiResponses if own => !given.is_empty(),
-            Api::OpenaiChat => is_name(given) && given.len() <= MAX_CHAT_ID_BYTES,
-            Api::OpenaiResponses | Api::Anthropic => is_name(given),
-        };
-        let id_is_original = valid && self.used_ids.insert(given.clone());
-        let id = if id_is_original { given.clone() } else { self.new_id('c', id.0) };
-        self.open_ids.push(id.clone());
+    fn call(&self, call: &'a ModelCall, id: WireId, own: bool) -> Call<'a> {
         // Servers parse the history's arguments, and fail on broken ones for as long as they are in it.
         let (arguments_text, arguments) = match serde_json::from_str(&call.arguments) {
             Ok(arguments) => (call.arguments.as_str().into(), arguments),
             Err(_) => ("{}".into(), Map::new()),
         };
-        // A call that hosted code made names the block of that code, which may be gone.
-        let caller = call.extra.get("caller").and_then(|caller| caller["tool_id"].as_str());
-        let extra = (own && caller.is_none_or(|id| self.pairs.has(id))).then_some(&call.extra);
-        Call { id, id_is_original, tool: valid_name(&call.tool), arguments_text, arguments, extra }
-    }
-
-    /// Nine letters and digits, which is the only form that Mistral's models take.
-    fn new_id(&mut self, letter: char, number: impl std::fmt::Display) -> String {
-        let mut id = format!("{letter}{number:08}");
-        while !self.used_ids.insert(id.clone()) {
-            id.push('x');
-        }
-        id
+        let (tool, extra) = (valid_name(&call.tool), (own && self.has_caller(call)).then_some(&call.extra));
+        Call { id: id.text, id_is_original: id.is_original, tool, arguments_text, arguments, extra }
     }
 
     fn result(&self, id: String, outcome: &'a Outcome) -> CallResult<'a> {

@@ -1,22 +1,21 @@
 //! Turns a conversation into a request's body.
 //!
-//! Each entry is encoded on its own and written out at once. Its bytes depend only on the entries before it, so
-//! a longer conversation keeps the prefix that providers cache, and the history is never copied as a whole.
+//! Each entry is encoded on its own, so a longer conversation keeps the prefix that providers cache.
 
 mod anthropic;
 mod chat;
+mod history;
 mod message;
 mod responses;
 mod size;
 
-use std::sync::Arc;
-
-use abide_core::{Entry, Failure, FailureKind};
+use abide_core::{Failure, FailureKind};
 use abide_engine::ports::ModelRequest;
 use serde_json::{Map, Value};
 
 pub use self::anthropic::version as anthropic_version;
-use self::message::{Message, Messages};
+use self::history::History;
+use self::message::Message;
 pub use self::size::{PromptSize, estimate_tokens};
 use crate::Api;
 use crate::target::{Service, Target};
@@ -56,31 +55,14 @@ pub fn encode(target: &Target, request: &ModelRequest) -> Result<(Vec<u8>, Promp
     }
     body.extend_from_slice(format!("\"{list_name}\":[").as_bytes());
 
-    let mut size = PromptSize::of_tools(&profile.tools);
-    let mut write = |message: &Message, cache: bool| {
-        size.add(message);
-        for item in format.items(message, target.service, cache) {
-            if body.last() != Some(&b'[') {
-                body.push(b',');
-            }
-            append(&mut body, &item);
-        }
-    };
-    if !profile.system.trim().is_empty() {
-        write(&Message::System(&profile.system), false);
+    let (history, mut size) = (History::of(format, target, request), PromptSize::default());
+    body.reserve(history.parts().map(|part| part.bytes.len()).sum::<usize>() + 2);
+    for part in history.parts() {
+        body.extend_from_slice(&part.bytes);
+        size += part.size;
     }
-    let mut messages = Messages::new(request, target.provider.api);
-    for example in &profile.examples {
-        messages.of_example(example).iter().for_each(|message| write(message, false));
-    }
-    // Anthropic looks back only 20 blocks from a breakpoint, which one reply with many calls can exceed. So the
-    // end of the previous request, which is where the cache was last written, is marked too.
-    let is_reply = |entry: &Arc<Entry>| matches!(**entry, Entry::Reply { .. });
-    let last_reply = request.conversation.iter().rposition(is_reply);
-    for (index, entry) in request.conversation.iter().enumerate() {
-        let cache = index + 1 == request.conversation.len() || Some(index + 1) == last_reply;
-        write(&messages.of_entry(entry), cache);
-    }
+    request.memo.keep(history);
+    body.pop_if(|last| *last == b',');
     body.extend_from_slice(b"]}");
     Ok((body, size))
 }

@@ -24,6 +24,16 @@ pub struct PromptSize {
     pub images: u64,
 }
 
+impl std::ops::AddAssign for PromptSize {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self {
+            bytes: self.bytes + other.bytes,
+            words: self.words + other.words,
+            images: self.images + other.images,
+        };
+    }
+}
+
 impl PromptSize {
     pub(super) fn of_tools(tools: &[ToolSpec]) -> Self {
         let mut size = Self::default();

@@ -273,3 +273,44 @@ async fn a_longer_conversation_starts_with_the_bytes_of_the_shorter() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_request_that_follows_others_is_the_same_as_one_encoded_afresh() {
+    for api in APIS {
+        let (rig, mut random) = (Rig::new(api).await, fastrand::Rng::with_seed(1));
+        let mut request = with_images(&rig);
+        let [results, own_model] = [request.conversation[2].clone(), request.conversation[1].clone()];
+        let opaque = |value| Part::Opaque { value };
+        for number in 0..60 {
+            let (id, hosted) = (["a", "b", ""][random.usize(..3)], format!("s{}", random.usize(..3)));
+            match random.usize(..9) {
+                0 => request.conversation.extend([own_model.clone(), results.clone()]),
+                1 => request.conversation.push_back(Entry::User(format!("News {number}.")).into()),
+                2 => {
+                    _ = request
+                        .media
+                        .remove(&Hash::of("png"))
+                        .or_else(|| request.media.insert(Hash::of("png"), "png".into()))
+                }
+                3 => request.calls_allowed ^= true,
+                4 if random.bool() => request.model = "local/another".into(),
+                4 => request.model = rig.request([]).model,
+                5 => request.conversation.truncate(
+                    request.conversation.iter().rposition(|entry| matches!(**entry, Entry::Reply { .. })).unwrap_or(1),
+                ),
+                kind => {
+                    let block = match kind {
+                        6 => json!({"type": "server_tool_use", "id": hosted}),
+                        _ => json!({"type": "web_search_tool_result", "tool_use_id": hosted}),
+                    };
+                    let reply = rig.own(vec![opaque(block), call(id, "clock", "{}")]);
+                    request
+                        .conversation
+                        .extend(round(reply, number + 10, Outcome::ok("Noon.")).into_iter().map(Arc::new));
+                }
+            }
+            let afresh = rig.sent(ModelRequest { memo: Default::default(), ..request.clone() }).await.raw;
+            assert_eq!(rig.sent(request.clone()).await.raw, afresh, "{api:?}, change {number}");
+        }
+    }
+}

@@ -131,6 +131,7 @@ impl Rig {
             calls_allowed: true,
             first_token_timeout: None,
             draft: Default::default(),
+            memo: Default::default(),
         }
     }
 

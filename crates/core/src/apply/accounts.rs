@@ -1,5 +1,6 @@
 //! Counting what limits are about: time, spending, steps and the slot.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -43,8 +44,12 @@ impl Job {
         if [builtin::WAIT, builtin::OUTPUT_OF, builtin::SIGNAL].contains(&call.tool.as_str()) {
             return;
         }
-        let step =
-            Hash::of(format!("{} {} {:?}", fingerprint(&call.tool, &call.arguments), outcome.text, outcome.media));
+        let media = Vec::from_iter(outcome.media.iter().map(|blob| &blob.hash));
+        let step = BuildHasherDefault::<DefaultHasher>::new().hash_one((
+            fingerprint(&call.tool, &call.arguments),
+            &outcome.text,
+            media,
+        ));
         let Turn { stale_steps, latest_steps, .. } = &mut self.turn;
         *stale_steps = if latest_steps.contains(&step) { *stale_steps + 1 } else { 0 };
         latest_steps.push(step);

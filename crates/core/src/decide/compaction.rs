@@ -22,7 +22,7 @@ const SUMMARY_TIME: Duration = Duration::from_mins(10);
 /// The essentials do without a summary, so a model that cannot write one must not hold the job up.
 const MAX_SUMMARY_TRIES: u32 = 2;
 /// With more, the oldest would drop out of the request, which changes its prefix under signed thinking.
-const MAX_MEDIA: usize = 16;
+pub const MAX_MEDIA: usize = 16;
 
 impl Draft<'_> {
     fn share(&self, per_cent: u64) -> u64 {

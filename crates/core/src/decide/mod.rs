@@ -29,6 +29,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::compaction::MAX_MEDIA;
 use crate::*;
 
 /// What a new job begins with besides its task.
@@ -45,7 +46,8 @@ pub fn create(id: JobId, mut spec: Spec, beginning: Beginning, context: &Context
     spec.lineage.wrapped = context.policy.wrap_jobs && !has_run;
     let first = Record { seq: 1, at: context.now, event: Event::Created { spec: Arc::new(spec) } };
     let job = Job::new(id, &first).expect("the first event creates the job and names a model");
-    let mut draft = Draft { job, records: vec![first], context };
+    let mut records = vec![first];
+    let mut draft = Draft { job, follow: &mut |_, record| records.push(record), context };
     match beginning {
         Beginning::Fresh => {}
         Beginning::Split(split) => draft.begin_with_children(split),
@@ -57,13 +59,28 @@ pub fn create(id: JobId, mut spec: Spec, beginning: Beginning, context: &Context
             }
         }
     }
-    draft.finish()
+    draft.finish();
+    records
 }
 
 pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>, Refusal> {
-    let mut draft = Draft { job: job.clone(), records: Vec::new(), context };
+    let mut records = Vec::new();
+    advance(job.clone(), input, context, &mut |_, record| records.push(record))?;
+    Ok(records)
+}
+
+/// Decides, and returns the job with the events applied. `follow` gets each, with the job as that event leaves it.
+///
+/// After a refusal, none of what `follow` got counts.
+pub fn advance(
+    job: Job,
+    input: Input,
+    context: &Context,
+    follow: &mut dyn FnMut(&Job, Record),
+) -> Result<Job, Refusal> {
+    let mut draft = Draft { job, follow, context };
     draft.note_sleep();
-    let Some(input) = (if job.is_run() { draft.take_as_run(input)? } else { Some(input) }) else {
+    let Some(input) = (if draft.is_run() { draft.take_as_run(input)? } else { Some(input) }) else {
         return Ok(draft.finish());
     };
     match input {
@@ -77,7 +94,7 @@ pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>,
         Input::Decline { by, approval, reason } => draft.decline(by, approval, reason)?,
         Input::Pause { by, reason, plan, order } => draft.pause_by(by, reason, plan, order)?,
         Input::Resume { by } | Input::ResumeWith { by, .. } => draft.resume(by)?,
-        Input::Admit if job.wants_slot() => draft.emit(Event::Admitted),
+        Input::Admit if draft.wants_slot() => draft.emit(Event::Admitted),
         Input::Undo { by, order } => draft.undo_pause_all(by, order)?,
         Input::Cancel { by } => draft.cancel(by)?,
         Input::End { by } => draft.end_chat(by)?,
@@ -108,10 +125,10 @@ pub fn decide(job: &Job, input: Input, context: &Context) -> Result<Vec<Record>,
     Ok(draft.finish())
 }
 
-/// The events decided so far, and a private copy of the job with them applied.
+/// A private copy of the job, with the events that are decided so far.
 struct Draft<'a> {
     job: Job,
-    records: Vec<Record>,
+    follow: &'a mut dyn FnMut(&Job, Record),
     context: &'a Context,
 }
 
@@ -127,13 +144,13 @@ impl Draft<'_> {
     fn emit(&mut self, event: Event) {
         let record = Record { seq: self.seq + 1, at: self.context.now, event };
         self.job.apply(&record).expect("a decided event fits the state that it was decided on");
-        self.records.push(record);
+        (self.follow)(&self.job, record);
     }
 
     /// Adds whatever follows from the new state, so that it shares the input's commit.
-    fn finish(mut self) -> Vec<Record> {
+    fn finish(mut self) -> Job {
         loop {
-            let before = self.records.len();
+            let before = self.seq;
             self.stay_off_display();
             self.abandon_overdue_request();
             self.expire_approvals();
@@ -160,8 +177,8 @@ impl Draft<'_> {
                 }
                 Phase::Closing(closing) => self.go_on_closing(closing),
             }
-            if self.records.len() == before {
-                return self.records;
+            if self.seq == before {
+                return self.job;
             }
         }
     }

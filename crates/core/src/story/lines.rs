@@ -47,7 +47,8 @@ fn plain_line(event: &Event) -> Option<String> {
             format!("The check {}, with a score of {}", if check.passed { "passed" } else { "failed" }, check.score)
         }
         Event::ApprovalDecided { by, verdict, .. } => match verdict {
-            Verdict::Approved { .. } => format!("Approved by {by}"),
+            Verdict::Approved { always: false } => format!("Approved by {by}"),
+            Verdict::Approved { always: true } => format!("Approved by {by}, also for the same call later in this job"),
             Verdict::Declined { reason: Some(reason) } => format!("Declined by {by}: {reason}"),
             Verdict::Declined { reason: None } => format!("Declined by {by}"),
             Verdict::Expired => "The approval expired".into(),

@@ -13,8 +13,8 @@ pub(crate) use earlier::{output_so_far, whole_result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::engine::Shared;
 use crate::ports::Output;
+use crate::shared::Shared;
 
 pub fn specs() -> Vec<ToolSpec> {
     let spec = |name: &str, read_only, description: &str, properties: Value, required: &[&str]| ToolSpec {

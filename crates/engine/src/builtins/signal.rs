@@ -9,8 +9,8 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::parse;
-use crate::engine::Shared;
 use crate::ports::{FeedKind, PeerRequest, Receipt, Unanswered};
+use crate::shared::Shared;
 use crate::{Engine, Error};
 
 const FOLLOW_TIME: Duration = Duration::from_secs(60);
@@ -75,7 +75,9 @@ async fn at_peer(engine: &Engine, job: &Job, call: &Call, peer: &str, given: &Ar
             let statuses = Status::UNFINISHED.map(|status| status.to_string()).join(",");
             let request = PeerRequest { agent, ..PeerRequest::new("GET", format!("/jobs?status={statuses}")) };
             let mut page = engine.call_peer(&peer, request).await.map_err(|why| why.to_string())?;
-            return Ok(lines(serde_json::from_value::<Vec<JobView>>(page["jobs"].take()).unwrap_or_default().iter()));
+            let jobs: Vec<JobView> = serde_json::from_value(page["jobs"].take())
+                .map_err(|why| format!("the answer of the peer {peer} makes no sense: {why}"))?;
+            return Ok(lines(jobs.iter()));
         }
     };
     let target = given

@@ -139,7 +139,7 @@ impl Engine {
         let (id, origin) = (said.id.clone(), Origin::Channel(said.chat.clone()));
         let start = Start { id, request, origin, lineage, budget: LimitChanges::default(), split: None };
         let spec = self.spec_for(&said.id, start, false).await?;
-        self.order(&said.id, Action::Create(Box::new((spec, Beginning::Fresh))), None).await?;
+        self.order(&said.id, Action::fresh(spec), None).await?;
         Ok(started(said))
     }
 

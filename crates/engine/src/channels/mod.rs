@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use commands::refusal;
 
-use crate::ports::{Delivery, Document, Posting, QueuedDispatch, Receipt, Shelf, StoreError};
+use crate::ports::{Delivery, Document, Posting, QueuedDispatch, Receipt, Shelf};
 use crate::{Engine, Error};
 
 /// More than any service lets a person type, and less than would crowd out a model's window.
@@ -119,13 +119,6 @@ impl Engine {
         self.0.ports.host.channel(name).ok_or_else(|| Error::invalid(unknown()))
     }
 
-    pub(crate) async fn post_once(&self, posting: Posting) -> Result<(), Error> {
-        match self.0.post(posting).await {
-            Err(StoreError::KeyTaken) => Ok(()),
-            posted => Ok(posted?),
-        }
-    }
-
     /// Where polling goes on. Another account's cursor could skip this one's messages.
     pub async fn cursor(&self, channel: &str, account: &Hash) -> Result<Option<String>, Error> {
         let stored: Option<Cursor> = self.document(Shelf::Cursors, channel).await?;
@@ -152,10 +145,11 @@ impl Engine {
         if let Some(key) = self.document(Shelf::Keys, "push").await? {
             return Ok(key);
         }
-        self.0
-            .post(Posting { documents: vec![Document::put(Shelf::Keys, "push", &new)], ..Posting::default() })
-            .await?;
-        Ok(new)
+        // Two nodes may get here together.
+        let (documents, receipt) =
+            (vec![Document::put(Shelf::Keys, "push", &new)], Some(Receipt::own("abide/push-key".into())));
+        self.post_once(Posting { documents, receipt, ..Posting::default() }).await?;
+        Ok(self.document(Shelf::Keys, "push").await?.unwrap_or(new))
     }
 
     /// Returns when a dispatch may have been queued since it last did. It serves one caller.

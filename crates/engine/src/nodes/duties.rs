@@ -7,8 +7,8 @@ use abide_core::Chat;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::Engine;
-use crate::engine::Shared;
 use crate::ports::{Roster, StoreError};
+use crate::shared::Shared;
 
 pub(crate) const LETTERS: &str = "letters";
 pub(crate) const NOTIFICATIONS: &str = "notifications";

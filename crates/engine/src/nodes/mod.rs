@@ -26,8 +26,8 @@ pub(crate) use requests::NodeRequest;
 pub use requests::Tunnel;
 pub(crate) use tenure::{Arrival, Tenure};
 
-use crate::engine::Shared;
 use crate::ports::{News, NodeRecord, Nodes, Roster, StoreError};
+use crate::shared::Shared;
 use crate::{Engine, Error};
 
 /// Behind each hint from another node, in case that was lost.

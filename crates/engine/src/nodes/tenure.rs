@@ -6,8 +6,8 @@ use abide_core::*;
 use jiff::Timestamp;
 
 use crate::Engine;
-use crate::engine::Shared;
 use crate::ports::{Roster, StoreError};
+use crate::shared::Shared;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Tenure {

@@ -206,12 +206,4 @@ impl Engine {
     pub(crate) fn pause_time(&self) -> Duration {
         self.0.ports.host.policy().signals.wind_down.saturating_add(SAVING_TIME)
     }
-
-    /// Runs to its end even if the caller goes away.
-    pub(crate) async fn detached<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T, Error>> + Send + 'static,
-    ) -> Result<T, Error> {
-        self.0.spawn(work).await.ok().flatten().unwrap_or(Err(Error::ShutDown))
-    }
 }

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use utoipa::ToSchema;
 
-use crate::engine::Shared;
 use crate::nodes::Turn;
 use crate::ports::{Document, Posting, Receipt, Shelf, StoreError};
+use crate::shared::Shared;
 use crate::{Engine, Error};
 
 /// A request with a person's token reads them all.
@@ -120,15 +120,6 @@ impl Engine {
     /// Marked before a change to anyone is answered.
     pub fn people_changes(&self) -> watch::Receiver<()> {
         self.0.people.changed.subscribe()
-    }
-
-    pub fn now(&self) -> Timestamp {
-        self.0.ports.host.now()
-    }
-
-    /// Whether this very request was carried out under this key.
-    pub async fn has_receipt(&self, receipt: &Receipt) -> Result<bool, Error> {
-        Ok(self.0.ports.store.receipt(&receipt.key).await?.is_some_and(|(request, _)| request == receipt.request))
     }
 
     pub async fn add_person(

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +29,21 @@ pub struct ModelRequest {
     /// A shorter limit than the provider's on the wait for the reply to begin, for when a person is waiting.
     pub first_token_timeout: Option<Duration>,
     pub draft: Draft,
+    pub memo: Memo,
+}
+
+/// What the port keeps from one of a job's requests for the next. It goes when the job rests.
+#[derive(Clone, Debug, Default)]
+pub struct Memo(Arc<Mutex<Option<Box<dyn Any + Send>>>>);
+
+impl Memo {
+    pub fn take<T: Any>(&self) -> Option<Box<T>> {
+        self.0.lock().take()?.downcast().ok()
+    }
+
+    pub fn keep<T: Any + Send>(&self, kept: Box<T>) {
+        *self.0.lock() = Some(kept);
+    }
 }
 
 /// A reply's text as it arrives, for whoever is watching.

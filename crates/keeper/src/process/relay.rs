@@ -100,7 +100,7 @@ impl Relay {
 
     /// Writes until the pipe is full or no line is left.
     fn feed(&mut self) -> io::Result<()> {
-        let mut chunk = [0; CHUNK_BYTES];
+        let mut chunk = vec![0; CHUNK_BYTES];
         while let Some(stdin) = &mut self.stdin {
             let Some((line, fed_bytes)) = &mut self.line else {
                 // In this order, so that a line which was posted before the close is not missed.
@@ -139,7 +139,7 @@ impl Relay {
 
     /// Returns how many bytes it took from the pipe.
     fn listen(&mut self) -> u64 {
-        let mut chunk = [0; CHUNK_BYTES];
+        let mut chunk = vec![0; CHUNK_BYTES];
         match self.stdout.as_mut().map(|pipe| pipe.read(&mut chunk)) {
             Some(Ok(count @ 1..)) => {
                 if let Err(fault) = self.write_down(&chunk[..count]) {

@@ -84,7 +84,7 @@ struct Stream {
 
 impl Stream {
     fn read(&mut self) -> usize {
-        let mut chunk = [0; CHUNK_BYTES];
+        let mut chunk = vec![0; CHUNK_BYTES];
         match self.pipe.as_mut().map(|pipe| pipe.read(&mut chunk)) {
             Some(Ok(count @ 1..)) => {
                 if let Some(spool) = &mut self.spool {

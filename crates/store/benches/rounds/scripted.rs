@@ -53,7 +53,9 @@ impl Tools for Scripted {
         let (job, round) = (attempt.call.arguments["job"].as_str().unwrap_or_default(), &attempt.call.arguments["i"]);
         let effects = std::fs::File::options().append(true).create(true).open("effects");
         effects.and_then(|mut file| file.write_all(format!("{job} {round}\n").as_bytes())).expect("the disk has room");
-        Finding::Finished(Output::ok(String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(2048))))
+        let mut random = [0; 1024];
+        fastrand::fill(&mut random);
+        Finding::Finished(Output::ok(hex::encode(random)))
     }
 
     async fn settle(&self, _: &Attempt) -> Finding<Output> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use abide_core::Status;
-use abide_engine::ports::{Store, StoreError};
+use abide_engine::ports::{Commit, JobFilter, JobQuery, Store, StoreError};
 use abide_store::{FORMAT_VERSION, OpenError, SqlStore};
 use async_trait::async_trait;
 use tempfile::TempDir;
@@ -133,4 +133,20 @@ async fn a_field_from_a_later_release_is_ignored() {
     let store = folder.damaged(later).await;
     assert_eq!(journal(&*store, "b").await[1..], next("b", 1, &["two", "three"]).records);
     assert_eq!(view(&*store, "b").await.state.status, Status::Running);
+}
+
+#[tokio::test]
+async fn many_jobs_that_ended_lately_are_listed_as_a_few_are() {
+    let folder = TempDir::new().unwrap();
+    let store = SqlStore::open(&folder.path().join("store.db")).unwrap();
+    let ending = |number: i64| {
+        let mut commit = Commit { under_way: false, ..first(&format!("job{number}")) };
+        commit.state.status = Status::Done;
+        commit.state.updated_at = jiff::Timestamp::from_second(number % 2).unwrap();
+        commit
+    };
+    futures::future::try_join_all((0..2100).map(|number| store.append(ending(number)))).await.unwrap();
+    let filter = JobFilter { ended_since: jiff::Timestamp::from_second(1).ok(), ..JobFilter::default() };
+    let page = store.jobs(&JobQuery { filter, limit: 2, ..JobQuery::default() }).await.unwrap();
+    assert_eq!(words(page.jobs.into_iter().map(|job| job.head.id)), "job2099 job2097");
 }

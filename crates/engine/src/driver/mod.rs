@@ -2,27 +2,28 @@
 //!
 //! It exists only while the job has something in flight or an order to answer.
 
+mod context;
+mod orders;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use abide_core::*;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::Shared;
-use crate::journal::{Change, Journal, cost};
+use crate::journal::{Change, Journal};
 use crate::nodes::{Arrival, Tenure, Term};
-use crate::ports::{Output, Posting, Receipt, StoreError};
+use crate::ports::{Memo, Output, Receipt, StoreError};
+use crate::shared::Shared;
 use crate::work::{self, Report};
-use crate::{Error, builtins, results, vendor};
+use crate::{Error, builtins, vendor};
 
 /// A preparation that is this quick shares the commit that made it due. A slower one must not hold that commit up.
 const QUICK_PREPARATION: Duration = Duration::from_millis(50);
 const STORE_RETRY: Duration = Duration::from_millis(500);
-/// A call that does not heed its kill must not hold up a drop.
-const KILL_TIME: Duration = Duration::from_secs(10);
 /// A job that wakes this soon stays loaded, or each short backoff would replay its journal.
 const STAY_LOADED: jiff::SignedDuration = jiff::SignedDuration::from_secs(60);
 
@@ -46,6 +47,12 @@ pub(crate) enum Action {
     Drop(By),
 }
 
+impl Action {
+    pub fn fresh(spec: Spec) -> Self {
+        Self::Create(Box::new((spec, Beginning::Fresh)))
+    }
+}
+
 pub(crate) struct Driver {
     shared: Arc<Shared>,
     id: JobId,
@@ -64,7 +71,8 @@ pub(crate) struct Driver {
     uncommitted: VecDeque<(Work, Report)>,
     stalled: bool,
     /// The job as it is now, for the work that watches its rules.
-    latest: watch::Sender<Option<Job>>,
+    latest: watch::Sender<Option<Arc<Job>>>,
+    memo: Memo,
 }
 
 struct Operation {
@@ -75,8 +83,22 @@ struct Operation {
 impl Driver {
     pub fn new(shared: Arc<Shared>, id: JobId, settled: bool, term: Option<Arc<Term>>) -> Self {
         let journal = Journal::new(shared.ports.store.clone(), id.clone());
-        let (tenure, found_at_seq, running, tasks, uncommitted, stalled, latest) = Default::default();
-        Self { shared, id, journal, term, tenure, settled, found_at_seq, running, tasks, uncommitted, stalled, latest }
+        let (tenure, found_at_seq, running, tasks, uncommitted, stalled, latest, memo) = Default::default();
+        Self {
+            shared,
+            id,
+            journal,
+            term,
+            tenure,
+            settled,
+            found_at_seq,
+            running,
+            tasks,
+            uncommitted,
+            stalled,
+            latest,
+            memo,
+        }
     }
 
     /// Returns an error only if the job can never be driven.
@@ -111,138 +133,6 @@ impl Driver {
                 return Ok(());
             }
         }
-    }
-
-    async fn obey(&mut self, action: Action, receipt: Option<Receipt>) -> Result<JobView, Error> {
-        let mut change = match action {
-            Action::Create(start) => {
-                let ((spec, beginning), mut context) = (*start, self.context().await?);
-                if spec.guard.desktop.is_some() {
-                    let (tools, spec) = (&self.shared.ports.tools, Arc::new(spec.clone()));
-                    context.surroundings = tools.surroundings(&self.id, &spec, &Desk::default()).await;
-                }
-                let mut change = Change::creating(self.id.clone(), create(self.id.clone(), spec, beginning, &context));
-                self.go_further(&mut change, context).await;
-                change
-            }
-            Action::Decide(input) => {
-                self.load().await?;
-                self.reconcile();
-                let job = self.journal.job().ok_or_else(|| Error::no_job(&self.id))?;
-                if self.shared.carried_out(receipt.as_ref()).await?.is_some() {
-                    return Ok(job.view());
-                }
-                self.decide_order(job, *input).await?
-            }
-            Action::Settle { call, attempt, finding } => {
-                self.load().await?;
-                let (job, mut blobs) = (self.journal.job().ok_or_else(|| Error::no_job(&self.id))?, Vec::new());
-                let input = Input::TakeLateFinding {
-                    call,
-                    attempt,
-                    finding: results::for_journal(job, call, finding, &mut blobs),
-                };
-                self.decide(job, Report { input, blobs }, self.context().await?).await?
-            }
-            Action::Drop(by) => return self.drop_job(by).await,
-        };
-        change.receipt = receipt;
-        let view = change.job.view();
-        self.commit(change).await?;
-        Ok(view)
-    }
-
-    async fn decide_order(&self, job: &Job, input: Input) -> Result<Change, Error> {
-        let mut context = self.context_for(job, &input).await?;
-        match &input {
-            // Only its own node's settings count.
-            Input::Resume { .. } | Input::Say { .. } | Input::Relay(_) if self.absent_since().is_some() => {}
-            Input::ResumeWith { model, .. } => {
-                context.models = Some(self.shared.ports.host.models(job, Some(model)).await.map_err(Error::invalid)?)
-            }
-            Input::Resume { .. } | Input::Say { .. } | Input::Relay(Relay::ResumeStep { .. }) if !job.is_run() => {
-                context.models = self.shared.ports.host.models(job, None).await.ok()
-            }
-            _ => {}
-        }
-        if input.is_agents_signal() {
-            let since = context.now - jiff::SignedDuration::from_hours(24);
-            context.agents_signals = self.shared.ports.store.agents_signals(&job.spec.root, since).await?;
-        }
-        let resumer = match &input {
-            _ if !matches!(job.phase, Phase::Paused(_)) => None,
-            Input::Resume { by } | Input::ResumeWith { by, .. } => Some(by.clone()),
-            Input::Undo { by, order } if job.pause().is_some_and(|pause| pause.order.as_ref() == Some(order)) => {
-                Some(by.clone())
-            }
-            _ => None,
-        };
-        let cancelled = match &input {
-            Input::Resume { .. } | Input::ResumeWith { .. } | Input::Undo { .. } => {
-                crate::Engine(self.shared.clone()).cancelled_run(job).await?
-            }
-            _ => None,
-        };
-        let now = context.now;
-        let decided = match cancelled {
-            Some(why) => Err(Refusal::Conflict(why)),
-            None => self.decide(job, input.into(), context).await,
-        };
-        if let (Some(by), Err(Refusal::Conflict(reason) | Refusal::Invalid(reason))) = (resumer, &decided) {
-            let signals = vec![job.signal(now, by, Signalled::ResumeFailed { reason: reason.clone() })];
-            self.shared.post(Posting { signals, ..Posting::default() }).await?;
-        }
-        Ok(decided?)
-    }
-
-    async fn drop_job(&mut self, by: By) -> Result<JobView, Error> {
-        match self.load().await {
-            Ok(()) => self.journal.job().map_or(Ok(()), Job::check_may_drop)?,
-            // A job that was set aside can only be got rid of.
-            Err(StoreError::Unreadable(_)) => {}
-            Err(error) => return Err(error.into()),
-        }
-        let ports = &self.shared.ports;
-        let view = ports.store.job(&self.id).await?.ok_or_else(|| Error::no_job(&self.id))?;
-        // While its letter is in the outbox, only the job's own row keeps that letter from starting it again.
-        let first = ports.store.letters(Some(&view.head.root), 0).await?.into_iter().next();
-        if first.is_some_and(|first| first.letter.errand.creates() == Some(&self.id)) {
-            return Err(Refusal::Conflict(format!("job {} is still being started; try again shortly", self.id)).into());
-        }
-        self.running.values().for_each(|operation| operation.kill.cancel());
-        // The claims stay until the journal is gone, or a crash in between could make a call run again.
-        ports.tools.kill_all(&self.id).await;
-        let mut letters = view.letters_for_drop(&by);
-        letters.extend(self.journal.job().and_then(|job| job.letter_for_drop(&by, ports.host.now())));
-        let dispatches = Vec::from_iter(view.dispatch_for_drop(&by));
-        let signal = Signal {
-            at: ports.host.now(),
-            what: Signalled::Drop,
-            job: Some(self.id.clone()),
-            root: view.head.root.clone(),
-            by,
-        };
-        let posted = self
-            .shared
-            .post(Posting {
-                drop: Some(self.id.clone()),
-                signals: vec![signal],
-                letters,
-                dispatches,
-                ..Posting::default()
-            })
-            .await;
-        self.journal = Journal::new(ports.store.clone(), self.id.clone());
-        if posted.is_err() && ports.store.job(&self.id).await?.is_some() {
-            posted?;
-        }
-        self.shared.changed(&self.id);
-        // A reflection heeds no kill.
-        self.running.iter().filter(|(work, _)| matches!(work, Work::Ask(_))).for_each(|(_, ask)| ask.task.abort());
-        // A call that was just setting out could otherwise start its command after the clean-up.
-        let _ = tokio::time::timeout(KILL_TIME, async { while self.tasks.join_next().await.is_some() {} }).await;
-        ports.tools.clean_up(&self.id).await;
-        Ok(view)
     }
 
     /// Commits the reports in hand, and starts the work that follows.
@@ -360,34 +250,29 @@ impl Driver {
         Report { input, blobs }: Report,
         mut context: Context,
     ) -> Result<Change, Refusal> {
-        let mut change = Change::to(job);
-        change.blobs = blobs;
         if let Some(since) = self.absent_since() {
             // The job has not worked meanwhile, and no call starts until its node has prepared it.
             let slept = context.now.duration_since(since.max(job.updated_at)).try_into().unwrap_or_default();
-            change.add(decide(job, input, &Context { slept, ..context })?);
-            return Ok(change);
+            return Change::to(job, blobs).decide(input, &Context { slept, ..context });
         }
         context.last_output = work::last_output(&self.shared.ports, job).await;
         let goes_on = input.sets_going() || job.inbox.roused;
-        let is_over = matches!(job.phase, Phase::Closing(_) | Phase::Ended(_)) && !goes_on;
+        let is_over = job.is_closing_or_ended() && !goes_on;
         if job.spec.guard.desktop.is_some() && !is_over {
             context.surroundings = self.shared.ports.tools.surroundings(&job.id, &job.spec, &job.desk).await;
         }
-        change.add(decide(job, input, &context)?);
-        self.go_further(&mut change, Context { slept: Duration::ZERO, ..context }).await;
-        Ok(change)
+        let change = Change::to(job, blobs).decide(input, &context)?;
+        Ok(self.go_further(change, Context { slept: Duration::ZERO, ..context }).await)
     }
 
     /// Adds what can be had without an effect, and so needs no commit of its own: a slot, and preparations.
-    async fn go_further(&self, change: &mut Change, mut context: Context) {
-        let take = |change: &mut Change, input, context: &Context| {
-            change.add(decide(&change.job, input, context).expect("only orders are refused"))
-        };
+    async fn go_further(&self, mut change: Change, mut context: Context) -> Change {
+        let take =
+            |change: Change, input, context: &Context| change.decide(input, context).expect("only orders are refused");
         if change.job.wants_slot() {
             self.shared.note_slot(&self.id, Some(&change.job));
             if self.shared.slots.is_granted(&self.id) {
-                take(change, Input::Admit, &context);
+                change = take(change, Input::Admit, &context);
             }
         }
         while let Some(call) = change.job.next_call().map(|call| call.id) {
@@ -397,33 +282,25 @@ impl Driver {
             let preparing = work::prepare(&self.shared, &change.job, call);
             let Ok(input) = tokio::time::timeout(QUICK_PREPARATION, preparing).await else { break };
             context.now = self.shared.ports.host.now();
-            take(change, input, &context);
+            change = take(change, input, &context);
         }
+        change
     }
 
     async fn commit(&mut self, mut change: Change) -> Result<(), StoreError> {
-        let policy = self.shared.policy();
-        change.dispatches.extend(change.outbox.iter().flat_map(|it| it.dispatches(&policy.destinations)));
-        let dispatches = !change.dispatches.is_empty();
-        change.outbox.retain(|_| policy.notify);
-        change.letters.extend(self.journal.job().and_then(|before| change.job.letter_of_expenses(before)));
-        change.letters.extend(change.job.letter_of_standing(self.journal.job()));
-        let (notifies, writes) = (!change.outbox.is_empty(), !change.letters.is_empty());
+        let (policy, Change { job, rows }) = (self.shared.policy(), &mut change);
+        rows.dispatches.extend(rows.outbox.iter().flat_map(|it| it.dispatches(&policy.destinations)));
+        rows.outbox.retain(|_| policy.notify);
+        rows.letters.extend(self.journal.job().and_then(|before| job.letter_of_expenses(before)));
+        rows.letters.extend(job.letter_of_standing(self.journal.job()));
+        let carriers = self.shared.carriers_of(&rows.outbox, &rows.letters, &rows.dispatches);
         let finished: Vec<_> = self.journal.job().map_or_else(Vec::new, |job| {
             let finished = job.started().filter(|call| !call.read_only && change.job.finished.contains_key(&call.id));
             finished.filter_map(|call| work::attempt(job, call)).collect()
         });
         let result = self.journal.commit(change, policy.credits).await;
         self.shared.changed(&self.id);
-        if notifies {
-            self.shared.outbox_filled.notify_one();
-        }
-        if writes {
-            self.shared.letters_queued.notify_one();
-        }
-        if dispatches {
-            self.shared.dispatches_queued.notify_one();
-        }
+        carriers.for_each(Notify::notify_one);
         result?;
         for attempt in finished {
             self.shared.ports.tools.release(&attempt).await;
@@ -438,16 +315,18 @@ impl Driver {
         }
         // The same work may be owed again later, and an old report must not pass for the new one.
         self.uncommitted.retain(|(work, _)| self.running.contains_key(work));
-        let Some(job) = self.journal.job() else { return };
-        self.latest.send_replace((!job.rule_book.rules.is_empty()).then(|| job.clone()));
+        let Some(job) = self.journal.shared_job() else { return };
+        let watched = (!job.rule_book.rules.is_empty()).then(|| job.clone());
+        self.latest.send_if_modified(|latest| std::mem::replace(latest, watched).is_some() || latest.is_some());
         for Pending { work, kill } in owed {
             let token = self.running.get(&work).map_or_else(CancellationToken::new, |operation| operation.kill.clone());
             if kill {
                 token.cancel();
             }
             self.running.entry(work).or_insert_with(|| {
-                let performing =
-                    work::perform(self.shared.clone(), job.clone(), work, token.clone(), self.latest.subscribe());
+                let (shared, latest, memo) = (self.shared.clone(), self.latest.subscribe(), self.memo.clone());
+                // Unboxed, it would be copied several times on its way into the task.
+                let performing = Box::pin(work::perform(shared, job.clone(), work, token.clone(), latest, memo));
                 let term = self.term.clone();
                 let task = self.tasks.spawn(async move {
                     // A node that wakes from a freeze may be reading its successor's commits.
@@ -471,36 +350,5 @@ impl Driver {
     fn is_idle(&self) -> bool {
         let soon = |at: jiff::Timestamp| at.duration_since(self.shared.ports.host.now()) < STAY_LOADED;
         self.running.is_empty() && !self.stalled && !self.journal.job().and_then(wake_at).is_some_and(soon)
-    }
-
-    async fn context_for(&self, job: &Job, input: &Input) -> Result<Context, StoreError> {
-        let mut context = self.context().await?;
-        let wakes_after_restart = matches!(input, Input::TakeReport { .. }) && job.updated_at < self.shared.started_at;
-        if input.sets_going() || wakes_after_restart {
-            let room = crate::Engine(self.shared.clone()).changed_room(job).await?;
-            let access = self.shared.missing_access(job).await?.or(room);
-            context.missing = if self.is_anothers() { Missing::default() } else { self.shared.ports.host.missing(job) };
-            context.missing.agent &= !job.is_run();
-            context.missing.access = access.or(context.missing.access);
-        }
-        Ok(context)
-    }
-
-    async fn context(&self) -> Result<Context, StoreError> {
-        let (ports, job) = (&self.shared.ports, self.journal.job());
-        let policy = ports.host.policy();
-        let may_cost = if policy.credits {
-            Some(cost(job) + ports.store.ledger(1).await?.first().map_or(0.0, |line| line.balance))
-        } else {
-            None
-        };
-        // Credits may have been switched on since the job began.
-        let models = match job.filter(|job| policy.credits && job.lacks_price()) {
-            Some(job) => ports.host.models(job, None).await.ok(),
-            None => None,
-        };
-        let now = ports.host.now();
-        let slept = job.map(|job| ports.host.slept_since(job.updated_at)).unwrap_or_default();
-        Ok(Context { now, policy, may_cost, slept, models, ..Context::default() })
     }
 }
