@@ -127,10 +127,10 @@ test("a chat is cancelled, forked, ended and dropped", async (t) => {
   const id = await abide.begin("Think it over", [reply], { kind: "chat" });
   await page.goto(`/jobs/${id}`);
   await sees(page, "is thinking");
-  await button(page, "Cancel").click();
+  await button(page, "Cancel turn").click();
   await page.keyboard.press("Escape");
   await gone(page.getByRole("dialog"));
-  await confirm(page, page, "Cancel");
+  await confirm(page, page, "Cancel turn");
   await showsStatus(page, "Idle");
   assert.equal(await conversation(page).getByText("Paused").count(), 0, "Esc in a dialog only closes it");
 

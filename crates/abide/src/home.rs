@@ -101,6 +101,11 @@ impl Home {
         self.data.join("login.json")
     }
 
+    /// It holds keys, so it too is where sandboxes hide it.
+    pub fn service(&self) -> PathBuf {
+        self.data.join("service.json")
+    }
+
     pub fn sessions(&self) -> PathBuf {
         self.data.join("sessions.json")
     }
@@ -163,10 +168,12 @@ pub fn open_private(path: &Path) -> Result<File> {
 /// Replaces a file in one step, with one that only its owner can read.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        let folder = path.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
-        anyhow::Ok(file.persist(path).map(drop)?)
+        file.persist(path)?;
+        anyhow::Ok(File::open(folder)?.sync_all()?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

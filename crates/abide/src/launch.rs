@@ -4,10 +4,11 @@ use std::io::{Read, Seek, SeekFrom};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 
 use crate::exit::Wrong;
 use crate::home::{Home, ServerInfo, open_private};
+use crate::service::Service;
 use crate::settings::Settings;
 
 pub const POLL: Duration = Duration::from_millis(10);
@@ -59,6 +60,12 @@ async fn start(home: &Home) -> Result<()> {
     }
     Settings::load(&home.settings())?;
     home.create()?;
+    // A server outside the service would keep that from starting.
+    if let Some(service) = Service::installed(home).filter(|service| service.manager.is_running())
+        && let Ok(started) = start_service(home, &service).await
+    {
+        return started.map(drop);
+    }
     let (old, mut log) = (home.server_info(), open_private(&home.log())?);
     let log_start = log.seek(SeekFrom::End(0))?;
     let mut command = tokio::process::Command::new(own_path()?);
@@ -80,10 +87,7 @@ async fn start(home: &Home) -> Result<()> {
         // Another command started one at the same moment.
         return Ok(());
     }
-    let (mut log, mut said) = (std::fs::File::open(home.log())?, Vec::new());
-    log.seek(SeekFrom::Start(log_start))?;
-    log.read_to_end(&mut said)?;
-    let message = match String::from_utf8_lossy(&said).trim().trim_start_matches("abide: ") {
+    let message = match logged_since(home, log_start)?.as_str() {
         "" => format!(
             "the server did not start ({status}), and wrote nothing to {}. Is the disk full?",
             home.log().display()
@@ -91,4 +95,22 @@ async fn start(home: &Home) -> Result<()> {
         said => format!("the server did not start: {said}"),
     };
     if status.code() == Some(2) { Err(Wrong(message).into()) } else { bail!(message) }
+}
+
+/// The outer error is the service manager's, and the inner one the server's.
+pub async fn start_service(home: &Home, service: &Service) -> Result<Result<ServerInfo>> {
+    let (old, log_start) = (home.server_info(), open_private(&home.log())?.metadata()?.len());
+    service.start()?;
+    Ok(wait_for_server(home, old.as_ref()).await.map_err(|error| {
+        // It has been tried several times by now.
+        let said = logged_since(home, log_start).unwrap_or_default();
+        said.lines().next().map_or(error, |said| anyhow!("the service did not start: {said}"))
+    }))
+}
+
+fn logged_since(home: &Home, start: u64) -> Result<String> {
+    let (mut log, mut said) = (std::fs::File::open(home.log())?, Vec::new());
+    log.seek(SeekFrom::Start(start))?;
+    log.read_to_end(&mut said)?;
+    Ok(String::from_utf8_lossy(&said).trim().trim_start_matches("abide: ").to_owned())
 }

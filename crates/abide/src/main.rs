@@ -1,5 +1,6 @@
 //! The abide binary: settings, wiring and the command line.
 
+mod awake;
 mod channels;
 mod chat;
 mod cli;
@@ -22,6 +23,7 @@ mod restore;
 mod retention;
 mod secrets;
 mod serve;
+mod service;
 mod settings;
 mod sleep;
 mod spending;
@@ -29,6 +31,7 @@ mod telemetry;
 mod terminal;
 mod tls;
 mod vendors;
+mod wiring;
 mod workflows;
 
 use std::process::ExitCode;

@@ -7,33 +7,25 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use abide_agents::HttpModels;
-use abide_core::{Gesture, Input, JobId};
-use abide_desktop::Desktops;
-use abide_engine::ports::Ports;
-use abide_engine::{Engine, Startup};
 use abide_server::{App, Lifecycle, Pushes, RestartBody, Sessions};
-use abide_store::SqlStore;
-use abide_tools::{Changes, Toolbox};
 use anyhow::{Context, Result};
 use axum::serve::ListenerExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{broadcast, mpsc};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::channels::Channels;
 use crate::exit::Wrong;
 use crate::home::{Home, ServerInfo, open_private, write_private};
-use crate::host::{Machine, Workplace};
-use crate::mcp_server::Socket;
-use crate::retention::Retention;
+use crate::host::Machine;
+use crate::service::Service;
 use crate::settings::{LiveSettings, Settings};
 use crate::spending::Accounts;
-use crate::telemetry::Telemetry;
 use crate::tls::{Certificate, TlsListener};
+use crate::wiring::{Wired, start_engine};
 
 /// A header on every answer, by which a client on another machine tells a restarted server from the one before.
 pub const STARTED_AT: &str = "abide-started-at";
@@ -50,6 +42,9 @@ pub struct Serve {
     /// This start follows an `abide restart` from outside any job.
     #[arg(long, hide = true)]
     ordered: bool,
+    /// Take the variables that `abide service install` saved in this file.
+    #[arg(long, hide = true)]
+    service: Option<std::path::PathBuf>,
 }
 
 enum Exit {
@@ -113,6 +108,10 @@ impl Serve {
 
     pub async fn run(self, home: &Home) -> Result<()> {
         let binary = crate::launch::own_path()?;
+        if let Some(record) = &self.service {
+            let variables = Service::read(record)?.variables;
+            return Err(std::process::Command::new(&binary).arg("serve").envs(variables).exec().into());
+        }
         let machine = Arc::new(Machine { settings: LiveSettings::open(home.settings())?, home: home.clone() });
         let log = Arc::new(crate::secrets::Log(machine.clone()));
         tracing_subscriber::fmt().with_writer(log).with_ansi(false).with_target(false).init();
@@ -126,10 +125,16 @@ impl Serve {
                 "cannot listen on {listen}: {error}. Choose another with `abide config set server.listen HOST:PORT`"
             ))
         })?;
+        if certificate.is_none() && !listener.local_addr()?.ip().is_loopback() {
+            tracing::warn!(
+                "{listen} is served without TLS, so tokens travel in the clear unless a proxy or the network encrypts them"
+            );
+        }
         let token = home.token_or_new()?;
         let sessions = Sessions::open(home.sessions());
         let sessions = Arc::new(sessions.with_context(|| format!("cannot read {}", home.sessions().display()))?);
-        let (engine, metrics, changes, desktops, store) = self.start_engine(home, &machine, sessions.clone()).await?;
+        let Wired { engine, telemetry, changes, desktops, store } =
+            start_engine(home, &machine, sessions.clone(), self.ordered).await?;
         let heartbeat = Arc::new(open_private(&home.heartbeat())?);
         tokio::spawn(beat(heartbeat.clone(), machine.clone()));
 
@@ -141,6 +146,7 @@ impl Serve {
         let pushes = Pushes::new(engine.clone(), sessions.clone(), machine.clone(), &token, public_url.as_deref());
         let pushes = Arc::new(pushes);
         let channels = Channels::new(engine.clone(), machine.clone(), pushes.clone());
+        let awake = tokio::spawn(crate::awake::while_busy(engine.is_busy(), machine.clone(), closing.clone()));
         let carrying = tokio::spawn(channels.clone().run());
         let router = abide_server::router(App {
             engine: engine.clone(),
@@ -154,7 +160,7 @@ impl Serve {
             pushes,
             hooks: Arc::new(channels),
             lifecycle,
-            metrics,
+            metrics: telemetry,
             settings: machine,
             spending: Arc::new(Accounts::new(store)),
             closing: closing.clone(),
@@ -188,11 +194,13 @@ impl Serve {
         carrying.abort();
         desktops.close().await;
         let _ = heartbeat.set_modified(SystemTime::now());
+        closing.cancel();
         if order.is_some() {
-            closing.cancel();
             let _ = tokio::time::timeout(LAST_ANSWERS, serving).await;
         }
         if let Some(Exit::Restart(order)) = order {
+            // The next server would not know that its holder is a child to reap.
+            let _ = awake.await;
             return Err(self.replace_with(&binary, order))
                 .with_context(|| format!("cannot start {}", binary.display()));
         }
@@ -200,60 +208,6 @@ impl Serve {
         tracing::info!("shutting down; commands keep running");
         // The lock is held to the very end, so that the next server never overlaps with this one.
         std::process::exit(0)
-    }
-
-    async fn start_engine(
-        &self,
-        home: &Home,
-        machine: &Arc<Machine>,
-        sessions: Arc<Sessions>,
-    ) -> Result<(Engine, Arc<Telemetry>, Arc<Changes>, Arc<Desktops>, Arc<SqlStore>)> {
-        let (observer, commits) = crate::telemetry::channel();
-        let store = Arc::new(machine.open_store().await?.observed_by(observer));
-        let restored = crate::restore::take_up(home, &store).await?;
-        let telemetry = Telemetry::start(machine.clone(), store.clone(), commits);
-        let tools = Toolbox::open(home.run_dir(), machine.clone());
-        let mut tools = tools.with_context(|| format!("cannot use {}", home.run_dir().display()))?;
-        let changes = tools.track_changes(home.changes(), home.worktrees());
-        let tools = Arc::new(tools);
-        let (desktops, gestures) = (tools.desktops().clone(), tools.desktops().gestures());
-        let retention = Retention::new(store.clone(), tools.clone(), changes.clone(), machine.clone());
-        let socket = Socket::open(home).inspect_err(|error| {
-            tracing::warn!(
-                "vendor jobs get no start_jobs or signal: cannot listen in {}: {error}",
-                home.mcp_dir().display()
-            )
-        });
-        let socket = socket.ok();
-        let ports = Ports {
-            host: Arc::new(Workplace {
-                machine: machine.clone(),
-                tools: tools.clone(),
-                changes: changes.clone(),
-                sessions,
-                sleep: Default::default(),
-                peer_clients: Default::default(),
-            }),
-            models: Arc::new(HttpModels::new(machine.clone())),
-            store: store.clone(),
-            vendors: crate::vendors::port(
-                machine.clone(),
-                tools.clone(),
-                retention.sweeping(),
-                socket.as_ref().map(Socket::passes),
-            )?,
-            tools,
-        };
-        let ports = crate::guarded::guard(ports, machine.clone(), retention.sweeping());
-        let last_beat = home.heartbeat().metadata().and_then(|file| file.modified()).ok();
-        let down_since = last_beat.and_then(|time| time.try_into().ok()).unwrap_or_default();
-        let engine = Engine::start(ports, Startup { down_since, ordered: self.ordered, restored }).await?;
-        tokio::spawn(pass_on_gestures(gestures, engine.clone()));
-        tokio::spawn(retention.run());
-        if let Some(socket) = socket {
-            tokio::spawn(socket.serve(engine.clone(), machine.clone()));
-        }
-        Ok((engine, telemetry, changes, desktops, store))
     }
 
     /// Becomes the new server. It keeps the pid and the terminal, so whatever supervises it sees no exit.
@@ -288,21 +242,6 @@ async fn lock(home: &Home) -> Result<File> {
     let which = home.server_info().map(|info| format!(" (pid {}, {})", info.pid, info.url)).unwrap_or_default();
     Err(Wrong(format!("a server is already running for {}{which}; `abide shutdown` ends it", home.data.display()))
         .into())
-}
-
-/// Tells each job on the person's display what the person did there.
-async fn pass_on_gestures(mut gestures: broadcast::Receiver<(JobId, Gesture)>, engine: Engine) {
-    loop {
-        match gestures.recv().await {
-            Ok((job, gesture)) => {
-                if let Err(error) = engine.act(&job, Input::TakeGesture(gesture), None).await {
-                    tracing::error!(%job, %error, ?gesture, "could not act on what the person did");
-                }
-            }
-            Err(broadcast::error::RecvError::Lagged(_)) => {}
-            Err(broadcast::error::RecvError::Closed) => return,
-        }
-    }
 }
 
 /// Leaves a trace of when the server last ran. The journals cannot tell, as a long command writes no events.

@@ -71,7 +71,17 @@ async fn decide(client: &Client, id: &str, body: &ApprovalBody) -> Result<Decide
     if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
         return Err(Wrong(format!("there is no approval `{id}`; `abide inbox` lists them")).into());
     }
-    client.post(&format!("/approvals/{id}"), body).await
+    let decided = client.post(&format!("/approvals/{id}"), body).await;
+    // A job's id is not taken for its approval, which may be another by the time that the person has typed it.
+    if decided.is_err()
+        && !id.contains('-')
+        && let Ok(job) = client.job(id).await
+        && !job.state.approvals.is_empty()
+    {
+        let ids = Vec::from_iter(job.state.approvals.into_iter().map(|held| held.id)).join(", ");
+        return Err(Wrong(format!("`{id}` is a job; name its approval: {ids}")).into());
+    }
+    decided
 }
 
 fn report(decided: &Decided, json: bool) -> Result<()> {

@@ -33,17 +33,19 @@ impl Config {
                 toml::Value::Table(table) => say(toml::to_string(&table)?.trim_end()),
                 value => say(value),
             },
-            Self::Set { key, value } => {
-                home.create()?;
-                settings::set(&home.settings(), &key, Some(&value))?;
-                if key.starts_with("server") && home.has_server() {
-                    note("This takes effect after `abide restart`.");
-                }
-            }
-            Self::Unset { key } => settings::set(&home.settings(), &key, None)?,
+            Self::Set { key, value } => home.create().and_then(|()| change(home, &key, Some(&value)))?,
+            Self::Unset { key } => change(home, &key, None)?,
             Self::Path if json => say_json(&home.settings())?,
             Self::Path => say(home.settings().display()),
         }
         Ok(())
     }
+}
+
+fn change(home: &Home, key: &str, value: Option<&str>) -> Result<()> {
+    settings::set(&home.settings(), key, value)?;
+    if key.starts_with("server") && home.has_server() {
+        note("This takes effect after `abide restart`.");
+    }
+    Ok(())
 }

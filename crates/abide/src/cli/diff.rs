@@ -31,6 +31,9 @@ impl Diff {
         if bytes.is_empty() {
             let unchanged = "The job has changed no files, apart from any that git ignores.";
             note(if warning.is_some() { "The diff is empty." } else { unchanged });
+            for child in client.job(&self.job).await?.state.children {
+                note(format!("Its job of {} may have: `abide diff {}`", child.agent, child.id));
+            }
         } else if stdout.is_terminal() {
             say(String::from_utf8_lossy(&bytes).trim_end_matches('\n'));
         } else if let Err(error) = stdout.write_all(&bytes).and_then(|()| stdout.flush())

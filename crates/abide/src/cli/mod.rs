@@ -11,6 +11,7 @@ mod limits;
 mod log;
 mod login;
 mod look;
+mod manual;
 mod move_store;
 mod narrate;
 mod node;
@@ -23,6 +24,7 @@ mod review;
 mod room;
 mod run;
 mod server;
+mod service;
 mod steps;
 mod triggers;
 mod user;
@@ -47,7 +49,11 @@ pub use steps::Steps;
 #[command(
     name = "abide",
     version,
-    after_help = "JOB is a job's id, a unique prefix of it, or AGENT@ORIGIN, such as coder@team for a room."
+    after_help = "JOB is a job's id, a unique prefix of it, or AGENT@ORIGIN, such as coder@team for a room.",
+    after_long_help = "JOB is a job's id, a unique prefix of it, or AGENT@ORIGIN, such as coder@team for a room.\n\n\
+        A command that needs the server starts it. The settings are in ~/.config/abide/abide.toml, and the store and the \
+        server's log in ~/.local/share/abide, unless ABIDE_HOME names one folder for all of them.\n\n\
+        The exit status is 0 for success, 1 for a failure or a job that did not end as done, and 2 for a wrong call or setting."
 )]
 struct Cli {
     /// Print data as JSON.
@@ -143,6 +149,9 @@ enum Command {
     Restart,
     /// End the server. Commands keep running, and jobs go on at the next start.
     Shutdown,
+    /// Run the server under systemd or launchd, so that it starts by itself.
+    #[command(subcommand)]
+    Service(service::Services),
     /// Copy the store to a file, whether or not the server runs.
     Backup(backup::Backup),
     /// Replace the store with a backup. Its unfinished jobs are paused.
@@ -154,6 +163,10 @@ enum Command {
     /// Read or change the settings.
     #[command(subcommand)]
     Config(config::Config),
+    /// Print a shell's completions.
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder.
+    Man { dir: Option<std::path::PathBuf> },
     /// Watch a job survive kill -9, with a scripted model and no key.
     Demo {
         /// Use this agent of yours instead, with its own login or key. It makes a few real requests.
@@ -165,6 +178,8 @@ enum Command {
     },
 }
 
+/// Inlined, its large frame would be on every keeper's stack too.
+#[inline(never)]
 pub fn main() -> Result<ExitCode> {
     let cli = Cli::parse();
     if let Command::Serve(serve) = &cli.command {
@@ -175,7 +190,7 @@ pub fn main() -> Result<ExitCode> {
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build()?;
-    let result = runtime.block_on(cli.run());
+    let result = runtime.block_on(Box::pin(cli.run()));
     // A thread may still be waiting for a line on stdin.
     runtime.shutdown_background();
     result
@@ -185,6 +200,7 @@ impl Cli {
     async fn run(self) -> Result<ExitCode> {
         let json = self.json;
         let client = || Client::new(Home::find()?);
+        let give = async |job: String, what| order::give(&client()?, &job, what, &serde_json::json!({}), json).await;
         match self.command {
             Command::Run(run) => return run.run(&client()?, json).await,
             Command::Chat(chat) => return chat.run(&client()?, json).await,
@@ -217,14 +233,10 @@ impl Cli {
             Command::Inbox => approve::inbox(&client()?, json).await,
             Command::Approve(approve) => approve.run(&client()?, json).await,
             Command::Decline(decline) => decline.run(&client()?, json).await,
-            Command::Cancel { job } => order::give(&client()?, &job, "cancel", &serde_json::json!({}), json).await,
-            Command::End { job } => order::give(&client()?, &job, "end", &serde_json::json!({}), json).await,
-            Command::TakeOver { job } => {
-                order::give(&client()?, &job, "desktop/take-over", &serde_json::json!({}), json).await
-            }
-            Command::HandBack { job } => {
-                order::give(&client()?, &job, "desktop/hand-back", &serde_json::json!({}), json).await
-            }
+            Command::Cancel { job } => give(job, "cancel").await,
+            Command::End { job } => give(job, "end").await,
+            Command::TakeOver { job } => give(job, "desktop/take-over").await,
+            Command::HandBack { job } => give(job, "desktop/hand-back").await,
             Command::Drop(drop) => drop.run(&client()?).await,
             Command::Credits(credits) => credits.run(&client()?, json).await,
             Command::Events(events) => events.run(&client()?, json).await,
@@ -237,6 +249,9 @@ impl Cli {
             Command::Logout => login::log_out(&Home::find()?),
             Command::Restart => server::restart(&client()?, json).await,
             Command::Shutdown => server::shut_down(&client()?).await,
+            Command::Service(service) => service.run(&login::local_home()?).await,
+            Command::Completions { shell } => manual::completions(shell),
+            Command::Man { dir } => manual::man(dir.as_deref()),
             Command::Config(config) => config.run(&login::local_home()?, json),
         }?;
         Ok(ExitCode::SUCCESS)

@@ -201,16 +201,18 @@ impl Narrator {
                 Finished(*call, format!("→ {} goes on as unit {unit}", self.summary(*call)))
             }
             Event::ApprovalRequested { call, hold: Hold { approval, .. } } if self.is_run => News(format!(
-                "! {} Answer with `abide approve {job}-{approval} [--answer TEXT]` or `abide decline`",
+                "! {} Answer with `abide approve {job}-{approval} [--answer TEXT]` or `abide decline {job}-{approval}`",
                 self.summary(*call)
             )),
             Event::ApprovalRequested { call, hold: Hold { approval, reason, .. } } => News(format!(
-                "! {} is held because it {reason}. Answer with `abide approve {job}-{approval}` or `abide decline`",
+                "! {} is held because it {reason}. Answer with `abide approve {job}-{approval}` or `abide decline {job}-{approval}`",
                 self.summary(*call)
             )),
             Event::ApprovalDecided { by, verdict, .. } => News(match verdict {
                 Verdict::Approved { always: false } => format!("approved by {by}"),
-                Verdict::Approved { always: true } => format!("approved by {by}, for the rest of this job"),
+                Verdict::Approved { always: true } => {
+                    format!("approved by {by}, also for the same call later in this job")
+                }
                 Verdict::Declined { reason: None } => format!("declined by {by}"),
                 Verdict::Declined { reason: Some(reason) } => format!("declined by {by}: {reason}"),
                 Verdict::Expired => "the approval expired".into(),
@@ -359,7 +361,12 @@ impl Narrator {
         };
         let summary = unit.map(|unit| format!("{unit} {summary}")).unwrap_or(summary);
         let took = between(started_at.unwrap_or(at), at);
-        let why = text::one_line(outcome.text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or(""), 120);
+        let mut lines = outcome.text.lines().filter(|line| !line.trim().is_empty()).rev();
+        let last = lines.next().unwrap_or_default();
+        // abide's own note on how a command ended stands in brackets, after the output that says why.
+        let output =
+            lines.next().filter(|_| last.starts_with("[The command")).map(|line| text::one_line(line, 100) + " ");
+        let why = output.unwrap_or_default() + &text::one_line(last, 120);
         match how {
             How::Ran if outcome.failed => format!("✗ {summary} ({took}): {why}"),
             How::Ran => format!("✓ {summary} ({took})"),

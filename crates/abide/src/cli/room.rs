@@ -1,5 +1,6 @@
 //! `abide room`.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -136,7 +137,7 @@ async fn watch(client: &Client, room: &str, json: bool) -> Result<()> {
         } else if let Some(line) = narrator.tell(&event) {
             say(line);
         }
-        None::<()>
+        crate::terminal::reader_is_gone().then_some(())
     };
     list.messages.into_iter().for_each(|message| _ = show(RoomEvent::Message(message)));
     follow(client, room, after, show).await
@@ -222,6 +223,8 @@ fn thread_of(event: &RoomEvent) -> Option<&MessageId> {
 #[derive(Default)]
 struct Narrator {
     speaker: Option<JobId>,
+    /// The last line about each action, and about each job itself. A new connection tells them all again.
+    told: HashMap<(JobId, Option<String>), String>,
 }
 
 impl Narrator {
@@ -245,6 +248,10 @@ impl Narrator {
             RoomEvent::Message(message) => return self.aside(in_words(message)),
             RoomEvent::Cleared => return self.aside("The room was cleared.".into()),
         };
+        let action = if let RoomEvent::Step { action, .. } = event { Some(action.id.clone()) } else { None };
+        if self.told.insert((job.clone(), action), line.clone()).is_some_and(|told| told == line) {
+            return None;
+        }
         let is_new = self.speaker.replace(job.clone()).as_ref() != Some(job);
         Some(format!("{}    {line}", if is_new { format!("  {agent} (job {job})\n") } else { String::new() }))
     }

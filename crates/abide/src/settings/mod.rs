@@ -35,7 +35,7 @@ pub use live::{LiveSettings, Stamp, stamp};
 pub use parse::{located, nearest, read_within};
 pub use peer::Peer;
 use provider::ProviderSettings;
-pub use server::{ServerSettings, database_address, host_name, server_url, url_prefix};
+pub use server::{KeepAwake, ServerSettings, database_address, host_name, server_url, url_prefix};
 pub use trigger::timing;
 use values::CommandLine;
 pub use values::{Names, Word, resolve, word};

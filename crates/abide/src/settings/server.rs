@@ -9,7 +9,7 @@ use abide_store::postgres::Address;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use super::values::{Names, resolve};
+use super::values::{CommandLine, Names, http_url, resolve};
 
 /// As for PostgreSQL's own programs.
 const PASSWORD_VARIABLE: &str = "PGPASSWORD";
@@ -28,6 +28,14 @@ pub struct ServerSettings {
     tls_cert: Option<PathBuf>,
     tls_key: Option<PathBuf>,
     public_url: Option<String>,
+    pub keep_awake: KeepAwake,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected true, false, or a command that holds off sleep until its stdin closes")]
+pub enum KeepAwake {
+    Switch(bool),
+    With(CommandLine),
 }
 
 impl Default for ServerSettings {
@@ -41,12 +49,20 @@ impl Default for ServerSettings {
             tls_cert: None,
             tls_key: None,
             public_url: None,
+            keep_awake: KeepAwake::Switch(true),
         }
     }
 }
 
 impl ServerSettings {
     pub(super) fn check(&self) -> Result<(), String> {
+        if let KeepAwake::With(CommandLine::Line(line)) = &self.keep_awake
+            && ["true", "false", "on", "off", "yes", "no"].contains(&line.trim().to_ascii_lowercase().as_str())
+        {
+            return Err(format!(
+                "server.keep_awake: \"{line}\" would be run as a command; write true or false, with no quotes"
+            ));
+        }
         let address = self.listen.trim().rsplit_once(':');
         if !address.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok()) {
             return Err(format!("server.listen: `{}` is not HOST:PORT, such as \"127.0.0.1:7411\"", self.listen));
@@ -87,13 +103,13 @@ impl ServerSettings {
     }
 
     pub fn tls_key(&self, base: &Path) -> Option<PathBuf> {
-        self.tls_key.as_ref().map(|key| base.join(key))
+        self.tls_key.as_ref().map(|key| resolve(key, base))
     }
 
     /// The certificate and the key. One alone is refused here and not by `check`, as `config set` sets one at a time.
     pub fn tls_files(&self, base: &Path) -> Result<Option<[PathBuf; 2]>, String> {
         match (&self.tls_cert, self.tls_key(base)) {
-            (Some(cert), Some(key)) => Ok(Some([base.join(cert), key])),
+            (Some(cert), Some(key)) => Ok(Some([resolve(cert, base), key])),
             (None, None) => Ok(None),
             _ => Err("server.tls_cert and server.tls_key go together: set both, or neither".into()),
         }
@@ -115,8 +131,7 @@ pub fn database_address(url: &str) -> Result<Address, String> {
 
 /// The error does not repeat the text, which may hold a password or be a token.
 pub fn server_url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or("it is not an http or https URL, such as https://abide.example.com")?;
+    let url = http_url(text.trim()).ok_or("it is not an http or https URL, such as https://abide.example.com")?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
         return Err("a server's URL has no user, password, query or fragment");
     }

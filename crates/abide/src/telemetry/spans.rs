@@ -93,7 +93,9 @@ impl Tracker {
             }
         } else if let Event::VendorCalled { call, tool, .. } = event {
             self.calls.insert(*call, (self.tools.get(tool).map_or("other", String::as_str).to_owned(), Some(*at)));
-        } else if let Event::VendorSent { call, tool, .. } = event {
+        } else if let Event::ProgramCalled { call, tool, .. } = event {
+            self.calls.insert(*call, (self.tools.get(tool).map_or("unknown", String::as_str).to_owned(), None));
+        } else if let Event::VendorSent { call, tool, .. } | Event::CallAdded { call, tool, .. } = event {
             self.calls.insert(*call, (tool.clone(), None));
         } else if let Event::VendorSpent { usage } = event {
             self.vendor_usage += *usage;
@@ -124,6 +126,8 @@ impl Tracker {
             Some((self.turn_began.take()?, What::Turn, word(ending).filter(|_| *ending != Ending::Done)))
         } else if let Event::Cancelled { .. } = event {
             Some((self.turn_began.take()?, What::Turn, Some("cancelled".into())))
+        } else if let Event::Interrupted { .. } = event {
+            Some((self.turn_began.take()?, What::Turn, Some("interrupted".into())))
         } else if let Event::Answered { .. } = event {
             Some((self.turn_began.take()?, What::Turn, None))
         } else {

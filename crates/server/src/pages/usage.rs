@@ -89,8 +89,13 @@ fn tile(days: usize, Sum { usage, jobs, .. }: Sum, is_chosen: bool) -> Markup {
     html! {
         a.panel href={ "/usage?days=" (days) } aria-current=[is_chosen.then_some("true")] {
             span.meta { (period_name(days)) }
-            span { span.meta { "Cost " } strong.figure { @if jobs == 0 { (amount(0.0)) } @else { (cost(usage)) } } }
-            span.row.meta { span { (tokens(usage.tokens())) " tokens" } span { (text::count(jobs, "job")) } }
+            @if let Some(cost) = usage.cost.or((jobs == 0).then_some(0.0)) {
+                span { span.meta { "Cost " } strong.figure { (amount(cost)) } }
+                span.row.meta { span { (tokens(usage.tokens())) " tokens" } span { (text::count(jobs, "job")) } }
+            } @else {
+                span { span.meta { "Tokens " } strong.figure { (tokens(usage.tokens())) } }
+                span.meta { (text::count(jobs, "job")) }
+            }
         }
     }
 }

@@ -76,6 +76,7 @@ impl Rig {
             http,
         };
         rig.set("server.listen", "127.0.0.1:0");
+        rig.set("server.keep_awake", false);
         rig.set("providers.local.base_url", rig.model.url.clone());
         rig.set("agents.default.model", "local/scripted");
         rig

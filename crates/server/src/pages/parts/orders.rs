@@ -48,7 +48,7 @@ pub fn buttons(viewer: &Viewer, JobView { head, state }: &JobView, in_full: bool
         @if (status == Paused || state.interrupted) && !is_taken { (button("resume", if in_full { "Continue" } else { "Resume" }, None)) }
         @if status == Waiting && state.until.is_some() { (button("resume", "Try now", None)) }
         @if in_full && matches!(status, Queued | Running | Waiting | NeedsApproval | Pausing | Paused) {
-            (button("cancel", "Cancel", Some("Cancel this turn? Its commands are ended, and the job waits for a message.".into())))
+            (button("cancel", "Cancel turn", Some("Cancel this turn? Its commands are ended, and the job waits for a message.".into())))
         }
         @if status == Idle || in_full && head.kind == abide_core::Kind::Chat && !status.is_ended() && status != Stopping {
             (button("end", "End", Some("End this conversation? What it left running is ended.".into())))
@@ -70,7 +70,7 @@ pub fn approval(approval: &ApprovalView, may_act: bool) -> Markup {
             @if may_act {
                 (decisions(id, html! {
                     form data-send=(route) data-body=r#"{"decision":"approve","always":true}"# {
-                        button title="Also approve the same command from now on, in this job" { "Always" }
+                        button title="Also approve the same command from now on, in this job" { "Always in this job" }
                     }
                 }))
             }
