@@ -64,7 +64,8 @@ def http() -> None:
     rounds = {sandbox: scenarios.http_rounds(sandbox, ROUNDS) for sandbox in ("off", "workspace")}
     table(["Sandbox", "ms a round", "Server's CPU ms a round, first third", "Last third"],
           *([f"`{sandbox}`", *(f"{ms:.1f}" for ms in each)] for sandbox, each in rounds.items()))
-    print(f"A keeper has {scenarios.keeper_mib():.2f} MiB of private memory.\n", flush=True)
+    print(f"A keeper has {scenarios.keeper_mib():.2f} MiB of private memory, and an idle server "
+          f"{scenarios.idle_mib('Anonymous'):.1f} MiB that are not pages of a file.\n", flush=True)
 
 
 def kills() -> None:

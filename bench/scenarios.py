@@ -18,12 +18,12 @@ from server import Server
 OUTPUT = "head -c 1536 /dev/urandom | base64 -w0"
 
 
-def idle_mib() -> float:
+def idle_mib(field: str = "Rss") -> float:
     with Server(lambda _, step: None if step else OUTPUT) as server:
         server.start()
         server.finish(server.submit("warmup"))
         time.sleep(1)
-        return memory_mib(server.pid, "Rss")
+        return memory_mib(server.pid, field)
 
 
 def restart_ms() -> float:
@@ -104,15 +104,17 @@ def kills(count: int, jobs: int = 4) -> tuple[int, int, int, int]:
 
 
 def keeper_mib() -> float:
+    """Of one keeper beside another. The pages of code that a lone keeper reads would count as its own."""
     with Server(lambda _, step: None if step else f"{OUTPUT}; echo >> effects; sleep 2", "off") as server:
         server.start()
-        job = server.submit("kept")
-        until(server.effects)
+        job, other = server.submit("kept"), server.submit("other")
+        until(lambda: len(server.effects()) == 2)
         claim = next((server.home / "run" / job).glob("*/claim"))
         pid = int("".join(filter(str.isdigit, claim.read_text().rsplit('"pid"', 1)[1])))
         assert Path(f"/proc/{pid}/comm").read_text() == "keeper\n"
         private = memory_mib(pid, "Private_Clean", "Private_Dirty")
         server.finish(job)
+        server.finish(other)
         return private
 
 
