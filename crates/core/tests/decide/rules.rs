@@ -26,7 +26,7 @@ fn after(requests: &[Value], change: impl FnOnce(&mut Spec)) -> Case {
 fn asks(case: &mut Case, requests: &[Value]) -> String {
     let work = pending(&case.job).into_iter().map(|owed| owed.work).find(|work| matches!(work, Work::Hear { .. }));
     let requests = (1..).zip(requests.iter().cloned()).collect();
-    case.give(Input::TakeRequests { work: work.unwrap(), offset: case.job.seq, requests })
+    case.give(Input::TakeRequests { work: work.expect("a program is to be heard"), offset: case.job.seq, requests })
 }
 
 fn set(rule: Value) -> Value {
