@@ -189,7 +189,8 @@ fn a_text_that_goes_on_into_a_password_field_is_held_or_cut_there() {
         click(150, 15),
         typing("alice\nswordfish\n"),
         after("alice"),
-        click(150, 15),
+        // In the same place, it could come soon enough to be a double click.
+        click(120, 15),
         typing("2\nswordfish"),
         typing("3\nhunter2\n"),
         after("Secret=hunter2"),
