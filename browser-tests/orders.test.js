@@ -238,3 +238,17 @@ test("a click takes no held call just after another was decided", async (t) => {
   await button(page, "Approve").last().click();
   await until("the second runs", () => abide.effects.length === 2);
 });
+
+test("a button takes no tap until the page can send its order", async (t) => {
+  const { abide, page } = await scene(t);
+  const id = await abide.begin("Think it over", [() => new Promise(() => {})]);
+  const { promise: mayLoad, resolve: load } = Promise.withResolvers();
+  await page.route("**/assets/app.js", (route) => mayLoad.then(() => route.continue()));
+  await page.goto(`/jobs/${id}`, { waitUntil: "commit" });
+  const pause = button(page, "Pause");
+  await until("it takes no tap", () => pause.evaluate((element) => getComputedStyle(element).pointerEvents === "none"));
+  const clicked = pause.click();
+  load();
+  await clicked;
+  await showsStatus(page, "Paused");
+});

@@ -16,6 +16,7 @@ listenToFolds();
 listenToComposers();
 listenToDisplay();
 listenToSettings();
+document.documentElement.classList.add("listening");
 restoreDrafts();
 void showPushSwitch();
 keepLive();
