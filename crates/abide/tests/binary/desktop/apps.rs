@@ -187,7 +187,10 @@ fn a_text_that_goes_on_into_a_password_field_is_held_or_cut_there() {
     let job = rig.begin([
         shell(&format!("{START}\n{AWAIT_APP}")),
         click(150, 15),
-        typing("alice\nswordfish\n"),
+        typing("alice"),
+        // An app that is behind with its keys would answer before it has taken the Enter.
+        shell("until grep -qsx alice typed; do sleep 0.05; done"),
+        typing("\nswordfish\n"),
         after("alice"),
         // In the same place, it could come soon enough to be a double click.
         click(120, 15),
@@ -199,7 +202,7 @@ fn a_text_that_goes_on_into_a_password_field_is_held_or_cut_there() {
     let reason = "types into a password field (in App.py), if that has the focus";
     answer(&rig, &job, &[(reason, "decline"), (reason, "approve")]);
     rig.reaches(&job, "done");
-    has(rig.model.told(), "a password field, which takes a step of its own, after character 6 of 16");
+    has(rig.model.told(), "a password field, which takes a step of its own, after character 1 of 11");
     assert_eq!(rig.effects(), ["alice", "alice3", "Secret=hunter2"]);
 }
 

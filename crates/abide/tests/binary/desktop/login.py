@@ -1,5 +1,7 @@
 """A GTK 3 login form, in which Enter goes on to the password. That is in view only once it has had the focus."""
 
+from pathlib import Path
+
 import gi
 
 gi.require_version("Gtk", "3.0")
@@ -18,6 +20,7 @@ def go_on(_):
 
 
 name, secret = Gtk.Entry(), Gtk.Entry(visibility=False, no_show_all=True)
+name.connect("changed", lambda _: Path("typed").write_text(name.get_text(), encoding="utf-8"))
 name.connect("activate", go_on)
 secret.connect("activate", lambda _: did(f"Secret={secret.get_text()}"))
 box = Gtk.Box(orientation=Gtk.Orientation.VERTICAL)
