@@ -66,7 +66,8 @@ test("a job that needs a person is pushed, shown, and opened by a click", async 
   await page.goto("/inbox");
   await toggle(page).check();
   await until("it is subscribed", () => endpoint(page));
-  // Signing in again replaces the session.
+  // Signing in again replaces the session. A page that was still open would find its stream ended, and ask why with the old cookie.
+  await page.goto("about:blank");
   await page.goto(await abide.cli("open", "--print"));
   await page.goto("/inbox");
   assert(await toggle(page).isChecked());
