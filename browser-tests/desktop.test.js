@@ -10,7 +10,7 @@ import { awaits, until } from "./rig/abide.js";
 import { PHONE } from "./rig/chromium.js";
 import { faults } from "./rig/faults.js";
 import { call, shell } from "./rig/model.js";
-import { SERVER_DOWN, button, card, composer, conversation, gone, hasFocus, scene, sees, showsStatus } from "./rig/scene.js";
+import { SERVER_DOWN, button, card, composer, conversation, gone, hasFocus, scene, sees, showsStatus, submit } from "./rig/scene.js";
 
 const SETTINGS = `[agents.clerk]\nmodel = "local/scripted"\ndesktop = "own"\nask = "never"\n`;
 const WINDOWS = `stdbuf -oL xev -geometry 800x600+0+0 > xev.log & ${awaits("second")}; xev -geometry 200x200+900+100 > /dev/null`;
@@ -163,7 +163,9 @@ test("a browser and the person's display are taken over and handed back, and tak
   const display = `:${Number(String(await once(xvfb.stdout, "data")))}`;
   const agents = ["browser", "person"].map((name) => `[agents.${name}]\ndesktop = "${name}"\n`).join("");
   // The browser would start at its first step, and there is none.
-  const { abide, page } = await scene(t, { settings: `${agents}[desktop]\ndisplay = "${display}"\nbrowser_command = ["false"]` });
+  const settings = `${agents}[desktop]\ndisplay = "${display}"\nbrowser_command = ["false"]`;
+  // The page looks at the display until it hears that the job has ended, and a look after that end is refused.
+  const { abide, page } = await scene(t, { settings, logs: /status of 409/ });
   for (const agent of ["browser", "person"]) {
     await page.goto(`/jobs/${await abide.begin("Shop", [untilHandedBack], { agent })}`);
     await button(page, "Take over").click();
@@ -194,32 +196,28 @@ test("the desktop's settings and rules are changed, with the file's comments kep
   const rule = `# No banking.\n[[desktop.rules]]\nwindow = "Bank"\npermission = "never"\n`;
   const { abide, page } = await scene(t, { settings: rule, logs: /status of 422/ });
   const dialog = page.getByRole("dialog");
-  const save = async (label) => {
-    await button(dialog, label).click();
-    await gone(dialog);
-  };
   await page.goto("/settings");
   await button(page, "Change the agent default").click();
   await dialog.getByLabel("Desktop").selectOption("Your display");
   await dialog.getByLabel("Reflect").check();
-  await save("Save");
+  await submit(dialog, "Save");
   await sees(page, "reflects");
   await button(page, "Change the use of your display").click();
   await dialog.getByLabel("Permission").selectOption("When you are idle");
   await dialog.getByLabel("idle after").fill("5m");
   await dialog.getByLabel("holds agents").fill("3s");
-  await save("Save");
+  await submit(dialog, "Save");
   await sees(page, /^5m$/);
   await button(page, "Add a rule").click();
   await button(dialog, "Add").click();
   await sees(dialog.getByRole("alert"), "must name an app");
   await dialog.getByRole("textbox", { name: "App" }).fill("firefox");
   await dialog.getByRole("combobox", { name: "Action" }).selectOption("Type");
-  await save("Add");
+  await submit(dialog, "Add");
   await sees(page, /^App firefox/);
   assert(abide.settings.includes(rule), abide.settings);
   await button(page, "Remove rule 1").click();
-  await save("Remove");
+  await submit(dialog, "Remove");
   await gone(page.getByText("Bank"));
   const { agents, desktop } = await abide.api("/settings");
   assert.deepEqual([agents.default.desktop, agents.default.reflect], ["person", true]);

@@ -23,7 +23,7 @@ test("text streams, output is live, and an edit and an image are shown", async (
   const { abide, page } = await scene(t);
   abide.write("notes.txt", "kept\nold line\n");
   abide.write("chart.png", PICTURE);
-  await abide.run("sh", "-c", "git init -q && git add . && git -c user.name=T -c user.email=t@example.invalid commit -qm First");
+  await abide.commitProject();
   const rest = Promise.withResolvers();
   const id = await abide.begin("Show your work", [
     shell(`echo $((41000+1)); ${awaits("go")}; echo $((41000+2)); ${awaits("end")}`),

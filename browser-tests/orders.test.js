@@ -6,7 +6,8 @@ import { test } from "node:test";
 import { awaits, until } from "./rig/abide.js";
 import { PLAN, shell } from "./rig/model.js";
 import {
-  CAREFUL, SERVER_DOWN, button, card, composer, confirm, conversation, gone, hasFocus, link, region, say, scene, sees, showsStatus,
+  CAREFUL, SERVER_DOWN, button, card, composer, confirm, conversation, gone, hasFocus, hasWorker, link, region, say, scene, sees,
+  showsStatus,
 } from "./rig/scene.js";
 
 /** Each item's id and text. A running step's clock is left out. */
@@ -98,6 +99,7 @@ test("a review is taken once, and a second tab is told that its own is stale", a
   const { abide, context, page } = await scene(t, { logs: new RegExp(`${SERVER_DOWN.source}|status of 409`) });
   const id = await abide.begin("Send the invoices", [shell(`echo once >> effects; ${awaits("never")}`), "All sent."]);
   await until("the command runs", () => abide.effects.length);
+  await hasWorker(page);
   await abide.cutPower();
   await abide.serve();
   await link(region(page, "Needs you"), "Review and resume").click();

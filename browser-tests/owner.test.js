@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { shell } from "./rig/model.js";
-import { CAREFUL, PRICE, SERVER_DOWN, button, card, confirm, gone, link, region, scene, sees } from "./rig/scene.js";
+import { CAREFUL, PRICE, SERVER_DOWN, button, card, confirm, hasWorker, link, region, scene, sees, submit } from "./rig/scene.js";
 
 test("the inbox counts and shows what needs me, and then what ended", async (t) => {
   const { abide, page } = await scene(t, { settings: CAREFUL });
@@ -35,14 +35,10 @@ test("usage shows what was spent, and credits are topped up", async (t) => {
 test("settings are saved with the file's comments, and a wrong or stale one is refused", async (t) => {
   const { abide, page } = await scene(t, { settings: `# Asks about everything.\n${CAREFUL}`, logs: /status of 4(09|22)/ });
   const dialog = page.getByRole("dialog");
-  const save = async (label) => {
-    await button(dialog, label).click();
-    await gone(dialog);
-  };
   await link(page, "Settings").click();
   await button(page, "Change when careful asks").click();
   await dialog.getByLabel("Asks").selectOption("Before any change");
-  await save("Save");
+  await submit(dialog, "Save");
   await sees(region(page, "Asking before acting"), "Before any change");
   assert.match(abide.settings, /# Asks about everything.\n\[agents.careful\]\n.*\nask = "changes"/);
 
@@ -50,7 +46,7 @@ test("settings are saved with the file's comments, and a wrong or stale one is r
   await dialog.getByLabel("Name").fill("docs");
   await dialog.getByLabel("Folder").fill(abide.project);
   await dialog.getByRole("checkbox", { name: "careful" }).check();
-  await save("Add");
+  await submit(dialog, "Add");
   await link(page, "docs").waitFor();
   assert.match(await abide.cli("room", "list"), /careful \(lead\)/);
 
@@ -69,7 +65,7 @@ test("settings are saved with the file's comments, and a wrong or stale one is r
 
 test("a page that is opened while the server is down says so, and comes back by itself", async (t) => {
   const { abide, page } = await scene(t, { logs: SERVER_DOWN });
-  await page.evaluate(async () => void (await navigator.serviceWorker.ready));
+  await hasWorker(page);
   await abide.crash();
   await page.goto("/inbox");
   await sees(page, "The server cannot be reached");

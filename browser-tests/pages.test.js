@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { awaits, until } from "./rig/abide.js";
 import { faults } from "./rig/faults.js";
 import { call, shell } from "./rig/model.js";
-import { CAREFUL, PICTURE, PRICE, ROOM, SERVER_DOWN, button, scene, sees } from "./rig/scene.js";
+import { CAREFUL, PICTURE, PRICE, ROOM, SERVER_DOWN, button, hasWorker, scene, sees } from "./rig/scene.js";
 
 const WIDE = "crates/server/src/pages/parts/".repeat(4).replaceAll("/", "_");
 const ANSWER = `## Findings
@@ -58,9 +58,10 @@ test("no page has a serious fault of accessibility, or scrolls sideways", async 
 
   abide.write("notes.txt", "kept\nold line\n");
   abide.write("chart.png", PICTURE);
-  await abide.run("sh", "-c", "git init -q && git add . && git -c user.name=T -c user.email=t@example.invalid commit -qm First");
+  await abide.commitProject();
   const lost = await abide.begin("Send the invoices", [shell(`echo once >> effects; ${awaits("never")}`)]);
   await until("the command runs", () => abide.effects.length);
+  await hasWorker(page);
   await abide.cutPower();
   await abide.serve();
 

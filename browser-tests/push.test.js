@@ -49,7 +49,7 @@ async function pushService(t) {
 
 /** Chromium would ask its maker's service for a subscription. */
 function subscribeWith(context, subscription) {
-  return context.addInitScript(`{
+  return context.addInitScript(`if (isSecureContext) {
     const subscription = { ...${JSON.stringify(subscription)}, unsubscribe: async () => localStorage.removeItem("key") };
     PushManager.prototype.getSubscription = async () => (localStorage.getItem("key") ? subscription : null);
     PushManager.prototype.subscribe = async (options) => (localStorage.setItem("key", options.applicationServerKey), subscription);

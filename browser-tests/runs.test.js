@@ -66,7 +66,7 @@ test("a run is started, paused at a step, signalled and answered, and its graph 
 
   await page.goto(`/jobs/${run}`);
   await node(page, "publish: Done, after title").click();
-  assert.equal(page.url(), `${abide.url}/runs/${run}#step-4`);
+  await page.waitForURL(`${abide.url}/runs/${run}#step-4`);
   await page.getByText("The whole output").click();
   await sees(card(page, "publish"), /199\s+200/);
   assert.deepEqual(abide.effects, ["Hoots", "tonight"]);

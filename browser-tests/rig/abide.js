@@ -127,6 +127,11 @@ ${settings.replaceAll("PROJECT", this.project)}
     return this.run(BINARY, ...args);
   }
 
+  /** Makes the project a repository whose one commit holds all its files. */
+  commitProject() {
+    return this.run("sh", "-c", "git init -q && git add . && git -c user.name=T -c user.email=t@example.invalid commit -qm First");
+  }
+
   /** With a body it is a POST. */
   async api(path, body) {
     const headers = { authorization: this.authorization, "content-type": "application/json", connection: "close" };

@@ -6,8 +6,9 @@ import { after, before } from "node:test";
 import { Abide, until } from "./abide.js";
 import { launch, profile, signIn } from "./chromium.js";
 
-/** Chromium logs each request that a dead server did not answer. */
-export const SERVER_DOWN = /net::ERR_(CONNECTION_(REFUSED|RESET)|INCOMPLETE_CHUNKED_ENCODING|EMPTY_RESPONSE)|status of 503/;
+/** Chromium logs each request that a dead server did not answer, or answered only in part. */
+export const SERVER_DOWN =
+  /net::ERR_(CONNECTION_\w+|SOCKET_NOT_CONNECTED|EMPTY_RESPONSE|INCOMPLETE_CHUNKED_ENCODING|CONTENT_LENGTH_MISMATCH)|status of 503/;
 export const CAREFUL = `[agents.careful]\nmodel = "local/scripted"\nask = "always"\n`;
 export const PRICE = `[models."local/scripted"]\nprice = { input = 3, output = 15 }\n`;
 export const ROOM = `
@@ -83,5 +84,14 @@ export async function confirm(page, within, name) {
   await button(within, name).click();
   await button(page.getByRole("dialog"), name).click();
 }
+
+/** Sends the open dialog's form, and waits until it is taken. */
+export async function submit(dialog, name) {
+  await button(dialog, name).click();
+  await gone(dialog);
+}
+
+/** The service worker is fetched after the page has loaded, and a kill meanwhile logs an error that is not `SERVER_DOWN`. */
+export const hasWorker = (page) => page.evaluate(async () => void (await navigator.serviceWorker.ready));
 
 export const hasFocus = (locator) => locator.evaluate((element) => element === document.activeElement);
