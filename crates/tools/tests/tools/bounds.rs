@@ -38,7 +38,7 @@ async fn what_is_hidden_cannot_be_read_searched_or_changed(rig: &mut Rig) {
         rig.fails("write_file", json!({"path": path, "content": ""}), "abide's own").await;
         rig.fails("edit_file", json!({"path": path, "old": "d", "new": ""}), "abide's own").await;
         assert!(open_readable(&rig.spec, &bounds, Path::new(path)).is_err());
-        assert!(open_readable(&rig.spec, &bounds, Path::new(path)).is_err());
+        assert!(open_readable(&rig.spec, &bounds, &rig.path(path)).is_err());
     }
     assert!(open_readable(&rig.spec, &bounds, &rig.path("notes")).is_ok());
     assert_eq!(open_readable(&rig.spec, &bounds, Path::new("notes")).unwrap().metadata().unwrap().len(), 7);

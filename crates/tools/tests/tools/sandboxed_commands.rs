@@ -50,6 +50,8 @@ async fn results_say_how_the_command_ended(rig: &mut Rig) {
     assert_eq!(rig.sh(&format!("echo ran #{}", "x".repeat(131_061))).await, "ran\n");
     rig.fails("shell", json!({"command": "printf out; exit 3"}), "out\n[The command failed with exit status 3.]").await;
     rig.fails("shell", json!({"command": "kill -KILL $$"}), "signal 9 (SIGKILL)").await;
+    // On a busy machine the timeout can come before the command has made this file.
+    rig.write("held", "");
     rig.fails("shell", json!({"command": format!("{HOLD}; sleep 300"), "timeout_s": 1}), "timed out").await;
     assert!(!lives(rig));
 }
