@@ -58,12 +58,14 @@ fn the_room_lives_through_a_kill_answers_anything_and_is_cleaned_up() {
     let mut rig = rig();
     let demo = rig.spawn(&["demo", "--open"]);
     until("there is a link", || demo.stdout().ends_with("?to=/rooms/scripted-demo\n"));
-    has(demo.stderr(), "is scripted");
+    until("it says that its model is scripted", || demo.stderr().contains("is scripted"));
     let own_home = rig.home.clone();
     rig.home = rig.project.read_dir().unwrap().next().unwrap().unwrap().path().join("home");
     let before = rig.server_info();
     until("the server is replaced", || demo.stderr().contains("a new server"));
     assert!(rig.server_info()["url"] == before["url"] && rig.server_info()["pid"] != before["pid"]);
+    // Left alone, the audit ends a quarter of a minute after this, however slow the coder is.
+    rig.act("auditor@scripted-demo", "stop", json!({"now": true}));
 
     let coder = rig.reaches("coder@scripted-demo", "needs_approval");
     has(coder["approvals"][0]["arguments"].to_string(), "git push");
@@ -73,8 +75,6 @@ fn the_room_lives_through_a_kill_answers_anything_and_is_cleaned_up() {
     assert!(coder["usage"]["cost"].as_f64().unwrap() > 0.0);
     has(str(&rig.get(&format!("/jobs/{}/diff", str(&coder["id"])))), "+ 0.5");
 
-    // The whole audit takes half a minute.
-    rig.act("auditor@scripted-demo", "stop", json!({"now": true}));
     let review = rig.reaches(str(&coder["parent"]), "done");
     ["| Fix |", "| Changelog |", "| Not finished |"].iter().for_each(|part| has(str(&review["answer"]), part));
     let asked = rig.post("/rooms/scripted-demo/messages", json!({"text": "What is 2 + 2?"}));

@@ -1,6 +1,5 @@
 //! A real llama-server with a real, very small model. It proves the wire formats, not the agent.
 
-use std::net::TcpListener;
 use std::path::PathBuf;
 
 use crate::rig::*;
@@ -11,16 +10,16 @@ fn a_real_model_completes_a_job_with_a_call_in_every_wire_format() {
     let dir = PathBuf::from(std::env::var_os("ABIDE_TEST_LOCAL_MODEL").expect("scripts/test-extras sets this"));
     let path = |name: &str| dir.join(name).display().to_string();
     let mut rig = Rig::new();
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let (host, port) = (own_address().to_string(), "17411");
     let (model, template) = (path("smol.gguf"), path("tools.jinja"));
     // Its output varies with threads and with what it has cached.
     let steady = ["-t", "1", "-np", "1", "-c", "4096", "--no-cache-prompt"];
     let mut command = rig.program(&path("env/bin/llama-server"), &steady);
-    command.args(["-m", &model, "--host", "127.0.0.1", "--port", &port, "--jinja", "--chat-template-file", &template]);
+    command.args(["-m", &model, "--host", &host, "--port", port, "--jinja", "--chat-template-file", &template]);
     let server = Running::from(&mut command);
     until("llama-server is ready", || server.stderr().contains("listening on"));
 
-    rig.set("providers.llamacpp.base_url", format!("http://127.0.0.1:{port}/v1"));
+    rig.set("providers.llamacpp.base_url", format!("http://{host}:{port}/v1"));
     rig.set("agents.default.system_prompt", "You are a helpful assistant.");
     rig.set("agents.default.tools", ["write_file"]);
     rig.set("agents.default.temperature", 0);

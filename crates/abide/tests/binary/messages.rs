@@ -35,13 +35,17 @@ fn a_message_reaches_the_model_while_a_command_runs_on_across_a_crash() {
 
 #[test]
 fn a_message_during_a_reply_lets_its_calls_run() {
-    let (mut rig, gate) = (Rig::new(), Gate::default());
-    let job =
-        rig.begin([gate.before(calls([shell("echo a >> effects"), shell("echo b >> effects")])), waits_for("HELLO")]);
+    let (mut rig, gate, answer) = (Rig::new(), Gate::default(), Gate::default());
+    // Slow commands become units, which an answer would end.
+    let job = rig.begin([
+        gate.before(calls([shell("echo a >> effects"), shell("echo b >> effects")])),
+        answer.before(waits_for("HELLO")),
+    ]);
     gate.awaits(1);
     rig.act(&job, "messages", json!({"text": "HELLO"}));
     gate.open();
     rig.awaits_effects(2);
+    answer.open();
     rig.reaches(&job, "done");
     assert_eq!(rig.effects(), ["a", "b"]);
 }

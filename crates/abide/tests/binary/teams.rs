@@ -84,7 +84,9 @@ fn a_login_is_checked_and_kept_private() {
 #[test]
 fn a_saved_login_sends_every_command_to_the_teams_server() {
     let (mut team, mut laptop) = (Rig::new(), Rig::new());
-    let ca = std::fs::read_to_string(certify(&mut team, "127.0.0.1")).unwrap();
+    let address = own_address().to_string();
+    team.set("server.listen", format!("{address}:17411"));
+    let ca = std::fs::read_to_string(certify(&mut team, &address)).unwrap();
     team.set("agents.default.pass_env", ["COLOUR"]);
     laptop.set("agents.default.pass_env", ["COLOUR"]);
     laptop.export("COLOUR", "laptop-green");
@@ -92,7 +94,6 @@ fn a_saved_login_sends_every_command_to_the_teams_server() {
     team.model.script([shell(SLOW), shell("echo \"seen $PATH $COLOUR\" > seen"), text("Finished.")]);
     team.start();
     let url = url(&team);
-    team.set("server.listen", url.strip_prefix("https://").unwrap());
     let login = json!({"url": url, "token": team.token(), "ca": ca});
     std::fs::write(laptop.home.join("login.json"), login.to_string()).unwrap();
 

@@ -60,8 +60,10 @@ fn ntfy_is_told_across_an_outage_and_a_crash() {
     let approval = held(&rig, &job);
     until("it is tried", || relay.refused.load(SeqCst) > 0);
     rig.crash();
-    relay.is_down.store(false, SeqCst);
     rig.start();
+    // Any sooner, it could take a try of the killed server's as well.
+    relay.is_down.store(false, SeqCst);
+    until("it is told", || !relay.taken.lock().is_empty());
     rig.ok(&["approve", &approval]);
     rig.reaches(&job, "done");
 
@@ -126,8 +128,9 @@ fn a_browser_is_pushed_only_what_its_person_may_watch_while_it_is_signed_in() {
     assert_eq!(as_browser(&rig, &left, "POST", "/sign-out", &json!({})).0, 204);
     rig.ok(&["user", "remove", "removed"]);
     rig.crash();
-    relay.is_down.store(false, SeqCst);
     rig.start();
+    // Any sooner, it could take a try of the killed server's as well.
+    relay.is_down.store(false, SeqCst);
 
     let reached = |rig: &Rig| {
         let mut taken = relay.drain(rig);

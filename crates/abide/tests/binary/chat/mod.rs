@@ -48,7 +48,7 @@ fn a_chat_is_steered_and_rides_through_a_kill() {
     let job = only_job(&rig);
     chat.types("/end\r");
     chat.sees("■ The job is done");
-    has(chat.timeline(), "●↻●◆");
+    chat.sees_marks("●↻●◆");
     chat.types(CTRL_D);
     assert_eq!(chat.finish(), 0);
     has(chat.text(), &format!("chat {job}"));
@@ -83,7 +83,7 @@ fn a_reply_streams_and_a_pause_sets_it_aside() {
         chat.types("/continue\r");
     }
     chat.sees("◆ The first half");
-    assert!(chat.is_faint("◇"));
+    until("the mark of a resume is faint", || chat.is_faint("◇"));
     chat.types("/cancel\r");
     chat.sees("■ The turn was cancelled");
     rest.open();
@@ -91,7 +91,7 @@ fn a_reply_streams_and_a_pause_sets_it_aside() {
     chat.sees("◆ The first half, and the second.");
     chat.sees("Answered");
     assert_eq!(chat.text().matches("The first half").count(), 1);
-    has(chat.timeline(), "●‖◇‖◇");
+    chat.sees_marks("●‖◇‖◇");
 }
 
 #[test]
@@ -339,9 +339,11 @@ fn control_codes_reach_no_terminal() {
 
 #[test]
 fn it_works_after_a_login() {
-    let mut rig = started([shell(SLOW), text("Finished.")]);
+    let mut rig = Rig::new();
+    rig.set("server.listen", format!("{}:17411", own_address()));
+    rig.model.script([shell(SLOW), text("Finished.")]);
+    rig.start();
     let url = str(&rig.server_info()["url"]).to_owned();
-    rig.set("server.listen", url.trim_start_matches("http://"));
     let laptop = Rig::new();
     let mut login = laptop.program(env!("CARGO_BIN_EXE_abide"), &["login", &url]);
     assert_eq!(Running::from(login.stdin(std::fs::File::open(rig.home.join("token")).unwrap())).finish().code, 0);

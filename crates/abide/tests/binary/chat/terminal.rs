@@ -102,9 +102,12 @@ impl Terminal {
         self.shown.lock().0.screen().cursor_position()
     }
 
-    /// Its marks alone.
-    pub fn timeline(&self) -> String {
-        self.text().lines().rfind(|row| row.starts_with('─')).unwrap().replace('─', "")
+    /// Waits until the timeline has these marks, with no other between them.
+    pub fn sees_marks(&self, marks: &str) {
+        until(&format!("the timeline shows {marks:?}"), || {
+            let text = self.text();
+            text.lines().rfind(|row| row.starts_with('─')).is_some_and(|row| row.replace('─', "").contains(marks))
+        });
     }
 
     /// Whether the character is on the screen, and faint wherever it is.

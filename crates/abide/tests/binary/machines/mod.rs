@@ -10,21 +10,11 @@ mod peers;
 mod postgres;
 mod reports;
 
-use std::net::Ipv4Addr;
-use std::sync::atomic::{AtomicU8, Ordering};
-
 use postgres::Postgres;
 
 use crate::rig::*;
 
 const SECRET: &str = "The-Secret-Of-This-Pair-0123";
-
-/// A loopback address that nothing else has, so that a server can come back on the same port.
-fn own_address() -> Ipv4Addr {
-    static GIVEN: AtomicU8 = AtomicU8::new(2);
-    let [.., high, low] = std::process::id().to_be_bytes();
-    Ipv4Addr::new(127, high | 0x80, low, GIVEN.fetch_add(1, Ordering::Relaxed))
-}
 
 /// Servers with these names and one model. None is started.
 fn named<const N: usize>(names: [&str; N]) -> [Rig; N] {

@@ -74,6 +74,7 @@ fn a_pinned_job_is_served_by_any_node_and_waits_for_its_own() {
     a.ok(&["say", &job, "WHILE-AWAY"]);
     assert_eq!(a.post("/pause-all", json!({"wait": false}))["safe_to_restart"], false);
     b.go();
+    until("the keeper ends", || !b.running(abide_keeper::MODE));
     b.start();
     a.reaches(&job, "done");
     assert_eq!(b.effects(), ["once"]);

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use super::own_address;
+use crate::rig::own_address;
 
 pub struct Postgres {
     folder: tempfile::TempDir,

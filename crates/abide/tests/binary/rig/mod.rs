@@ -4,9 +4,11 @@ mod model;
 pub mod processes;
 mod running;
 
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 pub use model::*;
@@ -330,4 +332,11 @@ impl Drop for Rig {
 #[track_caller]
 pub fn str(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}
+
+/// A loopback address that nothing else has, so that a server can come back on the same port.
+pub fn own_address() -> Ipv4Addr {
+    static GIVEN: AtomicU8 = AtomicU8::new(2);
+    let [.., high, low] = std::process::id().to_be_bytes();
+    Ipv4Addr::new(127, high | 0x80, low, GIVEN.fetch_add(1, Ordering::Relaxed))
 }
