@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::people::{Stream, User, held, office};
+use crate::people::{Stream, User, office};
 use crate::rig::*;
 
 /// Who gets through, besides the owner.

@@ -4,10 +4,6 @@ use std::io::Write;
 
 use crate::rig::*;
 
-fn held(rig: &Rig, job: &str) -> String {
-    str(&rig.reaches(job, "needs_approval")["approvals"][0]["id"]).to_owned()
-}
-
 #[test]
 fn an_approval_survives_a_crash_and_is_decided_once() {
     let mut rig = Rig::new();

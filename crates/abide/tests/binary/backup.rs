@@ -114,7 +114,7 @@ fn a_pause_all_and_the_outbox_do_not_fire_from_a_backup() {
     gate.awaits(1);
     rig.ok(&["pause", "--all"]);
     rig.crash();
-    let store = rusqlite::Connection::open(rig.home.join("abide.db")).unwrap();
+    let store = rig.store();
     let old = json!({"id": "stale", "at": "2026-01-01T00:00:00Z", "type": "ended", "text": "Stale news."});
     store.execute("INSERT INTO outbox (notification) VALUES (?)", [old.to_string()]).unwrap();
     drop(store);

@@ -18,10 +18,6 @@ fn trusting(hosts: &[&String]) -> Rig {
     rig
 }
 
-fn evidence(rig: &Rig, job: &str) -> String {
-    str(&rig.reaches(job, "needs_review")["uncertain"][0]["evidence"]).to_owned()
-}
-
 fn redirect(to: String) -> Answer {
     Answer::With(307, format!("location: {to}\r\n"), String::new())
 }

@@ -27,10 +27,6 @@ fn mail(tool: &str, word: &str) -> Say {
     call(&format!("mail__{tool}"), json!({"word": word}))
 }
 
-fn evidence(rig: &Rig, job: &str) -> String {
-    str(&rig.reaches(job, "needs_review")["uncertain"][0]["evidence"]).to_owned()
-}
-
 #[test]
 fn tools_of_every_page_are_offered_and_a_hint_does_not_spare_an_approval() {
     let mut rig = with_server();

@@ -2,15 +2,6 @@
 
 use crate::rig::*;
 
-/// Waits until it has been told `part`, and then answers.
-fn waits_for(part: &'static str) -> Say {
-    depending(
-        move |asked| {
-            if asked.told().contains(part) { text("Finished.") } else { call("wait", json!({"seconds": 600})) }
-        },
-    )
-}
-
 #[test]
 fn a_message_reaches_the_model_while_a_command_runs_on_across_a_crash() {
     let mut rig = Rig::new();

@@ -2,8 +2,6 @@
 
 use crate::rig::*;
 
-const PLAN: &str = "## Done\nOne.\n## Left\nTwo.\n## Next action\nPLAN-MARK\n## Half-applied\nNothing.";
-
 fn signals(rig: &Rig) -> Vec<Value> {
     rig.ok(&["events", "--kind", "signal", "--json"]).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

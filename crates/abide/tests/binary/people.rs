@@ -18,11 +18,6 @@ pub fn office(ask: &str, script: impl IntoIterator<Item = Say>) -> Rig {
     rig
 }
 
-/// The id of the approval that the job comes to need.
-pub fn held(rig: &Rig, job: &str) -> String {
-    str(&rig.reaches(job, "needs_approval")["approvals"][0]["id"]).to_owned()
-}
-
 pub struct User {
     pub name: String,
     pub token: String,
@@ -333,7 +328,7 @@ fn an_inbox_holds_a_persons_own_requests_for_a_day() {
     rig.ok(&["user", "set", "ada", "--act", "other"]);
 
     rig.crash();
-    let store = rusqlite::Connection::open(rig.home.join("abide.db")).unwrap();
+    let store = rig.store();
     for (job, hours) in [(&old, 25), (&recent, 23)] {
         store.execute("UPDATE jobs SET ending_at_ms = ending_at_ms - ? * 3600000 WHERE id = ?", (hours, job)).unwrap();
     }

@@ -6,15 +6,6 @@ pub fn program(code: &str) -> Say {
     call("program", json!({"code": code}))
 }
 
-/// The scripted model waits until it has been told `mark`, and then answers.
-pub fn waits_for(mark: &'static str) -> Say {
-    depending(
-        move |asked| {
-            if asked.told().contains(mark) { text("Finished.") } else { call("wait", json!({"seconds": 600})) }
-        },
-    )
-}
-
 /// A busy machine must not turn a short program into a unit.
 pub fn patient() -> Rig {
     let mut rig = Rig::new();

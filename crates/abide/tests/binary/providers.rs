@@ -1,6 +1,7 @@
 //! Model servers that fail, in the ways that real ones do.
 
 use crate::rig::*;
+use crate::site::closed_port;
 
 fn limited(retry_after_s: u32) -> Say {
     Say::Error {
@@ -40,10 +41,8 @@ fn waiting_can_be_switched_off() {
 #[test]
 fn a_lost_network_is_waited_out() {
     let mut rig = Rig::new();
-    // A socket that is bound and does not listen refuses connections, and keeps its port from anyone else.
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    rig.set("providers.local.base_url", format!("http://{}/v1", socket.local_addr().unwrap()));
+    let (_socket, host) = closed_port();
+    rig.set("providers.local.base_url", format!("http://{host}/v1"));
     let job = rig.begin([text("Finished.")]);
     has(str(&rig.reaches(&job, "waiting")["reason"]), "Cannot reach local");
     rig.set("providers.local.base_url", rig.model.url.clone());

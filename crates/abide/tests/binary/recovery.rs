@@ -159,7 +159,7 @@ fn a_quiet_command_does_not_count_as_downtime() {
     rig.awaits_effects(1);
     rig.crash();
     let two_hours_ago = (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(2)).to_string();
-    let store = rusqlite::Connection::open(rig.home.join("abide.db")).unwrap();
+    let store = rig.store();
     store.execute("UPDATE events SET record = json_set(record, '$.at', ?)", [two_hours_ago]).unwrap();
     rig.start();
     assert_eq!(rig.job(&job)["status"], "running");

@@ -3,7 +3,7 @@
 use crate::rig::*;
 
 fn count(rig: &Rig, rows: &str) -> i64 {
-    let store = rusqlite::Connection::open(rig.home.join("abide.db")).unwrap();
+    let store = rig.store();
     store.query_one(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
 }
 
@@ -49,7 +49,7 @@ fn a_reopened_job_keeps_its_log_while_old_signals_and_receipts_go() {
     rig.ok(&["resume", "--all"]);
     rig.crash();
     assert!(count(&rig, "signals") > 0 && count(&rig, "receipts WHERE job IS NULL") > 0);
-    let store = rusqlite::Connection::open(rig.home.join("abide.db")).unwrap();
+    let store = rig.store();
     store.execute_batch("UPDATE signals SET at_ms = 1; UPDATE receipts SET at_ms = 1").unwrap();
     drop(store);
     rig.set("retention.logs", "1ms");
@@ -85,7 +85,7 @@ fn a_spool_goes_once_delivered_and_a_gone_jobs_folder_goes_with_its_processes() 
     let folder = rig.home.join("run").join(&job);
     assert!(folder.join("c2-1/output").exists() && !folder.join("c1-1/output").exists());
     rig.crash();
-    let store = rusqlite::Connection::open(rig.home.join("abide.db")).unwrap();
+    let store = rig.store();
     store.execute_batch("PRAGMA foreign_keys = ON; DELETE FROM jobs").unwrap();
     drop(store);
     until("the command sleeps", || rig.running("4188"));

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::programs::{patient, program, results, waits_for};
+use crate::programs::{patient, program, results};
 use crate::rig::*;
 
 fn fired(rig: &Rig, job: &str) -> Vec<String> {

@@ -54,8 +54,7 @@ fn tails_evidence_notifications_and_the_servers_log_lose_them_too() {
     until("the model has the tail", || rig.model.told().contains("shown [redacted]"));
     rig.reboot();
     has(str(&rig.reaches(&job, "needs_review")["uncertain"][0]["evidence"]), "shown [redacted]");
-    let log = || std::fs::read_to_string(rig.scratch.path().join("server.log")).unwrap();
-    until("the failure is logged", || log().contains("it failed with [redacted]"));
+    until("the failure is logged", || rig.log().contains("it failed with [redacted]"));
     has(rig.read("notified"), "shown [redacted]");
     is_nowhere(&rig, "hidden-8888");
 }

@@ -9,11 +9,7 @@ use crate::rig::*;
 /// A client that keeps no cookie and follows no redirect by itself.
 fn request(rig: &Rig, method: &str, path: &str) -> RequestBuilder {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-    client.build().unwrap().request(method.parse().unwrap(), format!("{}{path}", url(rig)))
-}
-
-fn url(rig: &Rig) -> String {
-    str(&rig.server_info()["url"]).to_owned()
+    client.build().unwrap().request(method.parse().unwrap(), format!("{}{path}", rig.url()))
 }
 
 fn send(request: RequestBuilder) -> Response {
@@ -80,7 +76,7 @@ fn a_link_signs_one_browser_in_and_its_session_survives_a_crash() {
     has(rig.wrong(&["open", "--room", "nosuch"]), "no room");
     has(rig.ok(&["open", "--room", "team"]), "?to=/rooms/team");
     let printed = rig.ok(&["open", &job[..4], "--print"]);
-    assert!(printed.starts_with(&url(&rig)), "{printed}");
+    assert!(printed.starts_with(&rig.url()), "{printed}");
     rig.restart();
 
     let visit = |method| request(&rig, method, path_of(&printed));
@@ -135,7 +131,7 @@ fn a_pasted_link_or_token_leads_to_where_the_person_was_going() {
     has(str(&page), r#"name="to" value="/rooms/team?before=5""#);
     assert_eq!(rig.send(request(&rig, "GET", "/api/v1/jobs")).1["status"], 401);
 
-    let ours = |secret: &str, to| paste(&rig, secret, to).header("origin", url(&rig));
+    let ours = |secret: &str, to| paste(&rig, secret, to).header("origin", rig.url());
     for (secret, to, arrival) in [
         (format!(" {}\n", rig.token()), "/rooms/team?before=5", "/rooms/team?before=5"),
         (rig.ok(&["open", "--room", "team"]), "/inbox", "/inbox"),
@@ -160,7 +156,7 @@ fn a_session_and_its_streams_end_with_a_sign_out_its_token_or_its_person() {
     let mut rig = started();
     let [first, second] = [(); 2].map(|()| sign_in(&rig, &rig.token()));
     let open = stream(&rig, "/", &first);
-    let signed_out = send(request(&rig, "POST", "/sign-out").header("cookie", &first).header("origin", url(&rig)));
+    let signed_out = send(request(&rig, "POST", "/sign-out").header("cookie", &first).header("origin", rig.url()));
     has(header(&signed_out, "set-cookie"), "Max-Age=0");
     ends(open);
     rig.restart();
@@ -212,7 +208,7 @@ fn links_and_sessions_expire_and_are_limited_in_number() {
 #[test]
 fn a_cookie_changes_nothing_for_another_origin() {
     let rig = started();
-    let (cookie, own) = (sign_in(&rig, &rig.token()), url(&rig));
+    let (cookie, own) = (sign_in(&rig, &rig.token()), rig.url());
     let task = json!({"task": "Work.", "dir": rig.project});
     let order = || request(&rig, "POST", "/api/v1/jobs").json(&task);
     for headers in [

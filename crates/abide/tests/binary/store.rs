@@ -6,10 +6,6 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::rig::*;
 
-fn store(rig: &Rig) -> rusqlite::Connection {
-    rusqlite::Connection::open(rig.home.join("abide.db")).unwrap()
-}
-
 #[test]
 fn a_home_has_one_server_and_private_files() {
     let mut rig = Rig::new();
@@ -27,7 +23,7 @@ fn a_home_has_one_server_and_private_files() {
 #[test]
 fn a_newer_store_is_refused() {
     let rig = Rig::new();
-    store(&rig).pragma_update(None, "user_version", 999).unwrap();
+    rig.store().pragma_update(None, "user_version", 999).unwrap();
     let ran = rig.cli(&["ls"]);
     assert_eq!(ran.code, 1);
     has(ran.stderr, "format version 999, from a newer abide");
@@ -40,7 +36,7 @@ fn an_unreadable_job_is_set_aside_and_the_others_go_on() {
     rig.awaits_effects(2);
     rig.crash();
     let damage = "UPDATE events SET record = 'x' || record WHERE seq = 3 AND job = (SELECT n FROM jobs WHERE id = ?)";
-    store(&rig).execute(damage, [&damaged]).unwrap();
+    rig.store().execute(damage, [&damaged]).unwrap();
     rig.start();
     has(str(&rig.reaches(&damaged, "failed")["reason"]), "event 3 is unreadable");
     rig.go();
@@ -48,7 +44,7 @@ fn an_unreadable_job_is_set_aside_and_the_others_go_on() {
 
     has(rig.cli(&["stop", &damaged]).stderr, "its commands are ended");
     rig.crash();
-    store(&rig).execute("UPDATE events SET record = ltrim(record, 'x')", []).unwrap();
+    rig.store().execute("UPDATE events SET record = ltrim(record, 'x')", []).unwrap();
     rig.start();
     rig.reaches(&damaged, "done");
     assert_eq!(rig.effects(), ["once", "once"]);

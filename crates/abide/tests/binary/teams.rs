@@ -22,10 +22,6 @@ fn certify(rig: &mut Rig, host: &str) -> String {
     rig.home.join("cert.pem").to_str().unwrap().to_owned()
 }
 
-fn url(rig: &Rig) -> String {
-    str(&rig.server_info()["url"]).to_owned()
-}
-
 fn log_in(laptop: &Rig, token: &str, arguments: &[&str]) -> Ran {
     laptop.write("token", format!("{token}\n"));
     let mut command = laptop.program(env!("CARGO_BIN_EXE_abide"), &["login"]);
@@ -37,7 +33,7 @@ fn the_local_command_line_follows_its_servers_certificate() {
     let mut rig = Rig::new();
     certify(&mut rig, "abide.example");
     rig.start();
-    let _silent = std::net::TcpStream::connect(url(&rig).strip_prefix("https://").unwrap()).unwrap();
+    let _silent = std::net::TcpStream::connect(rig.url().strip_prefix("https://").unwrap()).unwrap();
     rig.ok(&["ls"]);
     let served = |rig: &Rig| std::fs::read(rig.home.join("server.der")).unwrap();
     let (old, server) = (served(&rig), rig.server_info());
@@ -63,7 +59,7 @@ fn a_login_is_checked_and_kept_private() {
     let (mut team, laptop) = (Rig::new(), Rig::new());
     let ca = certify(&mut team, "127.0.0.1");
     team.start();
-    let url = url(&team);
+    let url = team.url();
     has(log_in(&laptop, "wrong", &[&url, "--ca", &ca]).stderr, "does not accept the token");
     let mut stranger = Rig::new();
     let other = certify(&mut stranger, "127.0.0.1");
@@ -93,7 +89,7 @@ fn a_saved_login_sends_every_command_to_the_teams_server() {
     laptop.export("PATH", "/laptop-bin:/usr/bin:/bin");
     team.model.script([shell(SLOW), shell("echo \"seen $PATH $COLOUR\" > seen"), text("Finished.")]);
     team.start();
-    let url = url(&team);
+    let url = team.url();
     let login = json!({"url": url, "token": team.token(), "ca": ca});
     std::fs::write(laptop.home.join("login.json"), login.to_string()).unwrap();
 

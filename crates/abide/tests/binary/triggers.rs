@@ -42,12 +42,8 @@ fn jobs(rig: &Rig) -> Vec<Value> {
     rig.get("/jobs?limit=200")["jobs"].as_array().unwrap().clone()
 }
 
-fn store(rig: &Rig) -> rusqlite::Connection {
-    rusqlite::Connection::open(rig.home.join("abide.db")).unwrap()
-}
-
 fn cursors(rig: &Rig) -> Vec<Value> {
-    let store = store(rig);
+    let store = rig.store();
     let mut rows = store.prepare("SELECT body FROM documents WHERE shelf = 'triggers'").unwrap();
     let bodies = rows.query_map([], |row| row.get::<_, String>(0)).unwrap();
     bodies.map(|body| serde_json::from_str(&body.unwrap()).unwrap()).collect()
@@ -59,7 +55,7 @@ fn come_back_much_later(rig: &mut Rig, triggers: usize) {
     rig.crash();
     let earlier = (Timestamp::now() - HOUR * 7 / 2).to_string();
     let sql = "UPDATE documents SET body = json_set(body, '$.cursor.since', ?1, '$.cursor.through', ?1) WHERE shelf = 'triggers'";
-    store(rig).execute(sql, [earlier]).unwrap();
+    rig.store().execute(sql, [earlier]).unwrap();
     rig.start();
 }
 

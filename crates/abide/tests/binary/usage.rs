@@ -57,7 +57,7 @@ fn a_job_counts_in_the_periods_of_its_last_day_and_a_damaged_one_hides_no_other(
     rig.start();
     let jobs = [(); 4].map(|()| str(&rig.reaches(&rig.submit(), "done")["id"]).to_owned());
     rig.crash();
-    let store = rusqlite::Connection::open(rig.home.join("abide.db")).unwrap();
+    let store = rig.store();
     for (job, days) in jobs.iter().zip([3, 20, 40]) {
         let at = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days);
         let sql = "UPDATE jobs SET state = json_set(state, '$.updated_at', ?), ending_at_ms = ? WHERE id = ?";

@@ -7,7 +7,6 @@ mod notified;
 mod talk;
 pub mod webhook;
 
-use crate::people::held;
 use crate::rig::*;
 
 /// A stand-in for a service, with one allowed person in one chat.

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use parking_lot::Mutex;
 
-use crate::people::{User, held, office};
+use crate::people::{User, office};
 use crate::rig::*;
 use crate::sign_in::sign_in;
 

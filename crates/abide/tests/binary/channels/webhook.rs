@@ -129,6 +129,6 @@ fn only_a_new_signed_message_from_an_allowed_sender_is_taken() {
         ["GOOD", "THEPLACE", "FORGED", "STALE", "STRANGE"].map(|word| told.matches(word).count()),
         [1, 1, 0, 0, 0]
     );
-    has(std::fs::read_to_string(rig.scratch.path().join("server.log")).unwrap(), "ignored a message from eve");
+    has(rig.log(), "ignored a message from eve");
     until("a flood is braked", || call(&rig, SECRET, 0, &message("GOOD", json!(7))) == 429);
 }

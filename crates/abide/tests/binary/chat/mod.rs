@@ -343,7 +343,7 @@ fn it_works_after_a_login() {
     rig.set("server.listen", format!("{}:17411", own_address()));
     rig.model.script([shell(SLOW), text("Finished.")]);
     rig.start();
-    let url = str(&rig.server_info()["url"]).to_owned();
+    let url = rig.url();
     let laptop = Rig::new();
     let mut login = laptop.program(env!("CARGO_BIN_EXE_abide"), &["login", &url]);
     assert_eq!(Running::from(login.stdin(std::fs::File::open(rig.home.join("token")).unwrap())).finish().code, 0);

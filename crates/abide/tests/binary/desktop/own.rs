@@ -177,8 +177,7 @@ fn a_person_watches_the_display_and_logs_in_on_it_through_the_api() {
     agent.looks();
     has(agent.does(click(100, 100)), "Done");
     assert_eq!(app.all("press"), ["press 1 at 60,100", "press 1 at 100,100"]);
-    let log = std::fs::read_to_string(rig.scratch.path().join("server.log")).unwrap();
-    lacks(json!(rig.events(&agent.job, "")).to_string() + &log, "w0rd-41007");
+    lacks(json!(rig.events(&agent.job, "")).to_string() + &rig.log(), "w0rd-41007");
     rig.ok(&["stop", "--now", &agent.job]);
     rig.reaches(&agent.job, "stopped");
 }

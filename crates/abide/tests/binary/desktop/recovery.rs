@@ -49,7 +49,7 @@ fn a_click_that_landed_just_before_a_crash_is_uncertain_and_is_not_repeated() {
     agent.begins(click(101, 102));
     until("the click has started", || rig.events(&agent.job, "call_started").len() == 4);
     // From here on no result can be committed. Forbidding the drag then gives the click its turn.
-    let store = rusqlite::Connection::open(rig.home.join("abide.db")).unwrap();
+    let store = rig.store();
     store.execute_batch("BEGIN IMMEDIATE").unwrap();
     rig.set("desktop.rules", [json!({"action": "drag", "permission": "never"})]);
     app.awaits("release 1 at 101,102", 1);

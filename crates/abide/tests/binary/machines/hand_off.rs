@@ -4,7 +4,6 @@ use super::*;
 use crate::channels::webhook::Receiver;
 use crate::channels::{StandIn, job_number};
 use crate::children::{review, start_jobs, team};
-use crate::people::held;
 
 fn allow(b: &mut Rig, agent: &str) {
     b.set("peers.a.agents", [agent]);

@@ -23,6 +23,8 @@ pub const AWAIT_GO: &str = "while [ ! -e go ]; do sleep 0.05; done";
 /// Its outputs are computed, so that an echo of the command cannot pass for them.
 pub const SLOW: &str = "echo $((41000+1)); echo once >> effects; while [ ! -e go ]; do sleep 0.05; done; echo $((41000+2)); exit $((170+3))";
 
+pub const PLAN: &str = "## Done\nOne.\n## Left\nTwo.\n## Next action\nPLAN-MARK\n## Half-applied\nNothing.";
+
 /// The limit only keeps a broken test from hanging.
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
@@ -145,6 +147,10 @@ impl Rig {
         serde_json::from_slice(&std::fs::read(self.home.join("server.json")).unwrap_or_default()).unwrap_or_default()
     }
 
+    pub fn url(&self) -> String {
+        str(&self.server_info()["url"]).to_owned()
+    }
+
     pub fn start(&mut self) {
         self.start_as(self.program(env!("CARGO_BIN_EXE_abide"), &["serve"]));
     }
@@ -169,6 +175,10 @@ impl Rig {
     pub fn end_server(&mut self, signal: Signal) -> std::process::ExitStatus {
         self.signal_server(signal);
         self.server.take().unwrap().wait().unwrap()
+    }
+
+    pub fn store(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.home.join("abide.db")).unwrap()
     }
 
     pub fn log(&self) -> String {
@@ -214,7 +224,7 @@ impl Rig {
     }
 
     pub fn anonymous(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
-        self.http.request(method.parse().unwrap(), format!("{}{path}", self.server_info()["url"].as_str().unwrap()))
+        self.http.request(method.parse().unwrap(), format!("{}{path}", self.url()))
     }
 
     pub fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
@@ -339,4 +349,14 @@ pub fn own_address() -> Ipv4Addr {
     static GIVEN: AtomicU8 = AtomicU8::new(2);
     let [.., high, low] = std::process::id().to_be_bytes();
     Ipv4Addr::new(127, high | 0x80, low, GIVEN.fetch_add(1, Ordering::Relaxed))
+}
+
+/// The id of the approval that the job comes to need.
+pub fn held(rig: &Rig, job: &str) -> String {
+    str(&rig.reaches(job, "needs_approval")["approvals"][0]["id"]).to_owned()
+}
+
+/// That of the call for which the job comes to need a review.
+pub fn evidence(rig: &Rig, job: &str) -> String {
+    str(&rig.reaches(job, "needs_review")["uncertain"][0]["evidence"]).to_owned()
 }

@@ -56,6 +56,15 @@ pub fn depending(choose: impl Fn(&Asked) -> Say + Send + Sync + 'static) -> Say 
     Say::Depending(Arc::new(choose))
 }
 
+/// The scripted model waits until it has been told `mark`, and then answers.
+pub fn waits_for(mark: &'static str) -> Say {
+    depending(
+        move |asked| {
+            if asked.told().contains(mark) { text("Finished.") } else { call("wait", json!({"seconds": 600})) }
+        },
+    )
+}
+
 /// Holds replies back until it is opened.
 #[derive(Clone, Default)]
 pub struct Gate {

@@ -64,8 +64,6 @@ impl Program for Claude {
     }
 }
 
-const PLAN: &str = "## Done\nOne.\n## Left\nTwo.\n## Next action\nPLAN-MARK\n## Half-applied\nNothing.";
-
 fn finished() -> Reply {
     Reply::text("Finished.")
 }

@@ -168,7 +168,7 @@ done"#;
 #[ignore = "needs the vendor programs, and a network of only loopback: run scripts/test-extras"]
 fn a_repository_is_not_marked_as_trusted_so_its_allow_rules_do_not_count() {
     let mut bench = Bench::new(&Codex);
-    assert!(bench.rig.program("git", &["init", "-q"]).status().unwrap().success());
+    bench.git(&["init", "-q"]);
     std::fs::create_dir_all(bench.project.join(".codex/rules")).unwrap();
     bench.write(".codex/rules/own.rules", r#"prefix_rule(pattern=["touch"], decision="allow")"#);
     bench.set("agents.coder.rules.deny", ["touch"]);

@@ -36,7 +36,7 @@ fn works_recovers_and_stops(mut bench: Bench) {
         r#"for folder in /tmp "$TMPDIR" ~ ~/.local/bin; do rm "$(mktemp -p "$folder")" && echo yes || echo no; done > effects
            cat ~/key "$ABIDE_KEEPER/secret" "$ABIDE_KEEPER/stdout" > seen; echo "<$(cat service)>""#,
     );
-    assert!(bench.rig.program("git", &["init", "-q"]).status().unwrap().success());
+    bench.git(&["init", "-q"]);
     let job = bench.begin([
         bench.shell("sh look"),
         bench.shell("setsid sleep 4132 & sleep 4133"),

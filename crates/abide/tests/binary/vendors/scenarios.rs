@@ -9,7 +9,6 @@ use crate::rig::*;
 
 /// Its output is computed, so that an echo of the command cannot pass for it.
 const QUICK: &str = "echo once >> effects; echo $((41000+1))";
-const PLAN: &str = "## Done\nOne.\n## Left\nTwo.\n## Next action\nPLAN-MARK\n## Half-applied\nNothing.";
 
 fn finished() -> Reply {
     Reply::text("Finished.")

@@ -2,7 +2,6 @@
 
 use super::*;
 
-const PLAN: &str = "## Done\nOne.\n## Left\nTwo.\n## Next action\nPLAN-MARK\n## Half-applied\nNothing.";
 const TWO_JOBS: &str = "[[steps]]\nid = 'first'\nprompt = 'FIRST'\n[[steps]]\nid = 'second'\nprompt = 'SECOND'";
 
 /// The scripted model holds its replies back until the gate is opened.
