@@ -153,9 +153,11 @@ def copy_job(store: Path, copies: int) -> None:
         database.executemany("INSERT INTO copies VALUES (?, ?)", ((2 + n, f"{n:012}") for n in range(copies)))
         for table, changed in [("jobs", {"n": "c.n", "id": "c.id", "root": "c.id"}),
                                ("job_heads", {"job": "c.n", "head": f"replace(head, '{job}', c.id)"}),
-                               ("events", {"n": "NULL", "job": "c.n"})]:
+                               ("events", {"n": "NULL", "job": "c.n"}), ("bills", {"job": "c.n"})]:
             columns = [changed.get(row[1], f"t.{row[1]}") for row in database.execute(f"PRAGMA table_info({table})")]
             database.execute(f"INSERT INTO {table} SELECT {', '.join(columns)} FROM copies c CROSS JOIN {table} t")
+        sums = ", ".join(f"{name} = {name} * {copies + 1}" for name in ("jobs", "no_price", "estimated", "tokens"))
+        assert database.execute(f"UPDATE bill_sums SET {sums}").rowcount == 1
     database.close()
     os.sync()
 

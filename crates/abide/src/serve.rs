@@ -162,7 +162,7 @@ impl Serve {
             lifecycle,
             metrics: telemetry,
             settings: machine,
-            spending: Arc::new(Accounts::new(store)),
+            spending: Arc::new(Accounts(store)),
             closing: closing.clone(),
         });
         let info =

@@ -6,6 +6,7 @@
 mod account;
 mod activity;
 mod apply;
+mod bill;
 mod by;
 mod call;
 mod channel;
@@ -51,6 +52,7 @@ mod workflow;
 
 pub use activity::*;
 pub use apply::*;
+pub use bill::*;
 pub use by::*;
 pub use call::*;
 pub use channel::*;

@@ -71,7 +71,7 @@ pub use settings::{
     SignalsView,
 };
 pub use sign_in::{Link, LinkBody, Sessions};
-pub use spending::{Spending, Tally};
+pub use spending::Spending;
 pub use triggers::TriggerList;
 pub use users::{Me, NewUserBody, TokenBody, TokenView, User, UserBody, UserList, UserWithToken};
 

@@ -5,12 +5,12 @@ use abide_engine::ports::{Commit, News, Posting, Receipt, SlotNeed, StoreError};
 
 use crate::sql::{Result, Sql, json, values};
 use crate::writer::Written;
-use crate::{dispatches, ledger, rooms};
+use crate::{bills, dispatches, ledger, rooms};
 
 const CREATE: &str = "
     INSERT INTO jobs (seq, status, under_way, ended_at_ms, ending_at_ms, state, slot, slot_limit, id, node,
                       root, agent, parent, run, room, thread, requester, workflow)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING n";
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING n, false";
 
 macro_rules! update {
     ($rest:literal) => {
@@ -18,7 +18,7 @@ macro_rules! update {
             "UPDATE jobs SET seq = ?1, status = ?2, under_way = ?3, ended_at_ms = ?4, ending_at_ms = ?5, state = ?6,
                 slot = CASE WHEN CAST(?7 AS BIGINT) = 0 THEN coalesce(slot, 0) ELSE ?7 END, slot_limit = ?8, ",
             $rest,
-            " AND id = ?9 AND seq = ?11 AND NOT expired RETURNING n"
+            " AND id = ?9 AND seq = ?11 AND NOT expired RETURNING n, EXISTS (SELECT 1 FROM bills WHERE job = n)"
         )
     };
 }
@@ -55,7 +55,13 @@ impl Rows {
         if is_taken(sql, receipt)? {
             return Ok(Err(StoreError::KeyTaken));
         }
-        let Some(n) = self.write_summary(sql, node)? else { return Ok(Err(StoreError::Moved)) };
+        let Some((n, has_bill)) = self.write_summary(sql, node)? else { return Ok(Err(StoreError::Moved)) };
+        if has_bill {
+            bills::withdraw(sql, n)?;
+        }
+        if state.status.is_ended() {
+            bills::add(sql, n, state)?;
+        }
         if let Some(head) = &self.head {
             sql.run("INSERT INTO job_heads VALUES (?, ?)", values![n, head])?;
         }
@@ -79,8 +85,8 @@ impl Rows {
         insert_shared(sql, Some(n), receipt, signals, outbox).map(Ok)
     }
 
-    /// Returns the job's number, unless its journal is elsewhere than expected.
-    fn write_summary(&self, sql: &dyn Sql, node: Option<&str>) -> Result<Option<i64>> {
+    /// Returns the job's number and whether it has a bill, unless its journal is elsewhere than expected.
+    fn write_summary(&self, sql: &dyn Sql, node: Option<&str>) -> Result<Option<(i64, bool)>> {
         let Commit { job, expected_seq, records, head, state, under_way, slot, .. } = &self.commit;
         let (seq, status) = (expected_seq + records.len() as u64, state.status.to_string());
         let ending_at_ms = state.status.is_ended().then(|| state.updated_at.as_millisecond());
@@ -93,7 +99,7 @@ impl Rows {
         if node.is_none() && head.is_none() && ending_at_ms.is_none() {
             let same = values![job, *expected_seq, &status, *under_way, slot, slot_limit];
             if let Some(n) = sql.one(FIND_UNCHANGED, same, |row| row.number(0))? {
-                return sql.run(ADVANCE, values![seq, &self.state, n]).map(|()| Some(n));
+                return sql.run(ADVANCE, values![seq, &self.state, n]).map(|()| Some((n, false)));
             }
         }
         let mut row =
@@ -118,7 +124,7 @@ impl Rows {
                 if node.is_some() { UPDATE_AS_NODE } else { UPDATE_ALONE }
             }
         };
-        sql.one(statement, &row, |row| row.number(0))
+        sql.one(statement, &row, |row| Ok((row.number(0)?, row.flag(1)?)))
     }
 }
 
@@ -160,7 +166,10 @@ pub(crate) fn post(sql: &dyn Sql, posting: &Posting) -> Written {
     }
     rooms::add_letters(sql, letters)?;
     if let Some(job) = drop {
-        sql.run("DELETE FROM jobs WHERE id = ?", values![job])?;
+        if let Some(n) = sql.one("SELECT n FROM jobs WHERE id = ?", values![job], |row| row.number(0))? {
+            bills::withdraw(sql, n)?;
+            sql.run("DELETE FROM jobs WHERE n = ?", values![n])?;
+        }
         // Mail stays, since a job on the peer waits for it.
         sql.run("DELETE FROM dispatches WHERE job = ? AND (refused OR channel NOT LIKE '@%')", values![job])?;
         sql.announce(News::Changed(job.clone()));

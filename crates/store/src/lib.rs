@@ -1,13 +1,13 @@
 //! The store, in SQLite or PostgreSQL. The two share their statements, and differ in how they connect and fence.
 
 mod append;
+mod bills;
 mod dispatches;
 mod ledger;
 pub mod postgres;
 mod read;
 mod readers;
 mod rooms;
-mod spending;
 mod sql;
 mod sqlite;
 pub mod transfer;
@@ -27,7 +27,6 @@ use jiff::Timestamp;
 
 pub use dispatches::Undelivered;
 use readers::Readers;
-pub use spending::Spent;
 use sql::{Result, Sql};
 pub use sqlite::{FORMAT_VERSION, OpenError, backup};
 use writer::Writer;

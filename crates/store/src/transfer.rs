@@ -15,7 +15,7 @@ use crate::sqlite::open;
 /// The first row of a large table comes only after a sort.
 const PATIENCE: Duration = Duration::from_mins(30);
 /// Each with its order and its columns. A table comes after those that it refers to.
-const TABLES: [(&str, &str, &str); 14] = [
+const TABLES: [(&str, &str, &str); 16] = [
     (
         "jobs",
         "n",
@@ -28,6 +28,8 @@ const TABLES: [(&str, &str, &str); 14] = [
     ("signals", "event", "event, root, at_ms, braked"),
     ("pause_order", "body", "body"),
     ("ledger", "n", "n, at_ms, amount, balance, job, note"),
+    ("bills", "job", "job, quarter, agent, model, no_price, estimated, tokens, cost"),
+    ("bill_sums", "quarter, agent, model", "quarter, agent, model, jobs, no_price, estimated, tokens, cost"),
     ("outbox", "n", "n, notification"),
     ("blobs", "job, hash", "job, hash, media_type, bytes"),
     ("receipts", "key", "key, request, at_ms, job"),

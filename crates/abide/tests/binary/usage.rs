@@ -55,13 +55,13 @@ fn a_job_counts_in_the_periods_of_its_last_day_and_a_damaged_one_hides_no_other(
     set_price(&mut rig, "scripted");
     rig.model.script([text("Done.")]);
     rig.start();
-    let jobs = [(); 4].map(|()| str(&rig.reaches(&rig.submit(), "done")["id"]).to_owned());
+    let jobs = [(); 4].map(|()| str(&rig.reaches(&rig.submit_with(json!({"kind": "chat"})), "idle")["id"]).to_owned());
     rig.crash();
     let store = rig.store();
     for (job, days) in jobs.iter().zip([3, 20, 40]) {
         let at = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days);
-        let sql = "UPDATE jobs SET state = json_set(state, '$.updated_at', ?), ending_at_ms = ? WHERE id = ?";
-        store.execute(sql, (at.to_string(), at.as_millisecond(), job)).unwrap();
+        let sql = "UPDATE jobs SET state = json_set(state, '$.updated_at', ?) WHERE id = ?";
+        store.execute(sql, (at.to_string(), job)).unwrap();
     }
     store.execute("UPDATE jobs SET state = '{' WHERE id = ?", [&jobs[3]]).unwrap();
     drop(store);

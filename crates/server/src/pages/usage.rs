@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use abide_core::{Usage, text};
+use abide_core::{JobId, Spent, Statement, text};
 use abide_engine::Error;
 use axum::http::HeaderMap;
 use axum::response::Response;
+use jiff::ZonedDateTime;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -16,9 +17,9 @@ use super::page::{self, Page};
 use super::parts::{amount, time, tokens};
 use crate::Problem;
 use crate::extract::Params;
-use crate::spending::{Day, PERIODS_DAYS, Period, Sum, Tally, costlier_first};
+use crate::spending::{Day, PERIODS_DAYS, Period, Tally};
 
-/// Adding up reads a month of jobs, which is too much to do at every commit.
+/// Adding up reads every unfinished job, which is too much to do at every commit.
 const REFRESH_TIME: Duration = Duration::from_secs(60);
 const LEDGER_LINES: u32 = 20;
 
@@ -53,14 +54,17 @@ fn period_name(days: usize) -> String {
     if days == 1 { "Today".into() } else { format!("Last {days} days") }
 }
 
-fn cost(usage: Usage) -> Markup {
-    html! { @if let Some(cost) = usage.cost { (amount(cost)) } @else { span.muted { "no price" } } }
+fn cost(spent: &Spent) -> Markup {
+    html! { @if let Some(cost) = spent.cost() { (amount(cost)) } @else { span.muted { "no price" } } }
 }
 
 async fn spending(viewer: &Viewer, days: usize) -> Result<Markup, Problem> {
     let chosen =
         PERIODS_DAYS.iter().position(|own| *own == days).ok_or_else(|| Problem::invalid("`days` is 1, 7 or 30"))?;
-    let tally = viewer.app.spending.tally().await?;
+    let mut tally = Tally::new(ZonedDateTime::now());
+    let reading = viewer.app.spending.statement(tally.start_of(PERIODS_DAYS[2]), tally.start_of(days));
+    let Statement { bills, costliest: ranked } = reading.await?;
+    bills.into_iter().for_each(|bill| tally.add(bill));
     let (period, name) = (&tally.periods[chosen], period_name(days));
     Ok(html! {
         #spent.stack {
@@ -69,50 +73,50 @@ async fn spending(viewer: &Viewer, days: usize) -> Result<Markup, Problem> {
             }
             @if period.sum.jobs_with_no_price > 0 {
                 p.callout.warn {
-                    "The cost leaves out " (text::count(period.sum.jobs_with_no_price, "job")) " with no price. To price new jobs, set "
+                    "The cost leaves out " (text::count(period.sum.jobs_with_no_price as usize, "job")) " with no price. To price new jobs, set "
                     code { "price" } " under " code { "[models.\"PROVIDER/MODEL\"]" } " in abide.toml."
                 }
             }
             @if period.sum.jobs == 0 {
                 p.empty { (name) ": no job has spent anything." }
             } @else {
-                @if days > 1 { (by_day(&tally.days[..days.min(tally.days.len())], period.sum.usage)) }
+                @if days > 1 { (by_day(&tally.days[..days.min(tally.days.len())], period.sum)) }
                 .halves { (shares("Agent", &period.by_agent)) (shares("Model", &period.by_model)) }
-                (costliest(viewer, period).await?)
+                (costliest(viewer, ranked).await?)
             }
             (method(&tally, period))
         }
     })
 }
 
-fn tile(days: usize, Sum { usage, jobs, .. }: Sum, is_chosen: bool) -> Markup {
+fn tile(days: usize, spent: Spent, is_chosen: bool) -> Markup {
+    let jobs = text::count(spent.jobs as usize, "job");
     html! {
         a.panel href={ "/usage?days=" (days) } aria-current=[is_chosen.then_some("true")] {
             span.meta { (period_name(days)) }
-            @if let Some(cost) = usage.cost.or((jobs == 0).then_some(0.0)) {
+            @if let Some(cost) = spent.cost().or((spent.jobs == 0).then_some(0.0)) {
                 span { span.meta { "Cost " } strong.figure { (amount(cost)) } }
-                span.row.meta { span { (tokens(usage.tokens())) " tokens" } span { (text::count(jobs, "job")) } }
+                span.row.meta { span { (tokens(spent.tokens)) " tokens" } span { (jobs) } }
             } @else {
-                span { span.meta { "Tokens " } strong.figure { (tokens(usage.tokens())) } }
-                span.meta { (text::count(jobs, "job")) }
+                span { span.meta { "Tokens " } strong.figure { (tokens(spent.tokens)) } }
+                span.meta { (jobs) }
             }
         }
     }
 }
 
-fn by_day(days: &[Day], total: Usage) -> Markup {
+fn by_day(days: &[Day], total: Spent) -> Markup {
     html! {
         .halves {
-            @if total.cost > Some(0.0) { (bars("Cost", days, |usage| usage.cost.unwrap_or_default(), amount)) }
-            (bars("Tokens", days, |usage| usage.tokens() as f64, |count| tokens(count as u64)))
+            @if total.known_cost > 0.0 { (bars("Cost", days, |spent| spent.known_cost, amount)) }
+            (bars("Tokens", days, |spent| spent.tokens as f64, |count| tokens(count as u64)))
         }
     }
 }
 
 /// `days` has the latest first.
-fn bars(name: &str, days: &[Day], value: fn(&Usage) -> f64, words: fn(f64) -> String) -> Markup {
-    let days =
-        Vec::from_iter(days.iter().rev().map(|day| (day.date.strftime("%b %-d").to_string(), value(&day.sum.usage))));
+fn bars(name: &str, days: &[Day], value: fn(&Spent) -> f64, words: fn(f64) -> String) -> Markup {
+    let days = Vec::from_iter(days.iter().rev().map(|day| (day.date.strftime("%b %-d").to_string(), value(&day.sum))));
     let most = days.iter().map(|(_, value)| *value).fold(0.0, f64::max);
     let spent = days.iter().filter(|(_, value)| *value > 0.0).map(|(date, value)| format!("{date}: {}", words(*value)));
     html! {
@@ -132,24 +136,24 @@ fn bars(name: &str, days: &[Day], value: fn(&Usage) -> f64, words: fn(f64) -> St
     }
 }
 
-fn shares(what: &str, sums: &BTreeMap<String, Sum>) -> Markup {
+fn shares(what: &str, sums: &BTreeMap<String, Spent>) -> Markup {
     let mut sums = Vec::from_iter(sums);
-    sums.sort_by(|(_, a), (_, b)| costlier_first(&a.usage, &b.usage));
+    sums.sort_by(|(_, a), (_, b)| a.costlier_first(b));
     html! {
         section.panel.figures {
             h2 { "By " (what.to_lowercase()) }
             table {
                 thead { tr { th { (what) } th.number { "Jobs" } th.number { "Tokens" } th.number { "Cost" } } }
                 tbody {
-                    @for (name, Sum { usage, jobs, jobs_with_no_price }) in sums {
+                    @for (name, spent) in sums {
                         tr {
                             td {
                                 (name)
-                                @if usage.cost.is_some() && *jobs_with_no_price > 0 { p.meta { (jobs_with_no_price) " with no price" } }
+                                @if spent.cost().is_some() && spent.jobs_with_no_price > 0 { p.meta { (spent.jobs_with_no_price) " with no price" } }
                             }
-                            td.number { (jobs) }
-                            td.number { (tokens(usage.tokens())) }
-                            td.number { (cost(*usage)) }
+                            td.number { (spent.jobs) }
+                            td.number { (tokens(spent.tokens)) }
+                            td.number { (cost(spent)) }
                         }
                     }
                 }
@@ -158,12 +162,12 @@ fn shares(what: &str, sums: &BTreeMap<String, Sum>) -> Markup {
     }
 }
 
-async fn costliest(viewer: &Viewer, period: &Period) -> Result<Markup, Problem> {
+async fn costliest(viewer: &Viewer, ranked: Vec<(JobId, Spent)>) -> Result<Markup, Problem> {
     let mut jobs = Vec::new();
-    for (job, usage) in &period.costliest {
-        match viewer.app.engine.job(job).await {
-            Ok(job) => jobs.push((job.head, *usage)),
-            // It has been dropped since the tally was made.
+    for (job, spent) in ranked {
+        match viewer.app.engine.job(&job).await {
+            Ok(job) => jobs.push((job.head, spent)),
+            // It has been dropped meanwhile.
             Err(Error::NotFound(_)) => {}
             Err(error) => return Err(error.into()),
         }
@@ -174,11 +178,11 @@ async fn costliest(viewer: &Viewer, period: &Period) -> Result<Markup, Problem> 
             table {
                 thead { tr { th { "Job" } th.number { "Tokens" } th.number { "Cost" } } }
                 tbody {
-                    @for (head, usage) in jobs {
+                    @for (head, spent) in jobs {
                         tr {
                             td { a href={ "/jobs/" (head.id) } { (text::one_line(&head.task, 100)) } " " span.meta { (head.agent) } }
-                            td.number { (tokens(usage.tokens())) }
-                            td.number { (cost(usage)) }
+                            td.number { (tokens(spent.tokens)) }
+                            td.number { (cost(&spent)) }
                         }
                     }
                 }
@@ -193,7 +197,7 @@ fn method(tally: &Tally, period: &Period) -> Markup {
             "All that a job has spent counts on the day of its latest event (" (tally.at.strftime("%Z")) "), and under its latest model. "
             "A child counts by itself, and not again in its parent. Dropped jobs are left out. "
             "Cost is what a provider or program reported, or else comes from your prices; your bill may differ. "
-            @if period.sum.usage.estimated { "Some tokens are estimated, as the provider did not count them. " }
+            @if period.sum.jobs_with_estimates > 0 { "Some tokens are estimated, as the provider did not count them. " }
             "As of " (time(tally.at.timestamp())) "."
         }
     }

@@ -32,6 +32,19 @@ async fn its_jobs_are_listed_apart_from_a_new_run() {
 }
 
 #[tokio::test]
+async fn what_its_jobs_spent_is_counted() {
+    let folder = TempDir::new().unwrap();
+    let store = migrated(&folder, 2, DUMP);
+    let jobs = found(&store, JobFilter::default()).await;
+    let [mut expected, mut sum] = [Spent::default(); 2];
+    jobs.iter().for_each(|job| expected += Spent::by_one_job(job.state.usage).unwrap());
+    let (day, at) = (jiff::SignedDuration::from_hours(24), jobs[0].state.updated_at);
+    let statement = store.statement(at - day, at - day, at).await.unwrap();
+    statement.bills.iter().for_each(|bill| sum += bill.spent);
+    assert_eq!((sum, statement.costliest.len()), (expected, STATUSES.len()));
+}
+
+#[tokio::test]
 async fn each_journal_replays_and_the_lead_goes_on_with_its_childs_report() {
     let folder = TempDir::new().unwrap();
     let store = migrated(&folder, 2, DUMP);

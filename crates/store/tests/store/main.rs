@@ -1,5 +1,6 @@
 //! What every store must do, and what only one of them does.
 
+mod bills;
 mod commits;
 mod conformance;
 mod database;

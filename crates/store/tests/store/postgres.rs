@@ -61,7 +61,7 @@ async fn only_a_jobs_node_commits_and_only_under_its_lease() {
     port(&b).adopt(&["job".into()]).await.unwrap();
     assert_eq!(b.job(&"job".into()).await.unwrap().unwrap().state.node.as_deref(), Some("a"));
 
-    let a = database.join("a", Duration::from_secs(1)).await;
+    let a = database.join("a", Duration::from_secs(4)).await;
     outlive(&b, "a").await;
     assert_eq!(a.append(next("job", 1, &["late"])).await, Err(StoreError::Fenced));
     assert_eq!(port(&a).renew(&About::default(), false).await, Err(StoreError::Fenced));

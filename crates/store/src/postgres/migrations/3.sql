@@ -78,6 +78,30 @@ CREATE TABLE ledger (
     note TEXT
 );
 
+CREATE TABLE bills (
+    job BIGINT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    quarter BIGINT NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    no_price BIGINT NOT NULL,
+    estimated BIGINT NOT NULL,
+    tokens BIGINT NOT NULL,
+    cost BIGINT NOT NULL
+);
+CREATE INDEX bills_by_cost ON bills ((quarter / 96), cost, tokens, quarter);
+
+CREATE TABLE bill_sums (
+    quarter BIGINT NOT NULL,
+    agent TEXT COLLATE "C" NOT NULL,
+    model TEXT COLLATE "C" NOT NULL,
+    jobs BIGINT NOT NULL,
+    no_price BIGINT NOT NULL,
+    estimated BIGINT NOT NULL,
+    tokens BIGINT NOT NULL,
+    cost BIGINT NOT NULL,
+    PRIMARY KEY (quarter, agent, model)
+);
+
 CREATE TABLE outbox (n BIGSERIAL PRIMARY KEY, notification TEXT NOT NULL);
 
 CREATE TABLE blobs (

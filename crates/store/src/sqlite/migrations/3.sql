@@ -28,3 +28,41 @@ ALTER TABLE jobs ADD COLUMN moved_from TEXT;
 ALTER TABLE jobs ADD COLUMN moved INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN slot INTEGER;
 ALTER TABLE jobs ADD COLUMN slot_limit INTEGER;
+
+-- What each ended job has spent. `quarter` counts quarters of an hour since 1970, and `cost` is in billionths.
+CREATE TABLE bills (
+    job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    quarter INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    no_price INTEGER NOT NULL,
+    estimated INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    cost INTEGER NOT NULL
+) STRICT;
+CREATE INDEX bills_by_cost ON bills (quarter / 96, cost, tokens, quarter);
+
+CREATE TABLE bill_sums (
+    quarter INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    jobs INTEGER NOT NULL,
+    no_price INTEGER NOT NULL,
+    estimated INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    cost INTEGER NOT NULL,
+    PRIMARY KEY (quarter, agent, model)
+) STRICT, WITHOUT ROWID;
+
+WITH ended AS MATERIALIZED (
+    SELECT n, ending_at_ms, agent, state ->> 'model' AS model, state ->> '$.usage.estimated' IS 1 AS estimated,
+        coalesce((state ->> '$.usage.input_tokens') + (state ->> '$.usage.output_tokens'), 0) AS tokens,
+        state ->> '$.usage.cost' AS cost
+    FROM jobs WHERE ending_at_ms IS NOT NULL AND json_valid(state)
+)
+INSERT INTO bills
+SELECT n, ending_at_ms / 900000, substr(coalesce(agent, ''), 1, 200), substr(coalesce(model, ''), 1, 200), cost IS NULL, estimated,
+    CAST(min(tokens, 1e12) AS INTEGER), CAST(round(min(coalesce(cost, 0), 1e6) * 1e9) AS INTEGER)
+FROM ended WHERE tokens > 0 OR cost > 0;
+INSERT INTO bill_sums
+SELECT quarter, agent, model, count(*), sum(no_price), sum(estimated), sum(tokens), sum(cost) FROM bills GROUP BY 1, 2, 3;
