@@ -5,7 +5,7 @@
 use abide_core::*;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::nodes::TurnTaken;
+use crate::nodes::LockHeld;
 use crate::pause_all::{AT_ONCE, STORE_RETRY, is_held};
 use crate::ports::{PauseOrder, Posting, Receipt, StoreError};
 use crate::{Engine, Error};
@@ -69,7 +69,7 @@ impl Engine {
     }
 
     /// It holds the turn from before the first request, so that a new order is not taken for the old one.
-    pub(crate) async fn resume_after_start(self, _turn: TurnTaken) {
+    pub(crate) async fn resume_after_start(self, _lock: LockHeld) {
         let undo = || async {
             // A commit that reported an error may have removed it, and the report must not be made twice.
             let Some(order) = self.0.ports.store.pause_order().await? else { return Ok(()) };

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::driver::{Action, Driver, Order};
 use crate::live::InFlight;
-use crate::nodes::{Cluster, Term, Turn};
+use crate::nodes::{Cluster, Lock, Term};
 use crate::ports::{Ports, Posting, Receipt, StoreError};
 use crate::slots::Slots;
 use crate::timers::Timers;
@@ -35,11 +35,11 @@ pub(crate) struct Shared {
     pub letters_queued: Notify,
     pub dispatches_queued: Notify,
     /// One pause-all, or its undoing, at a time.
-    pub pause_all: Turn,
+    pub pause_all: Lock,
     pub reports_changed: Notify,
     pub people: crate::people::People,
     /// One decision about notes at a time.
-    pub notes: Turn,
+    pub notes: Lock,
     drivers: Mutex<Drivers>,
     /// Whether there is any driver.
     pub is_busy: watch::Sender<bool>,
@@ -66,10 +66,10 @@ impl Shared {
             outbox_filled: Notify::new(),
             letters_queued: Notify::new(),
             dispatches_queued: Notify::new(),
-            pause_all: Turn::new("pause-all"),
+            pause_all: Lock::new("pause-all"),
             reports_changed: Notify::new(),
             people: crate::people::People::new(),
-            notes: Turn::new("notes"),
+            notes: Lock::new("notes"),
             drivers: Mutex::default(),
             is_busy: watch::Sender::new(false),
             unsettled: Mutex::new(under_way.iter().cloned().collect()),

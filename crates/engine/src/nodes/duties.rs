@@ -12,8 +12,8 @@ use crate::shared::Shared;
 
 pub(crate) const LETTERS: &str = "letters";
 pub(crate) const NOTIFICATIONS: &str = "notifications";
-const TURN: &str = "turn ";
-const TURN_RETRY: Duration = Duration::from_millis(50);
+const LOCK: &str = "lock ";
+const LOCK_RETRY: Duration = Duration::from_millis(50);
 
 /// The duty to send to a chat. One in brackets, such as a browser, is known to one node only.
 fn duty_to(Chat { channel, id }: &Chat) -> String {
@@ -30,46 +30,46 @@ pub(super) fn duty_for(channel: &str) -> String {
 
 impl Roster {
     pub(super) fn duties_of(&self, node: &str) -> impl Iterator<Item = String> {
-        let own = self.duties.iter().filter(move |(duty, holder)| *holder == node && !duty.starts_with(TURN));
+        let own = self.duties.iter().filter(move |(duty, holder)| *holder == node && !duty.starts_with(LOCK));
         own.map(|(duty, _)| duty.clone())
     }
 }
 
 /// A lock that holds across the installation.
-pub(crate) struct Turn {
+pub(crate) struct Lock {
     lock: Arc<Mutex<()>>,
     duty: [String; 1],
 }
 
-pub(crate) struct TurnTaken {
+pub(crate) struct LockHeld {
     here: Option<OwnedMutexGuard<()>>,
     elsewhere: Option<(Arc<Shared>, [String; 1])>,
 }
 
-impl Turn {
+impl Lock {
     pub fn new(name: &str) -> Self {
-        Self { lock: Arc::default(), duty: [format!("{TURN}{name}")] }
+        Self { lock: Arc::default(), duty: [format!("{LOCK}{name}")] }
     }
 
-    pub async fn take(&self, shared: &Arc<Shared>) -> Result<TurnTaken, StoreError> {
+    pub async fn take(&self, shared: &Arc<Shared>) -> Result<LockHeld, StoreError> {
         let here = Some(self.lock.clone().lock_owned().await);
-        let Some(cluster) = &shared.cluster else { return Ok(TurnTaken { here, elsewhere: None }) };
+        let Some(cluster) = &shared.cluster else { return Ok(LockHeld { here, elsewhere: None }) };
         // First, since an attempt that fails or is given up may have taken it.
-        let taken = TurnTaken { here, elsewhere: Some((shared.clone(), self.duty.clone())) };
+        let taken = LockHeld { here, elsewhere: Some((shared.clone(), self.duty.clone())) };
         let is_own = |roster: Roster| roster.duties.get(&self.duty[0]).is_some_and(|holder| holder == cluster.name());
         while !is_own(cluster.port.change_duties(&self.duty, &[]).await?) {
-            tokio::time::sleep(TURN_RETRY).await;
+            tokio::time::sleep(LOCK_RETRY).await;
         }
         Ok(taken)
     }
 }
 
-impl Drop for TurnTaken {
+impl Drop for LockHeld {
     fn drop(&mut self) {
         let (here, Some((shared, duty))) = (self.here.take(), self.elsewhere.take()) else { return };
         shared.clone().spawn(async move {
             while shared.cluster().port.change_duties(&[], &duty).await.is_err() {
-                tokio::time::sleep(TURN_RETRY * 10).await;
+                tokio::time::sleep(LOCK_RETRY * 10).await;
             }
             drop(here);
         });

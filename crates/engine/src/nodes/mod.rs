@@ -20,7 +20,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{Notify, SetOnce, watch};
 use utoipa::ToSchema;
 
-pub(crate) use duties::{LETTERS, NOTIFICATIONS, Turn, TurnTaken};
+pub(crate) use duties::{LETTERS, Lock, LockHeld, NOTIFICATIONS};
 pub(crate) use lease::Term;
 pub(crate) use requests::NodeRequest;
 pub use requests::Tunnel;

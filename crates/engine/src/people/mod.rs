@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use utoipa::ToSchema;
 
-use crate::nodes::Turn;
+use crate::nodes::Lock;
 use crate::ports::{Document, Posting, Receipt, Shelf, StoreError};
 use crate::shared::Shared;
 use crate::{Engine, Error};
@@ -92,13 +92,13 @@ impl Person {
 
 pub(crate) struct People {
     /// One change at a time, or a slower one could bring a revoked token back.
-    changing: Turn,
+    changing: Lock,
     changed: watch::Sender<()>,
 }
 
 impl People {
     pub fn new() -> Self {
-        Self { changing: Turn::new("people"), changed: watch::Sender::default() }
+        Self { changing: Lock::new("people"), changed: watch::Sender::default() }
     }
 
     pub fn note_change(&self) {
