@@ -111,7 +111,10 @@ impl Job {
 
     /// What it read and looked up, and the jobs that reported to it.
     pub(crate) fn sources(&self) -> Vec<String> {
-        let reports = self.latest_children().map(|child| format!("job {} ({})", child.id, child.agent));
+        let reports = self.latest_children().map(|Child { id, agent, worktree, .. }| match worktree {
+            Some(dir) => format!("job {id} ({agent}), whose work is in the git worktree {}", dir.display()),
+            None => format!("job {id} ({agent})"),
+        });
         let read = self.finished.values().filter(|call| call.how == How::Ran && !call.outcome.failed);
         let read =
             read.filter_map(|call| match (describe(&call.tool, &call.arguments, call.read_only).0, &*call.tool) {

@@ -174,6 +174,10 @@ pub enum Event {
     ChildEnded {
         child: JobId,
         ending: Ending,
+        /// Where its work is, if that is not the job's own folder.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[schema(value_type = Option<String>)]
+        worktree: Option<std::path::PathBuf>,
     },
     ChildReopened {
         child: JobId,

@@ -115,6 +115,8 @@ pub struct Child {
     pub task: String,
     pub turn: u32,
     pub ending: Option<Ending>,
+    /// As its report named it.
+    pub worktree: Option<PathBuf>,
     /// It has been told to stop, and nobody waits for it.
     pub dismissed: bool,
     /// Its own children's included.

@@ -242,7 +242,9 @@ impl Narrator {
                 News(format!("{said}waiting for its jobs"))
             }
             Event::ChildSpent { child, usage } => Detail(format!("job {child} has used {} tokens", usage.tokens())),
-            Event::ChildEnded { child, ending } => News(format!("job {child} {}", Status::from(*ending).in_words())),
+            Event::ChildEnded { child, ending, .. } => {
+                News(format!("job {child} {}", Status::from(*ending).in_words()))
+            }
             Event::ChildReopened { child } => News(format!("job {child} works again")),
             Event::Relayed { children, .. } => Detail(format!("passed on to {}", text::count(children.len(), "job"))),
             Event::PausedWithParent => Detail("it pauses with its parent".into()),

@@ -54,6 +54,18 @@ fn a_room_is_added_asked_and_removed_from_the_command_line() {
 }
 
 #[test]
+fn an_answer_says_in_which_worktree_a_child_left_its_work() {
+    let jobs = json!([{"agent": "worker", "task": "a", "worktree": true}]);
+    let rig = room(vec![call("start_jobs", json!({"jobs": jobs})), review()], vec![text("Done.")]);
+    let init = "git init -q . && git -c user.name=a -c user.email=a@example.org commit -q --allow-empty -m first";
+    assert!(rig.program("sh", &["-c", init]).status().unwrap().success());
+    say(&rig, "Split it.", None);
+    answers(&rig, 1);
+    let worktree = format!("in the git worktree {}", str(&jobs_of(&rig, "worker")[0]["dir"]));
+    has(str(&messages(&rig, "answer")[0]["sources"][0]), &worktree);
+}
+
+#[test]
 fn agents_cannot_hand_a_message_back_and_forth_for_ever() {
     let to = |agent: &str| vec![call("hand_over", json!({"agent": agent})), text("Mine, then.")];
     let rig = room(to("worker"), to("default"));

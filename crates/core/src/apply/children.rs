@@ -1,5 +1,7 @@
 //! A job's children, from their start to their reports.
 
+use std::path::PathBuf;
+
 use super::Applied;
 use crate::*;
 
@@ -12,6 +14,7 @@ impl Job {
             task: text::one_line(task, 200),
             turn,
             ending: None,
+            worktree: None,
             dismissed: false,
             usage: Usage::default(),
         }));
@@ -41,10 +44,10 @@ impl Job {
         Ok(())
     }
 
-    pub(super) fn end_child(&mut self, id: &JobId, ending: Ending) -> Applied {
+    pub(super) fn end_child(&mut self, id: &JobId, ending: Ending, worktree: Option<PathBuf>) -> Applied {
         let child = self.child_mut(id)?;
         let was_live = child.is_live();
-        child.ending = Some(ending);
+        (child.ending, child.worktree) = (Some(ending), worktree);
         self.turn.reviews += u32::from(was_live && self.live_children().next().is_none());
         Ok(())
     }

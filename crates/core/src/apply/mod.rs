@@ -214,7 +214,7 @@ impl Job {
             Event::ChildrenStarted { children, split } => self.add_children(children, split),
             Event::ChildrenAwaited => self.awaits_children = true,
             Event::ChildSpent { child, usage } => self.note_expenses(child, *usage)?,
-            Event::ChildEnded { child, ending } => self.end_child(child, *ending)?,
+            Event::ChildEnded { child, ending, worktree } => self.end_child(child, *ending, worktree.clone())?,
             Event::ChildReopened { child } => self.reopen_child(child)?,
             Event::Relayed { relay, children } => self.note_relay(relay, children)?,
             Event::PausedWithParent => {

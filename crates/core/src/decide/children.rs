@@ -70,10 +70,10 @@ impl Draft<'_> {
             self.emit(Event::ChildSpent { child: id.clone(), usage });
         }
         let Some(ChildReport { ending, reason, answer, dir }) = report else { return };
-        self.emit(Event::ChildEnded { child: id.clone(), ending });
+        let worktree = dir.filter(|dir| *dir != self.spec.dir);
+        self.emit(Event::ChildEnded { child: id.clone(), ending, worktree: worktree.clone() });
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         let what = if ending == Ending::Done { "report" } else { "write-up" };
-        let worktree = dir.filter(|dir| *dir != self.spec.dir);
         let worktree =
             worktree.map(|dir| format!(" Its work is in the git worktree {}.", dir.display())).unwrap_or_default();
         let text = format!(

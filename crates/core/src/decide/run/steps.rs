@@ -114,7 +114,7 @@ impl Draft<'_> {
         let is_awaited = self.children.iter().any(|child| child.id == job && child.ending.is_none());
         let Some(ChildReport { ending, reason, answer, .. }) = report.filter(|_| is_awaited) else { return };
         self.emit(Event::ChildSpent { child: job.clone(), usage });
-        self.emit(Event::ChildEnded { child: job.clone(), ending });
+        self.emit(Event::ChildEnded { child: job.clone(), ending, worktree: None });
         let progress = self.progress();
         // A cancelled run does not wait for its jobs, but what they spent is still its own.
         let Some((place, spec, active)) = progress.with_job(&job) else { return };
@@ -136,7 +136,7 @@ impl Draft<'_> {
         if progress.wrapped().is_some() && status == Status::Paused {
             let reason = Some(format!("its job was paused: {}", reason.unwrap_or_default()));
             // For this run it has ended, so the run's own end does not stop it.
-            self.emit(Event::ChildEnded { child: job, ending: Ending::Stopped });
+            self.emit(Event::ChildEnded { child: job, ending: Ending::Stopped, worktree: None });
             self.end_step(place, StepStatus::Stopped, "", reason.clone());
             self.close(Ending::Stopped, reason, Author::Abide);
         } else if active.standing != status {
