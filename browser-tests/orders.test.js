@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { awaits, until } from "./rig/abide.js";
 import { PLAN, shell } from "./rig/model.js";
 import {
-  CAREFUL, SERVER_DOWN, button, card, composer, confirm, conversation, gone, hasFocus, hasWorker, link, region, say, scene, sees,
+  CAREFUL, PRICE, SERVER_DOWN, button, card, composer, confirm, conversation, gone, hasFocus, hasWorker, link, region, say, scene, sees,
   showsStatus,
 } from "./rig/scene.js";
 
@@ -92,7 +92,8 @@ test("a job is started, steered, approved, declined, paused, resumed and stopped
   await page.reload();
   assert.deepEqual(followed, await items(page));
   assert.equal(await composer(page).inputValue(), "Half a thought");
-  await page.getByRole("img", { name: /Person: 4, .*Pause: 2, Restart: 1, End: 1/ }).waitFor();
+  await page.getByRole("img", { name: /Message: 4, .*Pause: 2, Restart: 1, End: 1/ }).waitFor();
+  await page.locator(".timeline .mark-step").first().waitFor();
 });
 
 test("a review is taken once, and a second tab is told that its own is stale", async (t) => {
@@ -241,16 +242,15 @@ test("a click takes no held call just after another was decided", async (t) => {
   await until("the second runs", () => abide.effects.length === 2);
 });
 
-test("a button takes no tap until the page can send its order", async (t) => {
-  const { abide, page } = await scene(t);
-  const id = await abide.begin("Think it over", [() => new Promise(() => {})]);
+test("an order that is given before the page's modules have come is sent once they have", async (t) => {
+  const { abide, page } = await scene(t, { settings: PRICE + "[credits]\nenabled = true\n" });
   const { promise: mayLoad, resolve: load } = Promise.withResolvers();
   await page.route("**/assets/app.js", (route) => mayLoad.then(() => route.continue()));
-  await page.goto(`/jobs/${id}`, { waitUntil: "commit" });
-  const pause = button(page, "Pause");
-  await until("it takes no tap", () => pause.evaluate((element) => getComputedStyle(element).pointerEvents === "none"));
-  const clicked = pause.click();
+  await page.goto("/usage", { waitUntil: "commit" });
+  await page.getByLabel("Amount").fill("5");
+  await page.keyboard.press("Enter");
+  await page.keyboard.press("Enter");
   load();
-  await clicked;
-  await showsStatus(page, "Paused");
+  await sees(page, "The balance is changed.");
+  assert.match(await abide.cli("credits"), /Balance: 5\b/);
 });

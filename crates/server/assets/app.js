@@ -16,8 +16,9 @@ listenToFolds();
 listenToComposers();
 listenToDisplay();
 listenToSettings();
-document.documentElement.classList.add("listening");
 restoreDrafts();
+document.documentElement.classList.add("listening");
+document.dispatchEvent(new Event("listening"));
 void showPushSwitch();
 keepLive();
 // A visit to the Live page lasts for as long as it is looked at.

@@ -20,13 +20,9 @@ export function listenToComposers() {
     const isBox = target instanceof HTMLTextAreaElement || target instanceof HTMLInputElement;
     if (isBox && "draft" in target.dataset) sessionStorage.setItem(draftKey(target), target.value);
   });
-  document.addEventListener("change", ({ target }) => {
-    // A review's result belongs to the choice "it completed", and is not sent with the other.
-    const choice = target instanceof HTMLInputElement && target.type === "radio" && target.closest("fieldset");
-    for (const result of choice ? choice.querySelectorAll("textarea") : []) {
-      result.disabled = !choice || !choice.querySelector("[value=completed]:checked");
-    }
-  });
+  document.addEventListener("change", offerResults);
+  // The choice may have been made before this module came.
+  offerResults();
   document.addEventListener("sent", (event) => {
     const form = /** @type {HTMLFormElement} */ (event.target);
     for (const box of form.querySelectorAll("textarea")) {
@@ -36,6 +32,13 @@ export function listenToComposers() {
       sessionStorage.setItem(draftKey(box), form.matches(".composer") ? box.value : "");
     }
   });
+}
+
+/** A review's result belongs to the choice "it completed", and is not sent with the other. */
+function offerResults() {
+  for (const choice of document.querySelectorAll("fieldset:has([type=radio][value=completed])")) {
+    for (const result of choice.querySelectorAll("textarea")) result.disabled = !choice.querySelector("[value=completed]:checked");
+  }
 }
 
 /** What was typed outlasts a reload. */

@@ -126,8 +126,8 @@ impl Mark {
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Person => "Person",
-            Self::Agent => "Agent",
+            Self::Person => "Message",
+            Self::Agent => "Reply",
             Self::SetAside => "Set aside",
             Self::Pause => "Pause",
             Self::Restart => "Restart",

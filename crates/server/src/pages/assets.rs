@@ -22,6 +22,7 @@ const ASSETS: &[(&str, &[u8])] = &assets![
     "composer.js",
     "display.js",
     "display-input.js",
+    "early.js",
     "folds.js",
     "forms.js",
     "icon-192.png",

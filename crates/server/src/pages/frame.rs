@@ -64,6 +64,7 @@ pub(crate) fn document(title: &str, body: Markup) -> Markup {
                 link rel="icon" href="/assets/icon.svg";
                 link rel="apple-touch-icon" href="/assets/icon-192.png";
                 link rel="manifest" href="/assets/manifest.webmanifest";
+                script src="/assets/early.js" {}
                 link rel="stylesheet" href="/assets/base.css";
                 link rel="stylesheet" href="/assets/jobs.css";
                 link rel="stylesheet" href="/assets/owner.css";

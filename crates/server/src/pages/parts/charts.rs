@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use abide_core::story::{Mark, Story};
+use abide_core::story::{Body, Mark, Step, StepState, Story};
 use abide_core::{Usage, text};
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -40,21 +40,46 @@ fn share(at: Timestamp, (from, to): (Timestamp, Timestamp)) -> f64 {
     (at.duration_since(from).as_secs_f64() / to.duration_since(from).as_secs_f64().max(0.001)).clamp(0.0, 1.0)
 }
 
+/// The columns in which each step ran, from the first to the one after the last. Steps that overlap are joined.
+fn stretches(story: &Story, span: (Timestamp, Timestamp)) -> Vec<(f64, f64)> {
+    let column = |at| (share(at, span) * COLUMNS).floor().min(COLUMNS - 1.0);
+    let ran = story.items.iter().filter_map(|item| match &item.body {
+        Body::Step(Step { started_at: Some(from), state: StepState::Finished { at, .. }, .. }) => Some((*from, *at)),
+        Body::Step(Step { started_at: Some(from), state: StepState::Running, .. }) => Some((*from, span.1)),
+        Body::Step(_) | Body::Person { .. } | Body::Agent { .. } | Body::Line { .. } => None,
+    });
+    let mut ran = Vec::from_iter(ran.map(|(from, to)| (column(from), column(to.max(from)) + 1.0)));
+    ran.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ran.dedup_by(|next, joined| {
+        let overlaps = next.0 < joined.1;
+        if overlaps {
+            joined.1 = joined.1.max(next.1);
+        }
+        overlaps
+    });
+    ran
+}
+
+fn percent(columns: f64) -> String {
+    format!("{:.2}%", columns * 100.0 / COLUMNS)
+}
+
 pub fn timeline(story: &Story) -> Markup {
     let marks: Vec<(Timestamp, Mark)> = story.items.iter().filter_map(|item| Some((item.at, item.mark()?))).collect();
     let span = story.items.first().zip(story.items.last()).map(|(first, last)| (first.at, last.at));
     let counts = Mark::ALL.map(|mark| (mark, marks.iter().filter(|(_, other)| *other == mark).count()));
     let in_words: Vec<String> = counts.iter().map(|(mark, count)| format!("{}: {count}", mark.name())).collect();
-    let mut drawn = HashSet::new();
+    let (steps, mut drawn) = (span.map(|span| stretches(story, span)).unwrap_or_default(), HashSet::new());
     html! {
         figure #timeline {
             svg.timeline role="img" aria-label={ "Timeline. " (in_words.join(", ")) } {
                 line x1="0" x2="100%" y1="27" y2="27" {}
+                @for (from, to) in &steps { rect.mark.mark-step x=(percent(*from)) y="24" width=(percent(to - from - 0.2)) height="6" rx="1.5" {} }
                 @if let Some(span) = span {
                     @for (at, mark) in marks {
                         @let column = (share(at, span) * COLUMNS).round();
                         @if drawn.insert((mark, column as u32)) {
-                            svg x=(format!("{:.2}%", column * 100.0 / COLUMNS)) y=(lane(mark)) {
+                            svg x=(percent(column)) y=(lane(mark)) {
                                 title { (mark.name()) ", after " (text::duration(at.duration_since(span.0).unsigned_abs())) }
                                 (shape(mark))
                             }
@@ -65,6 +90,9 @@ pub fn timeline(story: &Story) -> Markup {
             figcaption.row.meta.legend {
                 @for (mark, _) in counts.iter().filter(|(mark, count)| *count > 0 || *mark == Mark::Person) {
                     span { svg viewBox="-6 -6 12 12" aria-hidden="true" { (shape(*mark)) } (mark.name()) }
+                }
+                @if !steps.is_empty() {
+                    span { svg viewBox="-6 -6 12 12" aria-hidden="true" { path.mark.mark-step d="M-6-3H6v6H-6z" {} } "Steps" }
                 }
                 @if let Some((from, to)) = span { span.push { (time(from)) " – " (time(to)) } }
             }
