@@ -13,6 +13,7 @@ mod guarded;
 mod home;
 mod host;
 mod launch;
+mod log;
 mod login;
 mod mcp;
 mod mcp_server;

@@ -9,7 +9,7 @@ use abide_core::JobId;
 use abide_engine::ports::{Store, Tools};
 use abide_store::SqlStore;
 use abide_tools::Changes;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
@@ -49,7 +49,8 @@ impl Retention {
 
     pub async fn run(self) {
         loop {
-            for error in [self.sweep().await, self.expire().await].into_iter().filter_map(Result::err) {
+            let rotated = crate::log::rotate(&self.machine.home.log()).context("cannot rotate server.log");
+            for error in [rotated, self.sweep().await, self.expire().await].into_iter().filter_map(Result::err) {
                 tracing::warn!("retention failed, and is tried again later: {error:#}");
             }
             let interval = self.lifetime().map_or(MAX_INTERVAL, |lifetime| lifetime / 10);

@@ -100,3 +100,14 @@ fn the_default_is_ninety_days_and_zero_is_refused() {
     has(rig.ok(&["config", "get", "retention.logs"]), "90d");
     has(rig.wrong(&["config", "set", "retention.logs", "0s"]), "\"off\"");
 }
+
+#[test]
+fn a_long_server_log_is_moved_aside() {
+    let mut rig = Rig::new();
+    let [log, older] = ["server.log", "server.log.1"].map(|name| rig.home.join(name));
+    let lines = "An old line.\n".repeat(1 << 20);
+    std::fs::write(&log, &lines).unwrap();
+    rig.start();
+    until("the log is emptied", || log.metadata().unwrap().len() < 1 << 20);
+    assert!(std::fs::read_to_string(older).unwrap().starts_with(&lines));
+}
