@@ -25,7 +25,7 @@ fn a_429_with_retry_after_is_waited_out_without_a_slot_and_can_be_cut_short() {
     rig.reaches(&rig.submit(), "done");
     rig.restart();
     assert_eq!(rig.job(&job)["until"], until);
-    has(rig.ok(&["ls"]), "waiting until");
+    has(rig.ok(&["ls"]), "  until ");
     rig.ok(&["resume", &job]);
     rig.reaches(&job, "done");
 }

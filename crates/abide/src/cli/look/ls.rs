@@ -5,7 +5,6 @@ use abide_server::JobList;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::status_line;
 use crate::cli::peer::OnPeer;
 use crate::client::Client;
 use crate::terminal::{between, note, say, say_json, time};
@@ -101,9 +100,11 @@ fn row(job: &JobView) {
     if let (Some(run), Some(step)) = (&head.parent, &head.step) {
         say(format!("{:12}  step {step} of run {run}", ""));
     }
-    if !state.status.is_ended() && state.reason.is_some() {
+    if let Some(reason) = state.reason.as_deref().filter(|_| !state.status.is_ended()) {
+        let reason = reason.trim_start_matches(&format!("{} ", state.status)).trim_end_matches('.');
+        let until = state.until.map(|until| format!("until {}: ", time(until))).unwrap_or_default();
         let since = state.paused.as_ref().map(|pause| format!(", since {}", time(pause.at))).unwrap_or_default();
-        say(format!("{:12}  {}{since}", "", text::one_line(&status_line(job), 300)));
+        say(format!("{:12}  {until}{}{since}", "", text::one_line(reason, 300)));
     }
     if let Some(action) = state.plan.as_ref().and_then(|plan| plan.next_action.as_ref()) {
         say(format!("{:12}  next action: {action}", ""));
