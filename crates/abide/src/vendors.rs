@@ -18,7 +18,7 @@ use crate::retention::Sweeping;
 use crate::secrets::{Secrets, change_strings, in_variable};
 
 /// Without these a program behind a proxy could not reach its model.
-const NETWORK_VARIABLES: [&str; 12] = [
+pub const NETWORK_VARIABLES: [&str; 12] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "ALL_PROXY",

@@ -13,24 +13,12 @@ use serde::{Deserialize, Serialize};
 use crate::exit::Wrong;
 use crate::home::{Home, open_private, write_private};
 use crate::settings::LiveSettings;
+use crate::vendors::NETWORK_VARIABLES;
 
 /// They say where the home is.
 const HOME_VARIABLES: [&str; 3] = ["ABIDE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
-/// Beside those that the settings use. A service manager gives a server none of a person's.
-const SHELL_VARIABLES: [&str; 12] = [
-    "PATH",
-    "LANG",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-    "http_proxy",
-    "https_proxy",
-    "all_proxy",
-    "no_proxy",
-];
+/// Beside the network's, and those that the settings use. A service manager gives a server none of a person's.
+const SHELL_VARIABLES: [&str; 2] = ["PATH", "LANG"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -102,8 +90,10 @@ impl Service {
             Manager::Systemd => (systemd::file(name)?, systemd::unit(&definition)),
             Manager::Launchd => (launchd::file(name)?, launchd::job(&definition)),
         };
-        let names =
-            LiveSettings::open(home.settings())?.variables_used().into_iter().chain(SHELL_VARIABLES.map(String::from));
+        let names = LiveSettings::open(home.settings())?
+            .variables_used()
+            .into_iter()
+            .chain(SHELL_VARIABLES.into_iter().chain(NETWORK_VARIABLES).map(String::from));
         // This shell may lack a key that an earlier one gave.
         let mut saved = Self::read(&record).map(|old| old.variables).unwrap_or_default();
         let values =
