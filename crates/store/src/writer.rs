@@ -1,6 +1,7 @@
 //! The thread that writes. Whatever is queued while one transaction syncs shares the next sync.
 
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use abide_engine::ports::StoreError;
 use tokio::sync::oneshot;
@@ -10,6 +11,8 @@ use crate::sql::{Result, Sql};
 
 /// A larger batch would hold up its first member for little gain.
 const MAX_BATCH: usize = 256;
+/// Waking the thread takes a good part of a commit's time, so it stays awake while writes follow each other this closely.
+const BRISK: Duration = Duration::from_micros(500);
 
 /// The outer error fails the transaction. The inner one refuses this write alone, before it has changed anything.
 pub(crate) type Written<T = ()> = Result<Result<T>>;
@@ -44,12 +47,7 @@ pub(crate) struct Writer(mpsc::Sender<Box<dyn Write>>);
 impl Writer {
     pub fn start(database: Arc<dyn Database>, sql: Box<dyn Sql>) -> Self {
         let (sender, queue) = mpsc::channel();
-        let mut thread = Thread { database, sql };
-        std::thread::spawn(move || {
-            while let Ok(first) = queue.recv() {
-                thread.write(std::iter::once(first).chain(queue.try_iter()).take(MAX_BATCH).collect());
-            }
-        });
+        std::thread::spawn(move || Thread { database, sql }.run(&queue));
         Self(sender)
     }
 
@@ -67,6 +65,20 @@ struct Thread {
 }
 
 impl Thread {
+    fn run(mut self, queue: &mpsc::Receiver<Box<dyn Write>>) {
+        let mut is_brisk = false;
+        loop {
+            let (since, mut first) = (Instant::now(), None);
+            while is_brisk && first.is_none() && since.elapsed() < BRISK {
+                std::thread::yield_now();
+                first = queue.try_recv().ok();
+            }
+            let Some(first) = first.or_else(|| queue.recv().ok()) else { return };
+            is_brisk = since.elapsed() < BRISK;
+            self.write(std::iter::once(first).chain(queue.try_iter()).take(MAX_BATCH).collect());
+        }
+    }
+
     fn write(&mut self, mut batch: Vec<Box<dyn Write>>) {
         let begun = self.begin();
         let sql = &*self.sql;

@@ -32,7 +32,7 @@ impl SqlStore {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let (connection, epoch) = match open::for_writing(path) {
             Err(OpenError::Failed { .. }) if reserve::release(path) => open::for_writing(path),
-            opened => opened.inspect(|_| reserve::keep(path)),
+            opened => opened.inspect(|(connection, _)| reserve::keep(path, connection)),
         }?;
         Ok(Self::new(Arc::new(File { path: path.to_owned(), epoch }), Box::new(connection)))
     }

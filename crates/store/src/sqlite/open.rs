@@ -60,10 +60,12 @@ fn make_private(path: &Path) -> std::io::Result<()> {
 }
 
 fn take_over(connection: &mut Connection, migrations: &[&str]) -> rusqlite::Result<i64> {
-    // A 4 KB page holds one 2 KB result and wastes the rest. `fullfsync` is what reaches the disk on macOS.
+    // A commit writes each page that it touches whole, and a row wastes what it leaves of one. So pages are small.
+    // A sync costs more while the WAL grows, so that stays short. `fullfsync` is what reaches the disk on macOS.
     connection.execute_batch(
-        "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;",
+        "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+         PRAGMA wal_autocheckpoint = 500; PRAGMA journal_size_limit = 8388608;
+         PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST;",
     )?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for migration in migrations {
