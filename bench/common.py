@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 Json = dict[str, Any]
-MIB = 1 << 20
 now = time.monotonic  # On Linux, one clock for all processes.
 
 

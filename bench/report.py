@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterable
 from statistics import median
 
+import order
 import scenarios
 import trial
-from common import MIB, now
+from common import now
 
 # Each figure is that of a peer's best variant. Kills and syncs are those of the first.
 PEERS = {"LangGraph": ["langgraph", "langgraph-delta"], "DBOS": ["dbos", "dbos-wal"],
@@ -56,8 +57,7 @@ def peers() -> None:
     long = trial.load("abide", 1, 10 * ROUNDS)
     print(f"One synced commit takes {floor:.2f} ms, so abide's round takes {own_round / (2 * floor):.2f} times two of "
           f"them. Ten times the rounds take {10 * long.round_ms / own_round:.1f} times the time, and "
-          f"{long.disk_mb / own[4]:.1f} times the disk. With its fixed reserve for a full disk, abide's 600 rounds "
-          f"take {own[4] + MIB / 1e6:.1f} MB.\n", flush=True)
+          f"{long.disk_mb / own[4]:.1f} times the disk.\n", flush=True)
 
 
 def http() -> None:
@@ -88,11 +88,13 @@ def history() -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (peers, http, kills, idle, history)}
-    if unknown := set(sys.argv[1:]) - set(parts):
+    chosen = sys.argv[1:] or list(parts)
+    parts["order"] = order.write
+    if unknown := set(chosen) - set(parts):
         sys.exit(f"There is no part {', '.join(unknown)}. The parts are {', '.join(parts)}.")
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This needs a network with only loopback: start it with bench/run.")
-    for name in sys.argv[1:] or parts:
+    for name in chosen:
         parts[name]()
 
 

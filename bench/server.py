@@ -6,7 +6,7 @@ import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, Self
@@ -85,17 +85,17 @@ class Server:
         assert self.process
         return self.process.pid
 
-    def spawn(self) -> float:
+    def spawn(self, prefix: Sequence[str] = ()) -> float:
         """Returns when it began."""
         (self.home / "server.json").unlink(missing_ok=True)
         with open(self.home / "server.log", "ab") as log:
             began = now()
-            self.process = subprocess.Popen([os.environ["BENCH_ABIDE"], "serve"], env=self.env, stderr=log)
+            self.process = subprocess.Popen([*prefix, os.environ["BENCH_ABIDE"], "serve"], env=self.env, stderr=log)
         return began
 
-    def start(self) -> float:
+    def start(self, prefix: Sequence[str] = ()) -> float:
         """Returns the seconds until it was ready."""
-        began = self.spawn()
+        began = self.spawn(prefix)
         until((self.home / "server.json").exists, gap_s=0.0005)
         return now() - began
 
@@ -103,6 +103,11 @@ class Server:
         if self.process:
             self.process.kill()
             self.process.wait()
+
+    def shut_down(self) -> None:
+        assert self.process
+        self.process.terminate()
+        self.process.wait()
 
     def request(self, path: str, body: Json | None = None) -> bytes:
         address = json.loads((self.home / "server.json").read_text())["url"].removeprefix("http://")

@@ -91,12 +91,10 @@ class Trial:
         return (attempt((self.dir / "effects").read_text) or "").splitlines()
 
     def disk_at_rest(self) -> int:
-        """Without abide's reserve for a full disk, which holds no data and which the report names."""
         self.stop(signal.SIGTERM)
         for database in self.dir.glob("data/state.db"):
             sqlite3.connect(database).execute("PRAGMA wal_checkpoint(TRUNCATE)").connection.close()
-        files = (file for file in (self.dir / "data").rglob("*") if file.is_file() and file.suffix != ".reserve")
-        return sum(file.stat().st_size for file in files)
+        return sum(file.stat().st_size for file in (self.dir / "data").rglob("*") if file.is_file())
 
 
 @dataclass

@@ -1,0 +1,69 @@
+"""Writes crates/abide/busy.ld, which has the linker put together the code that every server runs.
+
+The kernel maps a program's code 64 KiB at a time, so a function that runs brings its neighbours into memory.
+"""
+import itertools
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from common import until
+from server import Server
+
+SCRIPT = Path(__file__).parents[1] / "crates/abide/busy.ld"
+# The idle code that one pattern may bring along. With less, the list is longer and goes stale sooner.
+SLACK_BYTES = 6000
+
+
+class Function(NamedTuple):
+    name: str
+    size_bytes: int
+    ran: bool
+
+
+def functions_that_run() -> set[str]:
+    """In a first start, a job with a command, and a restart."""
+    script = "echo >> effects; sleep 2; echo done"
+    with tempfile.TemporaryDirectory() as folder, Server(lambda _, step: None if step else script) as server:
+        traced = ["valgrind", "--tool=callgrind", "--demangle=no", "--compress-strings=no",
+                  f"--callgrind-out-file={folder}/%p"]
+        server.start(traced)
+        server.finish(server.submit("first"))
+        server.shut_down()
+        # Under valgrind a server cannot start a keeper, but it can take the result of one.
+        server.start()
+        job = server.submit("second")
+        until(server.effects)
+        server.kill()
+        server.start(traced)
+        server.finish(job)
+        server.shut_down()
+        traces = (trace.read_text() for trace in Path(folder).iterdir())
+        return {name for trace in traces for name in re.findall(r"^fn=([^'\n]+)", trace, re.MULTILINE)}
+
+
+def prefixes(functions: list[Function], length: int) -> Iterator[str]:
+    """The shortest that cover what ran. The functions are sorted, and agree in so many characters."""
+    if not any(function.ran for function in functions):
+        return
+    idle_bytes = sum(function.size_bytes for function in functions if not function.ran)
+    if idle_bytes <= SLACK_BYTES or functions[0].name == functions[-1].name:
+        yield functions[0].name[:length]
+        return
+    for _, group in itertools.groupby(functions, lambda function: function.name[length:length + 1]):
+        yield from prefixes(list(group), length + 1)
+
+
+def write() -> None:
+    ran = functions_that_run()
+    symbols = subprocess.run(["nm", "-S", os.environ["BENCH_ABIDE"]], capture_output=True, text=True, check=True).stdout
+    # The hash at a name's end changes with every release.
+    functions = sorted(Function(re.sub(r"(17h)[0-9a-f]{16}E.*", r"\1", name), int(size, 16), name in ran)
+                       for size, name in re.findall(r"^\w+ (\w+) [tT] (\S+)$", symbols, re.MULTILINE))
+    patterns = "".join(f".text.{prefix}*\n" for prefix in prefixes(functions, 0))
+    SCRIPT.write_text("/* Written by `bench/run order`. */\n"
+                      f"SECTIONS {{ .text.busy : {{ *(\n.text.unlikely.*\n{patterns}) }} }} INSERT BEFORE .text;\n")
