@@ -16,7 +16,7 @@ from server import Server
 
 SCRIPT = Path(__file__).parents[1] / "crates/abide/busy.ld"
 # The idle code that one pattern may bring along. With less, the list is longer and goes stale sooner.
-SLACK_BYTES = 6000
+SLACK_BYTES = 3000
 
 
 class Function(NamedTuple):
