@@ -102,12 +102,14 @@ fn the_default_is_ninety_days_and_zero_is_refused() {
 }
 
 #[test]
-fn a_long_server_log_is_moved_aside() {
+fn a_long_server_log_is_emptied_and_its_end_is_kept() {
     let mut rig = Rig::new();
     let [log, older] = ["server.log", "server.log.1"].map(|name| rig.home.join(name));
-    let lines = "An old line.\n".repeat(1 << 20);
+    let lines = "An old line.\n".repeat(1 << 20) + "THE-LAST\n";
     std::fs::write(&log, &lines).unwrap();
     rig.start();
-    until("the log is emptied", || log.metadata().unwrap().len() < 1 << 20);
-    assert!(std::fs::read_to_string(older).unwrap().starts_with(&lines));
+    until("its end is kept", || older.exists());
+    assert!(log.metadata().unwrap().len() < 1 << 20);
+    assert_eq!(older.metadata().unwrap().len(), 5 << 20);
+    assert!(std::fs::read_to_string(older).unwrap().contains("THE-LAST"));
 }
