@@ -254,3 +254,17 @@ test("an order that is given before the page's modules have come is sent once th
   await sees(page, "The balance is changed.");
   assert.match(await abide.cli("credits"), /Balance: 5\b/);
 });
+
+test("a page whose modules did not come says that it sends nothing", async (t) => {
+  const { page } = await scene(t, { logs: /ERR_FAILED/ });
+  await page.route("**/assets/app.js", (route) => route.abort());
+  await page.goto("/inbox");
+  await sees(page, "This page did not load whole");
+});
+
+test("the timeline follows a command that is still running", async (t) => {
+  const { abide, page } = await scene(t);
+  await page.goto(`/jobs/${await abide.begin("Build it", [shell(awaits("built")), "Built."])}`);
+  const bar = page.locator(".timeline .mark-step");
+  await until("its bar is the longer part", async () => parseFloat(await bar.getAttribute("width")) > 50);
+});

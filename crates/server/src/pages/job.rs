@@ -1,5 +1,7 @@
 //! A job's page.
 
+use std::time::{Duration, Instant};
+
 use abide_core::story::Story;
 use abide_core::{JobId, JobState, JobView, Status, SubagentStatus, text};
 use abide_engine::Live;
@@ -19,6 +21,8 @@ use crate::Problem;
 use crate::extract::{NamedJob, Params};
 
 const MAX_CHILDREN: usize = 50;
+/// How often the timeline follows a command. Drawing it reads the whole story, which is too much for every frame.
+const TIMELINE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -34,6 +38,7 @@ struct JobPage {
     /// Only a stream reads all of it.
     story: Story,
     live: Live,
+    timeline_drawn: Instant,
 }
 
 pub(super) async fn show(
@@ -45,7 +50,8 @@ pub(super) async fn show(
     if let Some(run) = viewer.app.engine.job(&id).await.ok().filter(|job| job.head.workflow.is_some()) {
         return Redirect::to(&card::address(&run.head)).into_response();
     }
-    page::show(viewer, &headers, JobPage { id, cursor, story: Story::default(), live: Live::default() }).await
+    let (story, live) = Default::default();
+    page::show(viewer, &headers, JobPage { id, cursor, story, live, timeline_drawn: Instant::now() }).await
 }
 
 impl Page for JobPage {
@@ -84,8 +90,12 @@ impl JobPage {
             self.live = live;
         }
         let mut frame = Frame { parts: vec![("now", self.now(job))], ..Frame::default() };
+        if story.seq > before || (!job.state.commands.is_empty() && self.timeline_drawn.elapsed() > TIMELINE_TIME) {
+            frame.parts.push(("timeline", charts::timeline(story, &job.state)));
+            self.timeline_drawn = Instant::now();
+        }
         if story.seq > before {
-            frame.parts.extend([("timeline", charts::timeline(story)), ("spending", charts::spending(story))]);
+            frame.parts.push(("spending", charts::spending(story)));
             let changed = story.items.iter().filter(|item| item.changed > self.cursor.after);
             frame.additions = changed
                 .map(|item| story::item(&job.head, item, (item.key.0 >= self.cursor.from).then_some("story")))
@@ -140,7 +150,7 @@ async fn body(viewer: &Viewer, job: &JobView, window: Option<&Window>) -> Result
             header.stack {
                 h1 { (text::one_line(&head.task, 140)) }
                 @if let Some(why) = &head.guard.sandbox_missing { p.callout.warn { "This job's commands run without a sandbox. " (why) } }
-                @if !state.log_expired { #timeline-place .panel data-keep { (charts::timeline(whole)) } }
+                @if !state.log_expired { #timeline-place .panel data-keep { (charts::timeline(whole, state)) } }
             }
             .talk {
                 h2.unseen { "Conversation" }

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use abide_core::story::{Body, Mark, Step, StepState, Story};
-use abide_core::{Usage, text};
+use abide_core::story::{Body, Item, Mark, Step, StepState, Story};
+use abide_core::{JobState, Usage, text};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
@@ -64,9 +64,15 @@ fn percent(columns: f64) -> String {
     format!("{:.2}%", columns * 100.0 / COLUMNS)
 }
 
-pub fn timeline(story: &Story) -> Markup {
+fn ended_at(item: &Item) -> Timestamp {
+    if let Body::Step(Step { state: StepState::Finished { at, .. }, .. }) = item.body { at } else { item.at }
+}
+
+/// While a command runs, it reaches up to now.
+pub fn timeline(story: &Story, state: &JobState) -> Markup {
     let marks: Vec<(Timestamp, Mark)> = story.items.iter().filter_map(|item| Some((item.at, item.mark()?))).collect();
-    let span = story.items.first().zip(story.items.last()).map(|(first, last)| (first.at, last.at));
+    let end = story.items.iter().map(ended_at).chain((!state.commands.is_empty()).then(Timestamp::now)).max();
+    let span = story.items.first().map(|first| first.at).zip(end);
     let counts = Mark::ALL.map(|mark| (mark, marks.iter().filter(|(_, other)| *other == mark).count()));
     let in_words: Vec<String> = counts.iter().map(|(mark, count)| format!("{}: {count}", mark.name())).collect();
     let (steps, mut drawn) = (span.map(|span| stretches(story, span)).unwrap_or_default(), HashSet::new());
