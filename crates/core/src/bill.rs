@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::AddAssign;
 
-use jiff::Timestamp;
+use jiff::civil::Date;
 
 use crate::{JobId, Usage};
 
@@ -18,10 +18,10 @@ pub struct Spent {
     pub known_cost: f64,
 }
 
-/// What one agent's jobs spent with one model, at about one time.
+/// What one agent's jobs spent with one model, on one day.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bill {
-    pub at: Timestamp,
+    pub date: Date,
     pub agent: String,
     pub model: String,
     pub spent: Spent,

@@ -1,16 +1,15 @@
 //! What jobs have spent. The ended ones are added up as they end, so that a month of them is quick to read.
 
 use abide_core::{Bill, JobId, JobState, Spent, Statement, Status, Usage};
-use jiff::Timestamp;
+use jiff::civil::{Date, date};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
 use serde::Deserialize;
 
 use crate::sql::{Conditions, Result, Row, Sql, values};
 use crate::{SqlStore, ledger};
 
-/// In every time zone, a day begins with a quarter of an hour.
-const QUARTER_MS: i64 = 15 * 60 * 1000;
-/// As in the index `bills_by_cost`.
-const QUARTERS_A_DAY: i64 = 96;
+const DAY_ZERO: Date = date(1970, 1, 1);
 const COSTLIEST_JOBS: usize = 10;
 /// A provider's absurd count must not overflow a sum.
 const MAX_TOKENS: u64 = 1_000_000_000_000;
@@ -21,21 +20,21 @@ const ADD: &str = "
 /// The first parameter is 1 or -1.
 const COUNT: &str = "
     INSERT INTO bill_sums AS sums
-    SELECT quarter, agent, model, sign, sign * no_price, sign * estimated, sign * tokens, sign * cost
+    SELECT day, agent, model, sign, sign * no_price, sign * estimated, sign * tokens, sign * cost
     FROM bills, (SELECT CAST(? AS BIGINT) AS sign) AS given WHERE job = ?
-    ON CONFLICT (quarter, agent, model) DO UPDATE SET jobs = sums.jobs + excluded.jobs,
+    ON CONFLICT (day, agent, model) DO UPDATE SET jobs = sums.jobs + excluded.jobs,
         no_price = sums.no_price + excluded.no_price, estimated = sums.estimated + excluded.estimated,
         tokens = sums.tokens + excluded.tokens, cost = sums.cost + excluded.cost";
 const COSTLIEST_OF_A_DAY: &str = "
     SELECT 1, no_price, estimated, tokens, cost, (SELECT id FROM jobs WHERE n = job) FROM bills
-    WHERE quarter / 96 = ? AND quarter >= ? ORDER BY cost DESC, tokens DESC LIMIT ?";
+    WHERE day = ? ORDER BY cost DESC, tokens DESC LIMIT ?";
 
 /// For a job that has ended, and has no bill.
 pub(crate) fn add(sql: &dyn Sql, job: i64, state: &JobState) -> Result<()> {
     let Some(spent) = Spent::by_one_job(state.usage) else { return Ok(()) };
     let (tokens, cost) = (spent.tokens.min(MAX_TOKENS), ledger::billionths(spent.known_cost));
     let (no_price, estimated) = (spent.jobs_with_no_price, spent.jobs_with_estimates);
-    sql.run(ADD, values![quarter(state.updated_at), &state.model, no_price, estimated, tokens, cost, job])?;
+    sql.run(ADD, values![day(local_date(state.updated_at)), &state.model, no_price, estimated, tokens, cost, job])?;
     sql.run(COUNT, values![1_i64, job])
 }
 
@@ -45,15 +44,14 @@ pub(crate) fn withdraw(sql: &dyn Sql, job: i64) -> Result<()> {
 }
 
 impl SqlStore {
-    /// Of the jobs whose latest event came `since`. The costliest are of those from `ranked_since` until `now`.
-    pub async fn statement(&self, since: Timestamp, ranked_since: Timestamp, now: Timestamp) -> Result<Statement> {
+    /// Of the jobs whose latest event came `since`. The costliest are of those from `ranked_since` until `today`.
+    pub async fn statement(&self, since: Date, ranked_since: Date, today: Date) -> Result<Statement> {
         self.read(move |sql| {
             let Statement { bills, mut costliest } = sums_and_unfinished(sql, since, ranked_since)?;
-            let first = quarter(ranked_since);
-            for day in first / QUARTERS_A_DAY..=quarter(now) / QUARTERS_A_DAY {
+            // Another node's zone may be ahead.
+            for day in day(ranked_since)..=day(today) + 1 {
                 let read = |row: Row| Ok((row.text(5)?.into(), spent(row)?));
-                let ended: Vec<(JobId, _)> =
-                    sql.all(COSTLIEST_OF_A_DAY, values![day, first, COSTLIEST_JOBS as u64], read)?;
+                let ended: Vec<(JobId, _)> = sql.all(COSTLIEST_OF_A_DAY, values![day, COSTLIEST_JOBS as u64], read)?;
                 // A job may have ended since the first query.
                 costliest.retain(|(job, _)| ended.iter().all(|(other, _)| other != job));
                 costliest.extend(ended);
@@ -67,7 +65,7 @@ impl SqlStore {
 }
 
 /// In one query, so that a job that ends meanwhile counts once.
-fn sums_and_unfinished(sql: &dyn Sql, since: Timestamp, ranked_since: Timestamp) -> Result<Statement> {
+fn sums_and_unfinished(sql: &dyn Sql, since: Date, ranked_since: Date) -> Result<Statement> {
     #[derive(Deserialize)]
     struct State {
         model: String,
@@ -77,31 +75,36 @@ fn sums_and_unfinished(sql: &dyn Sql, since: Timestamp, ranked_since: Timestamp)
     let statuses = Status::UNFINISHED.map(|status| status.to_string());
     let unfinished = Conditions::default().among("status", Some(&statuses));
     let query = format!(
-        "SELECT jobs, no_price, estimated, tokens, cost, quarter, agent, model, NULL FROM bill_sums WHERE quarter >= ? AND jobs > 0
+        "SELECT jobs, no_price, estimated, tokens, cost, day, agent, model, NULL FROM bill_sums WHERE day >= ? AND jobs > 0
          UNION ALL SELECT 0, 0, 0, 0, 0, 0, coalesce(agent, ''), state, id FROM jobs WHERE {unfinished}"
     );
     let mut found = Statement::default();
-    sql.scan(&query, &[values![quarter(since)], &unfinished.values[..]].concat(), &mut |row| {
+    sql.scan(&query, &[values![day(since)], &unfinished.values[..]].concat(), &mut |row| {
         let agent = row.text(6)?.to_owned();
         let Ok(job) = row.text(8) else {
-            let at = Timestamp::from_millisecond(row.number(5)? * QUARTER_MS).unwrap_or_default();
-            found.bills.push(Bill { at, agent, model: row.text(7)?.into(), spent: spent(row)? });
+            let date = DAY_ZERO.saturating_add(row.number(5)?.days());
+            found.bills.push(Bill { date, agent, model: row.text(7)?.into(), spent: spent(row)? });
             return Ok(true);
         };
         // One damaged job must not hide what all the others have spent.
-        if let Ok(State { model, usage, updated_at: at }) = row.parse(7)
-            && let Some(spent) = Spent::by_one_job(usage).filter(|_| at >= since)
+        if let Ok(State { model, usage, updated_at }) = row.parse(7)
+            && let date = local_date(updated_at)
+            && let Some(spent) = Spent::by_one_job(usage).filter(|_| date >= since)
         {
-            found.bills.push(Bill { at, agent, model, spent });
-            found.costliest.extend((at >= ranked_since).then(|| (job.into(), spent)));
+            found.bills.push(Bill { date, agent, model, spent });
+            found.costliest.extend((date >= ranked_since).then(|| (job.into(), spent)));
         }
         Ok(true)
     })?;
     Ok(found)
 }
 
-fn quarter(at: Timestamp) -> i64 {
-    at.as_millisecond() / QUARTER_MS
+fn local_date(at: Timestamp) -> Date {
+    TimeZone::system().to_datetime(at).date()
+}
+
+fn day(date: Date) -> i64 {
+    date.duration_since(DAY_ZERO).as_hours() / 24
 }
 
 fn spent(row: Row) -> Result<Spent> {

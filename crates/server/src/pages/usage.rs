@@ -62,7 +62,7 @@ async fn spending(viewer: &Viewer, days: usize) -> Result<Markup, Problem> {
     let chosen =
         PERIODS_DAYS.iter().position(|own| *own == days).ok_or_else(|| Problem::invalid("`days` is 1, 7 or 30"))?;
     let mut tally = Tally::new(ZonedDateTime::now());
-    let reading = viewer.app.spending.statement(tally.start_of(PERIODS_DAYS[2]), tally.start_of(days));
+    let reading = viewer.app.spending.statement(tally.start_of(PERIODS_DAYS[2]), tally.start_of(days), tally.at.date());
     let Statement { bills, costliest: ranked } = reading.await?;
     bills.into_iter().for_each(|bill| tally.add(bill));
     let (period, name) = (&tally.periods[chosen], period_name(days));
@@ -80,7 +80,7 @@ async fn spending(viewer: &Viewer, days: usize) -> Result<Markup, Problem> {
             @if period.sum.jobs == 0 {
                 p.empty { (name) ": no job has spent anything." }
             } @else {
-                @if days > 1 { (by_day(&tally.days[..days.min(tally.days.len())], period.sum)) }
+                @if days > 1 { (by_day(&tally.days[..days], period.sum)) }
                 .halves { (shares("Agent", &period.by_agent)) (shares("Model", &period.by_model)) }
                 (costliest(viewer, ranked).await?)
             }

@@ -6,17 +6,19 @@ use std::time::Duration;
 use abide_core::{JobHead, Spent, Status, Usage};
 use abide_engine::ports::{Commit, Posting};
 use abide_store::SqlStore;
-use jiff::{SignedDuration, Timestamp};
+use jiff::civil::{Date, date};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, ToSpan};
 use tempfile::TempDir;
 
 use crate::commits::*;
 use crate::database::Database;
 
-/// A whole quarter of an hour, in the middle of a day.
-const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+const TODAY: Date = date(2027, 1, 15);
 
+/// The local midnight that began that day.
 fn days_ago(days: i64) -> Timestamp {
-    NOW - SignedDuration::from_hours(24 * days)
+    (TODAY - days.days()).to_zoned_datetime(TimeZone::system()).expect("an ordinary date").timestamp()
 }
 
 /// Jobs spend, end, go on and are dropped at random, and the store must agree with a count of their latest commits.
@@ -53,9 +55,9 @@ async fn sums_follow_the_jobs(store: SqlStore) {
 
 async fn agrees(store: &SqlStore, latest: &BTreeMap<String, Commit>) {
     let (mut sums, mut expected, mut ranked) = (BTreeMap::<_, Spent>::new(), BTreeMap::new(), Vec::new());
-    let statement = store.statement(days_ago(30), days_ago(7), NOW).await.expect("the sums are readable");
+    let statement = store.statement(TODAY - 30.days(), TODAY - 7.days(), TODAY).await.expect("the sums are readable");
     for bill in statement.bills {
-        *sums.entry((bill.at >= days_ago(7), bill.agent, bill.model)).or_default() += bill.spent;
+        *sums.entry((bill.date >= TODAY - 7.days(), bill.agent, bill.model)).or_default() += bill.spent;
     }
     for (job, Commit { state, .. }) in latest.iter().filter(|(_, commit)| commit.state.updated_at >= days_ago(30)) {
         let (Some(spent), is_ranked) = (Spent::by_one_job(state.usage), state.updated_at >= days_ago(7)) else {
@@ -74,10 +76,10 @@ async fn absurd_figures_and_names_fail_no_commit(store: SqlStore) {
         let mut commit = with_status(first(job), Status::Done);
         commit.state.usage = Usage { input_tokens: u64::MAX, cost: Some(1e300), ..Usage::default() };
         commit.state.model = std::iter::repeat_with(fastrand::alphanumeric).take(10_000).collect();
-        commit.state.updated_at = NOW;
+        commit.state.updated_at = days_ago(0);
         write(&store, [commit]).await;
     }
-    assert_eq!(store.statement(NOW, NOW, NOW).await.expect("the sums are readable").costliest.len(), 2);
+    assert_eq!(store.statement(TODAY, TODAY, TODAY).await.expect("the sums are readable").costliest.len(), 2);
 }
 
 #[tokio::test]

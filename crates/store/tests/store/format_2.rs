@@ -38,8 +38,8 @@ async fn what_its_jobs_spent_is_counted() {
     let jobs = found(&store, JobFilter::default()).await;
     let [mut expected, mut sum] = [Spent::default(); 2];
     jobs.iter().for_each(|job| expected += Spent::by_one_job(job.state.usage).unwrap());
-    let (day, at) = (jiff::SignedDuration::from_hours(24), jobs[0].state.updated_at);
-    let statement = store.statement(at - day, at - day, at).await.unwrap();
+    let date = jiff::tz::TimeZone::system().to_datetime(jobs[0].state.updated_at).date();
+    let statement = store.statement(date, date, date).await.unwrap();
     statement.bills.iter().for_each(|bill| sum += bill.spent);
     assert_eq!((sum, statement.costliest.len()), (expected, STATUSES.len()));
 }

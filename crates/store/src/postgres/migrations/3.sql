@@ -80,7 +80,7 @@ CREATE TABLE ledger (
 
 CREATE TABLE bills (
     job BIGINT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
-    quarter BIGINT NOT NULL,
+    day BIGINT NOT NULL,
     agent TEXT NOT NULL,
     model TEXT NOT NULL,
     no_price BIGINT NOT NULL,
@@ -88,10 +88,10 @@ CREATE TABLE bills (
     tokens BIGINT NOT NULL,
     cost BIGINT NOT NULL
 );
-CREATE INDEX bills_by_cost ON bills ((quarter / 96), cost, tokens, quarter);
+CREATE INDEX bills_by_cost ON bills (day, cost, tokens);
 
 CREATE TABLE bill_sums (
-    quarter BIGINT NOT NULL,
+    day BIGINT NOT NULL,
     agent TEXT COLLATE "C" NOT NULL,
     model TEXT COLLATE "C" NOT NULL,
     jobs BIGINT NOT NULL,
@@ -99,7 +99,7 @@ CREATE TABLE bill_sums (
     estimated BIGINT NOT NULL,
     tokens BIGINT NOT NULL,
     cost BIGINT NOT NULL,
-    PRIMARY KEY (quarter, agent, model)
+    PRIMARY KEY (day, agent, model)
 );
 
 CREATE TABLE outbox (n BIGSERIAL PRIMARY KEY, notification TEXT NOT NULL);

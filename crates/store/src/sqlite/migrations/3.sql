@@ -29,10 +29,10 @@ ALTER TABLE jobs ADD COLUMN moved INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN slot INTEGER;
 ALTER TABLE jobs ADD COLUMN slot_limit INTEGER;
 
--- What each ended job has spent. `quarter` counts quarters of an hour since 1970, and `cost` is in billionths.
+-- What each ended job has spent. `day` counts the server's local days since 1970, and `cost` is in billionths.
 CREATE TABLE bills (
     job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
-    quarter INTEGER NOT NULL,
+    day INTEGER NOT NULL,
     agent TEXT NOT NULL,
     model TEXT NOT NULL,
     no_price INTEGER NOT NULL,
@@ -40,10 +40,10 @@ CREATE TABLE bills (
     tokens INTEGER NOT NULL,
     cost INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX bills_by_cost ON bills (quarter / 96, cost, tokens, quarter);
+CREATE INDEX bills_by_cost ON bills (day, cost, tokens);
 
 CREATE TABLE bill_sums (
-    quarter INTEGER NOT NULL,
+    day INTEGER NOT NULL,
     agent TEXT NOT NULL,
     model TEXT NOT NULL,
     jobs INTEGER NOT NULL,
@@ -51,7 +51,7 @@ CREATE TABLE bill_sums (
     estimated INTEGER NOT NULL,
     tokens INTEGER NOT NULL,
     cost INTEGER NOT NULL,
-    PRIMARY KEY (quarter, agent, model)
+    PRIMARY KEY (day, agent, model)
 ) STRICT, WITHOUT ROWID;
 
 WITH ended AS MATERIALIZED (
@@ -61,8 +61,9 @@ WITH ended AS MATERIALIZED (
     FROM jobs WHERE ending_at_ms IS NOT NULL AND json_valid(state)
 )
 INSERT INTO bills
-SELECT n, ending_at_ms / 900000, substr(coalesce(agent, ''), 1, 200), substr(coalesce(model, ''), 1, 200), cost IS NULL, estimated,
+SELECT n, unixepoch(ending_at_ms / 1000, 'unixepoch', 'localtime') / 86400,
+    substr(coalesce(agent, ''), 1, 200), substr(coalesce(model, ''), 1, 200), cost IS NULL, estimated,
     CAST(min(tokens, 1e12) AS INTEGER), CAST(round(min(coalesce(cost, 0), 1e6) * 1e9) AS INTEGER)
 FROM ended WHERE tokens > 0 OR cost > 0;
 INSERT INTO bill_sums
-SELECT quarter, agent, model, count(*), sum(no_price), sum(estimated), sum(tokens), sum(cost) FROM bills GROUP BY 1, 2, 3;
+SELECT day, agent, model, count(*), sum(no_price), sum(estimated), sum(tokens), sum(cost) FROM bills GROUP BY 1, 2, 3;
