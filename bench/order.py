@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from common import until
+from scenarios import pages
 from server import Server
 
 SCRIPT = Path(__file__).parents[1] / "crates/abide/busy.ld"
@@ -25,7 +26,7 @@ class Function(NamedTuple):
     ran: bool
 
 
-def functions_that_run() -> set[str]:
+def functions_that_run(is_visited: bool) -> set[str]:
     """In a first start, a job with a command, and a restart."""
     script = "echo >> effects; sleep 2; echo done"
     with tempfile.TemporaryDirectory() as folder, Server(lambda _, step: None if step else script) as server:
@@ -41,6 +42,8 @@ def functions_that_run() -> set[str]:
         server.kill()
         server.start(traced)
         server.finish(job)
+        for path in pages(job).values() if is_visited else ():
+            server.request(path)
         server.shut_down()
         traces = (trace.read_text() for trace in Path(folder).iterdir())
         return {name for trace in traces for name in re.findall(r"^fn=([^'\n]+)", trace, re.MULTILINE)}
@@ -59,11 +62,15 @@ def prefixes(functions: list[Function], length: int) -> Iterator[str]:
 
 
 def write() -> None:
-    ran = functions_that_run()
-    symbols = subprocess.run(["nm", "-S", os.environ["BENCH_ABIDE"]], capture_output=True, text=True, check=True).stdout
-    # The hash at a name's end changes with every release.
-    functions = sorted(Function(re.sub(r"(17h)[0-9a-f]{16}E.*", r"\1", name), int(size, 16), name in ran)
-                       for size, name in re.findall(r"^\w+ (\w+) [tT] (\S+)$", symbols, re.MULTILINE))
-    patterns = "".join(f".text.{prefix}*\n" for prefix in prefixes(functions, 0))
+    listed = subprocess.run(["nm", "-S", os.environ["BENCH_ABIDE"]], capture_output=True, text=True, check=True).stdout
+    symbols, lists = re.findall(r"^\w+ (\w+) [tT] (\S+)$", listed, re.MULTILINE), ""
+    # What only the dashboard runs comes second, where a server that nobody visits does not map it.
+    for ran in functions_that_run(is_visited=False), functions_that_run(is_visited=True):
+        # The hash at a name's end changes with every release.
+        functions = (Function(re.sub(r"(17h)[0-9a-f]{16}E.*", r"\1", name), int(size, 16), name in ran)
+                     for size, name in symbols)
+        chosen = tuple(prefixes(sorted(functions), 0))
+        symbols = [(size, name) for size, name in symbols if not name.startswith(chosen)]
+        lists += "*(\n" + "".join(f".text.{prefix}*\n" for prefix in chosen) + ")\n"
     SCRIPT.write_text("/* Written by `bench/run order`. */\n"
-                      f"SECTIONS {{ .text.busy : {{ *(\n.text.unlikely.*\n{patterns}) }} }} INSERT BEFORE .text;\n")
+                      f"SECTIONS {{ .text.busy : {{\n*(.text.unlikely.*)\n{lists}}} }} INSERT BEFORE .text;\n")

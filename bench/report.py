@@ -31,10 +31,11 @@ def loads(peer: str, jobs: int, rounds: int) -> trial.Load:
 
 def peers() -> None:
     # Each of abide's trials has the floor timed just before it, since a disk's speed drifts.
-    pairs = [(trial.floor_ms(), trial.load("abide", 1, ROUNDS)) for _ in range(TRIALS)]
-    floor, own_round = median(floor for floor, _ in pairs), median(load.round_ms for _, load in pairs)
+    trials = [(trial.floor_ms(), trial.floor_ms(is_tuned=True), trial.load("abide", 1, ROUNDS)) for _ in range(TRIALS)]
+    floor, tuned_floor = median(each[0] for each in trials), median(each[1] for each in trials)
+    own_round = median(each[2].round_ms for each in trials)
     own = [own_round, 1000 / loads("abide", JOBS, JOBS_ROUNDS).round_ms,
-           median(scenarios.restart_ms() for _ in range(TRIALS)), scenarios.idle_mib(), pairs[0][1].disk_mb]
+           median(scenarios.restart_ms() for _ in range(TRIALS)), scenarios.idle_mib(), trials[0][2].disk_mb]
     rows, repeats = {"abide": own}, {"abide": "See below"}
     for name, variants in PEERS.items():
         alone = [loads(variant, 1, ROUNDS) for variant in variants]
@@ -56,7 +57,8 @@ def peers() -> None:
           ["Syncs a round", *syncs, ""])
     long = trial.load("abide", 1, 10 * ROUNDS)
     print(f"One synced commit takes {floor:.2f} ms, so abide's round takes {own_round / (2 * floor):.2f} times two of "
-          f"them. Ten times the rounds take {10 * long.round_ms / own_round:.1f} times the time, and "
+          f"them. A tuned one takes {tuned_floor:.2f} ms, which gives {own_round / (2 * tuned_floor):.2f}. "
+          f"Ten times the rounds take {10 * long.round_ms / own_round:.1f} times the time, and "
           f"{long.disk_mb / own[4]:.1f} times the disk.\n", flush=True)
 
 
@@ -65,7 +67,8 @@ def http() -> None:
     table(["Sandbox", "ms a round", "Server's CPU ms a round, first third", "Last third"],
           *([f"`{sandbox}`", *(f"{ms:.1f}" for ms in each)] for sandbox, each in rounds.items()))
     print(f"A keeper has {scenarios.keeper_mib():.2f} MiB of private memory, and an idle server "
-          f"{scenarios.idle_mib('Anonymous'):.1f} MiB that are not pages of a file.\n", flush=True)
+          f"{scenarios.idle_mib('Anonymous'):.1f} MiB that are not pages of a file. After a visit to five of the "
+          f"dashboard's pages it has {scenarios.idle_mib(is_visited=True):.0f} MiB in all.\n", flush=True)
 
 
 def kills() -> None:
@@ -75,9 +78,10 @@ def kills() -> None:
 
 
 def idle() -> None:
-    readings = scenarios.resting(10_000)
+    readings, usage_ms = scenarios.resting(10_000)
     table(["Paused or waiting jobs", "Memory, MiB", "CPU, ms a second"],
           *([name, f"{mib:.0f}", f"{cpu:.1f}"] for name, (mib, cpu) in readings.items()))
+    print(f"With them, the page Usage takes {usage_ms:.0f} ms.\n", flush=True)
 
 
 def history() -> None:

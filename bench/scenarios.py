@@ -18,10 +18,22 @@ from server import Server
 OUTPUT = "head -c 1536 /dev/urandom | base64 -w0"
 
 
-def idle_mib(field: str = "Rss") -> float:
+def pages(job: str) -> dict[str, str]:
+    return {"Live": "/", "Ended jobs": "/?show=ended", "Inbox": "/inbox", "Job": f"/jobs/{job}", "Usage": "/usage"}
+
+
+def timed_s(action: Callable[..., object], *arguments: object) -> float:
+    began = now()
+    action(*arguments)
+    return now() - began
+
+
+def idle_mib(field: str = "Rss", is_visited: bool = False) -> float:
     with Server(lambda _, step: None if step else OUTPUT) as server:
         server.start()
-        server.finish(server.submit("warmup"))
+        job = server.finish(server.submit("warmup"))["id"]
+        for path in pages(job).values() if is_visited else ():
+            server.request(path)
         time.sleep(1)
         return memory_mib(server.pid, field)
 
@@ -118,8 +130,11 @@ def keeper_mib() -> float:
         return private
 
 
-def resting(count: int, quiet_s: float = 20) -> dict[str, tuple[float, float]]:
-    """The server's MiB and its CPU ms a second. Half of the jobs are paused, and half wait for a usage limit."""
+def resting(count: int, quiet_s: float = 20) -> tuple[dict[str, tuple[float, float]], float]:
+    """The server's MiB and its CPU ms a second, and then the ms of the page Usage.
+
+    Half of the jobs are paused, and half wait for a usage limit.
+    """
     def reading() -> tuple[float, float]:
         time.sleep(2)
         before = cpu_s(server.pid)
@@ -142,33 +157,30 @@ def resting(count: int, quiet_s: float = 20) -> dict[str, tuple[float, float]]:
         server.kill()
         took_s = server.start()
         readings[f"After a restart, which took {took_s:.1f} s"] = reading()
-        return readings
+        return readings, 1000 * statistics.median(timed_s(server.request, "/usage") for _ in range(15))
 
 
 def copy_job(store: Path, copies: int) -> None:
-    """Copies the one job of a store, with its log, under new ids."""
+    """Copies the one job of a store, with its log, under new ids. Their bills are of three agents, over 30 days."""
     with sqlite3.connect(store) as database:
         [job] = database.execute("SELECT id FROM jobs").fetchone()
         database.execute("CREATE TEMP TABLE copies (n, id)")
         database.executemany("INSERT INTO copies VALUES (?, ?)", ((2 + n, f"{n:012}") for n in range(copies)))
         for table, changed in [("jobs", {"n": "c.n", "id": "c.id", "root": "c.id"}),
                                ("job_heads", {"job": "c.n", "head": f"replace(head, '{job}', c.id)"}),
-                               ("events", {"n": "NULL", "job": "c.n"}), ("bills", {"job": "c.n"})]:
+                               ("events", {"n": "NULL", "job": "c.n"}),
+                               ("bills", {"job": "c.n", "day": "day - c.n / 3 % 30", "agent": "'agent' || (c.n % 3)"})]:
             columns = [changed.get(row[1], f"t.{row[1]}") for row in database.execute(f"PRAGMA table_info({table})")]
             database.execute(f"INSERT INTO {table} SELECT {', '.join(columns)} FROM copies c CROSS JOIN {table} t")
-        sums = ", ".join(f"{name} = {name} * {copies + 1}" for name in ("jobs", "no_price", "estimated", "tokens"))
-        assert database.execute(f"UPDATE bill_sums SET {sums}").rowcount == 1
+        database.execute("DELETE FROM bill_sums")
+        database.execute("""INSERT INTO bill_sums SELECT day, agent, model, count(*), sum(no_price), sum(estimated),
+                            sum(tokens), sum(cost) FROM bills GROUP BY 1, 2, 3""")
     database.close()
     os.sync()
 
 
 def history_ms(ended: int, runs: int = 15) -> dict[str, float]:
     """Medians, with so many ended jobs. Each page is opened on a server that has just started."""
-    def timed(action: Callable[[], object]) -> float:
-        began = now()
-        action()
-        return now() - began
-
     with Server(lambda *_: None) as server:
         server.start()
         job = server.finish(server.submit("ended"))["id"]
@@ -178,11 +190,9 @@ def history_ms(ended: int, runs: int = 15) -> dict[str, float]:
         times: dict[str, list[float]] = {}
         for _ in range(runs):
             times.setdefault("Start-up", []).append(server.start())
-            listed = timed(lambda: subprocess.run(ls, env=server.env, capture_output=True, check=True))
+            listed = timed_s(lambda: subprocess.run(ls, env=server.env, capture_output=True, check=True))
             times.setdefault("`abide ls`", []).append(listed)
-            pages = {"Live": "/", "Ended jobs": "/?show=ended", "Inbox": "/inbox", "Job": f"/jobs/{job}",
-                     "Usage": "/usage"}
-            for name, path in pages.items():
-                times.setdefault(f"The page {name}", []).append(timed(lambda: server.request(path)))  # noqa: B023
+            for name, path in pages(job).items():
+                times.setdefault(f"The page {name}", []).append(timed_s(server.request, path))
             server.kill()
         return {name: 1000 * statistics.median(each) for name, each in times.items()}

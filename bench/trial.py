@@ -146,11 +146,16 @@ def crash(peer: str) -> tuple[float, bool]:
         return step_ms, trial.effects().count("crash 1") > 1
 
 
-def floor_ms(commits: int = 1200) -> float:
-    """The mean time of one synced SQLite commit of 4 KB, as a round's time is a mean too."""
+def floor_ms(commits: int = 1200, is_tuned: bool = False) -> float:
+    """The mean time of one synced SQLite commit of 4 KB, as a round's time is a mean too.
+
+    A tuned one has the pages and the WAL of abide's store, and the bytes of half a round.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        database, block = sqlite3.connect(f"{folder}/db", isolation_level=None), os.urandom(4096)
-        database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t(b)")
+        database = sqlite3.connect(f"{folder}/db", isolation_level=None)
+        block = os.urandom(1500 if is_tuned else 4096)
+        tuning = "PRAGMA page_size=2048; PRAGMA wal_autocheckpoint=500;" if is_tuned else ""
+        database.executescript(f"{tuning} PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t(b)")
         began = now()
         for _ in range(commits):
             database.execute("INSERT INTO t VALUES (?)", [block])
