@@ -166,10 +166,8 @@ pub(crate) fn post(sql: &dyn Sql, posting: &Posting) -> Written {
     }
     rooms::add_letters(sql, letters)?;
     if let Some(job) = drop {
-        if let Some(n) = sql.one("SELECT n FROM jobs WHERE id = ?", values![job], |row| row.number(0))? {
-            bills::withdraw(sql, n)?;
-            sql.run("DELETE FROM jobs WHERE n = ?", values![n])?;
-        }
+        bills::before_drop(sql, job)?;
+        sql.run("DELETE FROM jobs WHERE id = ?", values![job])?;
         // Mail stays, since a job on the peer waits for it.
         sql.run("DELETE FROM dispatches WHERE job = ? AND (refused OR channel NOT LIKE '@%')", values![job])?;
         sql.announce(News::Changed(job.clone()));

@@ -29,7 +29,7 @@ const COSTLIEST_OF_A_DAY: &str = "
     SELECT 1, no_price, estimated, tokens, cost, (SELECT id FROM jobs WHERE n = job) FROM bills
     WHERE day = ? ORDER BY cost DESC, tokens DESC LIMIT ?";
 
-/// For a job that has ended, and has no bill.
+/// For a job that has no bill, and is over.
 pub(crate) fn add(sql: &dyn Sql, job: i64, state: &JobState) -> Result<()> {
     let Some(spent) = Spent::by_one_job(state.usage) else { return Ok(()) };
     let (tokens, cost) = (spent.tokens.min(MAX_TOKENS), ledger::billionths(spent.known_cost));
@@ -41,6 +41,15 @@ pub(crate) fn add(sql: &dyn Sql, job: i64, state: &JobState) -> Result<()> {
 pub(crate) fn withdraw(sql: &dyn Sql, job: i64) -> Result<()> {
     sql.run(COUNT, values![-1_i64, job])?;
     sql.run("DELETE FROM bills WHERE job = ?", values![job])
+}
+
+/// What a job has spent stays in the sums when it goes, even if it never ended.
+pub(crate) fn before_drop(sql: &dyn Sql, job: &JobId) -> Result<()> {
+    let query = "SELECT n, state FROM jobs WHERE id = ? AND ending_at_ms IS NULL";
+    match sql.one(query, values![job], |row| Ok((row.number(0)?, row.parse(1))))? {
+        Some((n, Ok(state))) => add(sql, n, &state),
+        Some((_, Err(_))) | None => Ok(()),
+    }
 }
 
 impl SqlStore {

@@ -195,7 +195,7 @@ fn method(tally: &Tally, period: &Period) -> Markup {
     html! {
         p.meta {
             "All that a job has spent counts on the day of its latest event (" (tally.at.strftime("%Z")) "), and under its latest model. "
-            "A child counts by itself, and not again in its parent. Dropped jobs are left out. "
+            "A child counts by itself, and not again in its parent. A dropped job still counts. "
             "Cost is what a provider or program reported, or else comes from your prices; your bill may differ. "
             @if period.sum.jobs_with_estimates > 0 { "Some tokens are estimated, as the provider did not count them. " }
             "As of " (time(tally.at.timestamp())) "."

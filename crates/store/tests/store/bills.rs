@@ -24,11 +24,12 @@ fn days_ago(days: i64) -> Timestamp {
 /// Jobs spend, end, go on and are dropped at random, and the store must agree with a count of their latest commits.
 async fn sums_follow_the_jobs(store: SqlStore) {
     let (mut dice, mut latest) = (fastrand::Rng::with_seed(1), BTreeMap::<String, Commit>::new());
+    let mut dropped = Vec::new();
     for round in 0..300 {
         let job = format!("job{}", dice.u8(..40));
         if dice.u8(..8) == 0 {
             post(&store, Posting { drop: Some(job.as_str().into()), ..Posting::default() }).await;
-            latest.remove(&job);
+            dropped.extend(latest.remove(&job));
             continue;
         }
         let head = JobHead { agent: job[..4].into(), ..JobHead::blank(job.as_str().into()) };
@@ -39,32 +40,32 @@ async fn sums_follow_the_jobs(store: SqlStore) {
         let mut commit =
             with_status(commit, [Status::Running, Status::Paused, Status::Done, Status::Failed][dice.usize(..4)]);
         let (cost, estimated) = (dice.bool().then(|| f64::from(dice.u8(..4)) / 4.0), dice.bool());
-        let spends = dice.u8(..10) > 0;
-        commit.state.usage = spends
-            .then_some(Usage { input_tokens: round, output_tokens: 1, cost, estimated, ..Usage::default() })
-            .unwrap_or_default();
+        if dice.u8(..10) > 0 {
+            commit.state.usage = Usage { input_tokens: round, output_tokens: 1, cost, estimated, ..Usage::default() };
+        }
         commit.state.model = format!("model{}", dice.u8(..2));
         commit.state.updated_at = days_ago([0, 7, 30][dice.usize(..3)]) - SignedDuration::from_secs(dice.i64(0..2));
         write(&store, [commit.clone()]).await;
         latest.insert(job, commit);
         if round % 10 == 9 {
-            agrees(&store, &latest).await;
+            agrees(&store, &latest, &dropped).await;
         }
     }
 }
 
-async fn agrees(store: &SqlStore, latest: &BTreeMap<String, Commit>) {
+async fn agrees(store: &SqlStore, latest: &BTreeMap<String, Commit>, dropped: &[Commit]) {
     let (mut sums, mut expected, mut ranked) = (BTreeMap::<_, Spent>::new(), BTreeMap::new(), Vec::new());
     let statement = store.statement(TODAY - 30.days(), TODAY - 7.days(), TODAY).await.expect("the sums are readable");
     for bill in statement.bills {
         *sums.entry((bill.date >= TODAY - 7.days(), bill.agent, bill.model)).or_default() += bill.spent;
     }
-    for (job, Commit { state, .. }) in latest.iter().filter(|(_, commit)| commit.state.updated_at >= days_ago(30)) {
+    let all = latest.values().map(|commit| (commit, true)).chain(dropped.iter().map(|commit| (commit, false)));
+    for (Commit { job, state, .. }, is_there) in all.filter(|(commit, _)| commit.state.updated_at >= days_ago(30)) {
         let (Some(spent), is_ranked) = (Spent::by_one_job(state.usage), state.updated_at >= days_ago(7)) else {
             continue;
         };
-        *expected.entry((is_ranked, job[..4].to_owned(), state.model.clone())).or_default() += spent;
-        ranked.extend(is_ranked.then(|| (job.as_str().into(), spent)));
+        *expected.entry((is_ranked, job.as_str()[..4].to_owned(), state.model.clone())).or_default() += spent;
+        ranked.extend((is_ranked && is_there).then(|| (job.clone(), spent)));
     }
     ranked.sort_by(|(_, a), (_, b)| a.costlier_first(b));
     ranked.truncate(10);
