@@ -31,8 +31,9 @@ git() {
 
 index=$(git rev-parse --git-path index)
 head=$(git rev-parse --quiet --verify 'HEAD^{commit}') || head=
+# Other jobs' worktrees share the branches. This job's own is its HEAD.
 unpushed() {
-  git rev-list "$@" ${began:+"--max-age=$began"} $head --exclude='abide/wip/*' --branches --not --remotes --
+  git rev-list "$@" ${began:+"--max-age=$began"} $head --exclude='abide/wip/*' --exclude='abide/job/*' --branches --not --remotes --
 }
 # Without a remote the whole history would be listed, so there only what was made since the job began is.
 remote=$(git remote; git for-each-ref --count=1 refs/remotes)

@@ -133,6 +133,8 @@ async fn unpushed_commits_are_listed(rig: &mut Rig) {
         "git checkout -qb abide/wip/old; git commit -q --allow-empty -m old; git checkout -qb side origin/main",
     );
     assert_eq!(rig.save(1, true).await[0].unpushed_count, 6);
+    rig.by_hand("git checkout -qb abide/job/other; git commit -q --allow-empty -m other; git checkout -q side");
+    assert_eq!(rig.save(1, true).await[0].unpushed_count, 6);
 }
 
 async fn the_history_of_a_repository_without_a_remote_is_not_listed(rig: &mut Rig) {
