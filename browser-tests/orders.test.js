@@ -173,7 +173,7 @@ test("pausing everything gives its verdict, and the jobs go on at the next start
   await sees(page, "Safe to restart. 2 jobs will go on");
   const paused = card(region(page, "Paused 2"), "One");
   await sees(paused, /Paused by .*with everything else/);
-  await paused.getByText("Plan by default").click();
+  await paused.getByText("Plan by the agent").click();
   await sees(paused, PLAN);
 
   await abide.crash();

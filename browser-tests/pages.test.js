@@ -92,7 +92,8 @@ test("no page has a serious fault of accessibility, or scrolls sideways", async 
   await visit("live", "/", "Needs approval");
   await button(page, "Start a job").click();
   await scan("start");
-  await visit("job-done", `/jobs/${done}`, "Tokens over time");
+  await visit("job-done", `/jobs/${done}`, "Steps");
+  await sees(page, "Tokens over time");
   await button(page, "Fork").click();
   await scan("fork");
   await visit("job-running", `/jobs/${running}`, "output of");

@@ -112,7 +112,9 @@ impl Job {
     /// What it read and looked up, and the jobs that reported to it.
     pub(crate) fn sources(&self) -> Vec<String> {
         let reports = self.latest_children().map(|Child { id, agent, worktree, .. }| match worktree {
-            Some(dir) => format!("job {id} ({agent}), whose work is in the git worktree {}", dir.display()),
+            Some(dir) => {
+                format!("job {id} ({agent}), on the branch {} in the git worktree {}", id.branch(), dir.display())
+            }
             None => format!("job {id} ({agent})"),
         });
         let read = self.finished.values().filter(|call| call.how == How::Ran && !call.outcome.failed);

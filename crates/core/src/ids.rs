@@ -14,6 +14,11 @@ use utoipa::ToSchema;
 pub struct JobId(Arc<str>);
 
 impl JobId {
+    /// That of its worktree.
+    pub fn branch(&self) -> String {
+        format!("abide/job/{self}")
+    }
+
     /// Crockford's base 32, which leaves out the letters that people misread.
     const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 

@@ -41,7 +41,8 @@ function connect() {
     // The server is there, so the page's job or room may be what has gone. A visit says so.
     const own = status === 200 && (await fetch(location.href, { method: "HEAD" }).catch(() => undefined));
     if (own && own.status === 404) return location.reload();
-    showConnection(status === 401 ? "You are signed out. Run abide open to sign in again." : "Reconnecting… Your jobs are safe.");
+    const down = "Reconnecting… Your jobs are safe. If the server has stopped, any abide command starts it.";
+    showConnection(status === 401 ? "You are signed out. Run abide open to sign in again." : down);
     clearTimeout(retry);
     retry = setTimeout(connect, status === 0 ? RETRY_MS : RETRY_MS * 4);
   };

@@ -32,7 +32,7 @@ impl Diff {
             let unchanged = "The job has changed no files, apart from any that git ignores.";
             note(if warning.is_some() { "The diff is empty." } else { unchanged });
             for child in client.job(&self.job).await?.state.children {
-                note(format!("Its job of {} may have: `abide diff {}`", child.agent, child.id));
+                note(format!("It gave work to {}: `abide diff {}`", child.agent, child.id));
             }
         } else if stdout.is_terminal() {
             say(String::from_utf8_lossy(&bytes).trim_end_matches('\n'));

@@ -106,6 +106,9 @@ fn print(report: &PauseAllReport) {
     let of_each = if is_spread { ", each on its own machine" } else { "" };
     let then = format!("The next start resumes {jobs}{runs}{of_each}, and so does `abide resume --all`.");
     say(match report.verdict {
+        PauseAllVerdict::Safe if held.iter().any(|job| !job.state.commands.is_empty()) => {
+            format!("Safe to restart abide, but a reboot must wait for the commands above. {then}")
+        }
         PauseAllVerdict::Safe => format!("Safe to restart. {then}"),
         PauseAllVerdict::PlansNotConfirmed => {
             format!("Plans not confirmed. After a restart now, abide writes the missing ones. {then}")

@@ -16,6 +16,7 @@ fn a_paused_job_keeps_its_commands_result_and_resumes_from_its_plan() {
     rig.awaits_effects(1);
     rig.ok(&["pause", &job, "--reason", "DEPLOY"]);
     assert_eq!(rig.reaches(&job, "paused")["plan"]["by"], "agent");
+    has(rig.ok(&["ls"]), "still running: shell");
     rig.go();
     until("the command's result is kept", || rig.job(&job)["commands"] == json!([]));
     rig.restart();

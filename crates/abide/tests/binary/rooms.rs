@@ -61,7 +61,8 @@ fn an_answer_says_in_which_worktree_a_child_left_its_work() {
     assert!(rig.program("sh", &["-c", init]).status().unwrap().success());
     say(&rig, "Split it.", None);
     answers(&rig, 1);
-    let worktree = format!("in the git worktree {}", str(&jobs_of(&rig, "worker")[0]["dir"]));
+    let child = &jobs_of(&rig, "worker")[0];
+    let worktree = format!("on the branch abide/job/{} in the git worktree {}", str(&child["id"]), str(&child["dir"]));
     has(str(&messages(&rig, "answer")[0]["sources"][0]), &worktree);
 }
 

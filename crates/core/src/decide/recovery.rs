@@ -53,7 +53,9 @@ impl Draft<'_> {
         let details: String = news.iter().map(|news| format!("; {news}")).collect();
         let summary = match &restart.moved {
             Some(Move { from, to }) => format!("abide moved this job from the node {from} to the node {to}{details}"),
-            None => format!("abide restarted after {down} down{details}"),
+            None if restart.ordered => format!("abide restarted after {down} down{details}"),
+            // A crash does not record its time.
+            None => format!("abide restarted after at most {down} down{details}"),
         };
         self.emit(Event::Recovered {
             summary: summary.clone(),

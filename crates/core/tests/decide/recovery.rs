@@ -30,7 +30,7 @@ fn a_started_call_is_settled_by_what_was_found() {
 fn the_model_is_told_once_what_happened() {
     let mut case = Case::running();
     case.restart_after(MINUTE, false, &[(1, finished("ok"))]);
-    assert_has(case.last_heard(), "restarted after 1m down; c1 (shell: deploy) had finished");
+    assert_has(case.last_heard(), "restarted after at most 1m down; c1 (shell: deploy) had finished");
     assert_has(case.last_heard(), "If one of your commands caused the restart, it has already run");
     assert!(case.job.inbox.notices.is_empty());
 }

@@ -182,9 +182,9 @@ async fn body(viewer: &Viewer, job: &JobView, window: Option<&Window>) -> Result
             aside.stack aria-label="Details" {
                 (relatives(viewer, job).await?)
                 (facts_and_rules(&job.state))
-                .panel.stack {
-                    details #details .fold { summary { "Details" } (details(viewer, job)) }
-                    #spending-place data-keep { (charts::spending(whole)) }
+                details #details .panel.fold {
+                    summary { "Details" }
+                    .stack { (details(viewer, job)) #spending-place data-keep { (charts::spending(whole)) } }
                 }
             }
         }

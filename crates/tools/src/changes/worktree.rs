@@ -49,7 +49,7 @@ impl Changes {
     fn check_out(&self, job: &JobId, spec: Spec, source: PathBuf, inner: &Path, holder: &Path) -> io::Result<PathBuf> {
         // Some tools take a project's name from its folder.
         let path = holder.join(source.file_name().unwrap_or("project".as_ref()));
-        let (dir, branch) = (path.iter().chain(inner).collect::<PathBuf>(), format!("abide/job/{job}"));
+        let (dir, branch) = (path.iter().chain(inner).collect::<PathBuf>(), job.branch());
         let (path_text, dir_text) = (path.to_string_lossy(), dir.to_string_lossy());
         let arguments = vec!["add", &branch, &path_text, &dir_text];
         let git = Git { script: SCRIPT, arguments, top: &source, also_writable: Some(holder), timeout: CHECKOUT_TIME };

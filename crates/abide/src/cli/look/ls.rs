@@ -106,6 +106,9 @@ fn row(job: &JobView) {
         let since = state.paused.as_ref().map(|pause| format!(", since {}", time(pause.at))).unwrap_or_default();
         say(format!("{:12}  {until}{}{since}", "", text::one_line(reason, 300)));
     }
+    for command in state.commands.iter().filter(|_| state.paused.is_some()) {
+        say(format!("{:12}  still running: {}", "", text::one_line(&command.summary, 100)));
+    }
     if let Some(action) = state.plan.as_ref().and_then(|plan| plan.next_action.as_ref()) {
         say(format!("{:12}  next action: {action}", ""));
     }

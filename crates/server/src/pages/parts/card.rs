@@ -83,6 +83,7 @@ pub fn standing(JobView { head, state }: &JobView, may_act: bool) -> Markup {
                 @if pause.order.is_some() { ", with everything else" }
                 @if !pause.reason.is_empty() { ": " (pause.reason) }
                 @if state.stopped_subagents > 0 { ". " (text::count(state.stopped_subagents, "subagent")) " stopped" }
+                @if !state.commands.is_empty() { ". Still running: " (text::count(state.commands.len(), "command")) }
             }
         } @else if let Some(reason) = reason.filter(|_| state.approvals.is_empty() && state.uncertain.is_empty()) {
             p.muted { (reason.trim_end_matches('.')) @if let Some(until) = state.until { (goes_on) (time(until)) } }
@@ -95,7 +96,7 @@ pub fn standing(JobView { head, state }: &JobView, may_act: bool) -> Markup {
         @if let Some(plan) = state.plan.as_ref().filter(|_| head.workflow.is_none()) {
             details.fold.plan id={ "plan-" (head.id) } {
                 summary {
-                    "Plan by " (if plan.by == Author::Agent { head.agent.as_str() } else { "abide" })
+                    "Plan by " (if plan.by == Author::Agent { "the agent" } else { "abide" })
                     @if let Some(action) = &plan.next_action { ". Next: " (action) }
                 }
                 .callout { (markdown(&plan.text)) }
