@@ -1,7 +1,7 @@
 """Runs the chosen parts of the benchmark, and prints their tables. bench/run starts it."""
 import socket
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from statistics import median
 
 import order
@@ -21,25 +21,36 @@ def table(*rows: Iterable[object]) -> None:
     print(lines[0], "|" + "---|" * (lines[0].count("|") - 1), *lines[1:], "", sep="\n", flush=True)
 
 
-def loads(peer: str, jobs: int, rounds: int) -> trial.Load:
-    """The median trial. A slow peer gets fewer of them."""
-    began, trials = now(), [trial.load(peer, jobs, rounds)]
-    while len(trials) < TRIALS and now() - began < 20:
-        trials.append(trial.load(peer, jobs, rounds))
-    return sorted(trials, key=lambda load: load.round_ms)[(len(trials) - 1) // 2]
+def loads(jobs: int, rounds: int, beside_own: Callable[[], None] = lambda: None) -> dict[str, trial.Load]:
+    """The median trial of abide and of each variant. A slow variant gets fewer trials.
+
+    A machine's speed drifts, so they take turns, and abide has a trial before each of the others'.
+    """
+    variants = [variant for each in PEERS.values() for variant in each]
+    trials: dict[str, list[trial.Load]] = {name: [] for name in ["abide", *variants]}
+    spent_s = dict.fromkeys(variants, 0.0)
+    for variant in variants * TRIALS:
+        if spent_s[variant] < 20:
+            beside_own()
+            trials["abide"].append(trial.load("abide", jobs, rounds))
+            began = now()
+            trials[variant].append(trial.load(variant, jobs, rounds))
+            spent_s[variant] += now() - began
+    return {name: sorted(each, key=lambda load: load.round_ms)[(len(each) - 1) // 2] for name, each in trials.items()}
 
 
 def peers() -> None:
-    # Each of abide's trials has the floor timed just before it, since a disk's speed drifts.
-    trials = [(trial.floor_ms(), trial.floor_ms(is_tuned=True), trial.load("abide", 1, ROUNDS)) for _ in range(TRIALS)]
-    floor, tuned_floor = median(each[0] for each in trials), median(each[1] for each in trials)
-    own_round = median(each[2].round_ms for each in trials)
-    own = [own_round, 1000 / loads("abide", JOBS, JOBS_ROUNDS).round_ms,
-           median(scenarios.restart_ms() for _ in range(TRIALS)), scenarios.idle_mib(), trials[0][2].disk_mb]
+    floors: list[tuple[float, float]] = []
+    one = loads(1, ROUNDS, lambda: floors.append((trial.floor_ms(), trial.floor_ms(is_tuned=True))))
+    many = loads(JOBS, JOBS_ROUNDS)
+    floor, tuned_floor = (median(each) for each in zip(*floors, strict=True))
+    own_round = one["abide"].round_ms
+    own = [own_round, 1000 / many["abide"].round_ms, median(scenarios.restart_ms() for _ in range(TRIALS)),
+           scenarios.idle_mib(), one["abide"].disk_mb]
     rows, repeats = {"abide": own}, {"abide": "See below"}
     for name, variants in PEERS.items():
-        alone = [loads(variant, 1, ROUNDS) for variant in variants]
-        together = min(loads(variant, JOBS, JOBS_ROUNDS).round_ms for variant in variants)
+        alone = [one[variant] for variant in variants]
+        together = min(many[variant].round_ms for variant in variants)
         crashes = [trial.crash(variants[0]) for _ in range(TRIALS)]
         rows[name] = [min(load.round_ms for load in alone), 1000 / together, median(ms for ms, _ in crashes),
                       min(load.idle_mib for load in alone), min(load.disk_mb for load in alone)]
